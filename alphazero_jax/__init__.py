@@ -1,0 +1,67 @@
+"""The AlphaGo line in pure-functional JAX. `docs/api.md` describes every name here.
+
+Names load on first use: importing pgx starts JAX's backend, which must wait for `start_runtime`.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "errors": ("RunError", "UserError"),
+    "runtime": ("default_scale", "start_runtime"),
+    "storage.metrics": ("read_metrics",),
+    "games.game": ("Game", "make_game"),
+    "networks.files": ("load_network", "save_network"),
+    "networks.network": ("Network",),
+    "networks.signature": ("Evaluation",),
+    "records.sgf": ("GameRecord",),
+    "search.evaluators": ("NetworkEvaluator",),
+    "play.match": ("MatchError",),
+    "play.standings": ("MatchGame", "MatchResult", "Standing"),
+    "reports.boards": ("plot_game",),
+    "reports.curves": ("plot_metrics",),
+    "reports.page": ("report",),
+    "recipes.players": ("match",),
+    "recipes.training": ("train",),
+    "benchmarks.suite": ("bench",),
+    "benchmarks.timing": ("BenchRow",),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)  # noqa: PLE0605
+
+if TYPE_CHECKING:
+    from alphazero_jax.benchmarks.suite import bench as bench
+    from alphazero_jax.benchmarks.timing import BenchRow as BenchRow
+    from alphazero_jax.errors import RunError as RunError
+    from alphazero_jax.errors import UserError as UserError
+    from alphazero_jax.games.game import Game as Game
+    from alphazero_jax.games.game import make_game as make_game
+    from alphazero_jax.networks.files import load_network as load_network
+    from alphazero_jax.networks.files import save_network as save_network
+    from alphazero_jax.networks.network import Network as Network
+    from alphazero_jax.networks.signature import Evaluation as Evaluation
+    from alphazero_jax.play.match import MatchError as MatchError
+    from alphazero_jax.play.standings import MatchGame as MatchGame
+    from alphazero_jax.play.standings import MatchResult as MatchResult
+    from alphazero_jax.play.standings import Standing as Standing
+    from alphazero_jax.recipes.players import match as match
+    from alphazero_jax.recipes.training import train as train
+    from alphazero_jax.records.sgf import GameRecord as GameRecord
+    from alphazero_jax.reports.boards import plot_game as plot_game
+    from alphazero_jax.reports.curves import plot_metrics as plot_metrics
+    from alphazero_jax.reports.page import report as report
+    from alphazero_jax.runtime import default_scale as default_scale
+    from alphazero_jax.runtime import start_runtime as start_runtime
+    from alphazero_jax.search.evaluators import NetworkEvaluator as NetworkEvaluator
+    from alphazero_jax.storage.metrics import read_metrics as read_metrics
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

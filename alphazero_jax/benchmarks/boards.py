@@ -1,0 +1,62 @@
+"""`Env.step` on the bitset board and on pgx's, over the same random games."""
+
+import functools
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pgx
+from jax import Array
+
+from alphazero_jax import runtime
+from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rate
+from alphazero_jax.games.game import Game, make_game
+from alphazero_jax.play.players import RandomPlayer
+from alphazero_jax.runtime import SHARDED
+
+_GAMES, _STEPS = 8, 16
+
+
+def board_row(size: int) -> BenchRow:
+    ours, stock = (make_game(f"go_{size}x{size}", board=board) for board in ("bitset", "pgx"))
+    value = best_rate(_trials(ours, batch_sizes(16, 64, 256, 1024)))
+    baseline = best_rate(_trials(stock, batch_sizes(4, 16, 64, 256)))
+    return BenchRow(f"board_{size}", "steps/s", value, "pgx Env.step", baseline)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _random_games(game: Game) -> tuple[pgx.State, Array]:
+    """Returns `[T, G]` states and the move played in each."""
+
+    def play(states: pgx.State, key: Array) -> tuple[pgx.State, tuple[pgx.State, Array]]:
+        moves = RandomPlayer().decide(None, key, states).move
+        return game.step(states, moves), (states, moves)
+
+    key = jax.random.key(0)
+    keys = jax.random.split(key, game.go.max_moves + _STEPS)
+    return jax.lax.scan(play, game.start(key, _GAMES), keys)[1]
+
+
+def _trials(game: Game, batches: list[int]) -> Iterator[Trial]:
+    """Each lane replays a stretch of a game, so that a batch holds every stage of one."""
+    mesh = runtime.make_mesh()
+    states, moves = jax.device_get(_random_games(game))
+
+    def replay(starts: pgx.State, moves: Array) -> tuple[pgx.State, Array]:
+        def step(states: pgx.State, moves: Array) -> tuple[pgx.State, Array]:
+            return game.step(states, moves), ~states.terminated
+
+        # The whole state is carried and returned, so no mask or plane can be compiled away.
+        final, was_live = jax.lax.scan(step, starts, moves.T)
+        return final, jnp.sum(was_live, axis=0)
+
+    program = jax.jit(runtime.on_each_device(replay, mesh, SHARDED, SHARDED))
+    for batch in batches:
+        times, lanes = np.random.default_rng(0).choice(np.argwhere(~states.terminated), batch).T
+        starts = jax.tree.map(lambda field, at=(times, lanes): field[at], states)
+        stretches = moves[times[:, None] + np.arange(_STEPS), lanes[:, None]]
+        arguments = jax.device_put((starts, stretches), runtime.shardings(mesh, SHARDED))
+        yield functools.partial(
+            lambda arguments: np.asarray(program(*arguments)[1]).sum(), arguments
+        )

@@ -1,0 +1,118 @@
+"""`fast`'s self-play beside its network alone, and that network beside a matrix product."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh
+
+from alphazero_jax import runtime
+from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rate
+from alphazero_jax.config import TrainConfig
+from alphazero_jax.networks.network import Params, encode, predict
+from alphazero_jax.networks.signature import Inputs
+from alphazero_jax.recipes.training import make_config
+from alphazero_jax.runtime import REPLICATED, SHARDED
+from alphazero_jax.training.programs import make_programs
+
+_SEED = np.int32(0)
+_WARM_UP_ITERATIONS = 6
+_CALLS = 64
+_MATRIX_SIZE = 4096
+
+
+class NetworkBench:
+    """Measures both rows on one 4x32 network, trained briefly so that trees have a real shape."""
+
+    @functools.cached_property
+    def _config(self) -> TrainConfig:
+        return make_config({"network.blocks": 4, "network.channels": 32})
+
+    def selfplay_row(self) -> BenchRow:
+        value = best_rate(map(self._selfplay_trial, batch_sizes(8, 16, 32)))
+        return BenchRow("selfplay_9", "evaluations/s", value, "the network alone", self._alone)
+
+    def network_row(self) -> BenchRow:
+        params, inputs = self._trained
+        points = inputs.planes.shape[1] * inputs.planes.shape[2]
+        flops = 2 * points * sum(leaf.size for leaf in jax.tree.leaves(params) if leaf.ndim == 4)
+        baseline = max(best_rate([_matrix_trial(mesh)]) for mesh in _meshes())
+        product = f"{_MATRIX_SIZE}x{_MATRIX_SIZE} float32 matrix product"
+        return BenchRow("network_9", "FLOP/s", self._alone * flops, product, baseline)
+
+    @functools.cached_property
+    def _trained(self) -> tuple[Params, Inputs]:
+        programs = make_programs(self._config, runtime.make_mesh())
+        state = programs.start(_SEED)
+        for iteration in np.arange(_WARM_UP_ITERATIONS, dtype=np.int32):
+            state, _ = programs.play(state, _SEED, iteration)
+            state = state.replace(
+                weights=programs.update(state, _SEED, iteration, np.float32(0))[0]
+            )
+        read = jax.jit(functools.partial(encode, self._config.network, programs.game))
+        return jax.device_get(state.weights.playing), jax.device_get(read(state.lanes.states))
+
+    @functools.cached_property
+    def _alone(self) -> float:
+        """Evaluations per second by the fastest path: a device per core, or XLA's own threads."""
+        return max(
+            best_rate(self._network_trial(mesh, batch) for batch in batch_sizes(8, 16, 32, 64, 128))
+            for mesh in _meshes()
+        )
+
+    def _selfplay_trial(self, games: int) -> Trial:
+        config = self._config.updated({"selfplay.games": games, "selfplay.moves": 24})
+        programs = make_programs(config, runtime.make_mesh())
+        state, iteration = programs.start(_SEED, self._trained[0]), 0
+
+        def trial() -> float:
+            nonlocal state, iteration
+            state, _ = jax.block_until_ready(programs.play(state, _SEED, np.int32(iteration)))
+            iteration += 1
+            return config.positions_per_iteration * (config.search.simulations + 1)
+
+        return trial
+
+    def _network_trial(self, mesh: Mesh, batch: int) -> Trial:
+        params, inputs = self._trained
+        game = make_programs(self._config, mesh).game
+
+        def evaluate(params: Params, batches: Inputs) -> Any:
+            def call(inputs: Inputs) -> tuple[Array, Array]:
+                evaluation = predict(self._config.network, game, params, inputs)
+                return evaluation.logits, evaluation.value
+
+            return jax.lax.map(call, batches)
+
+        rows = np.arange(mesh.size * _CALLS * (batch // mesh.size)) % len(inputs.planes)
+        batches = jax.tree.map(lambda field: field[rows.reshape(mesh.size * _CALLS, -1)], inputs)
+        return _sharded_trial(evaluate, mesh, params, batches, work=len(rows))
+
+
+def _meshes() -> list[Mesh]:
+    return [runtime.make_mesh(count) for count in sorted({1, jax.device_count()})]
+
+
+def _matrix_trial(mesh: Mesh) -> Trial:
+    rows = runtime.round_up(_MATRIX_SIZE, mesh.size)
+    left = np.random.default_rng(0).random((rows, _MATRIX_SIZE), np.float32)
+    work = 2 * rows * _MATRIX_SIZE**2
+    return _sharded_trial(lambda b, a: jnp.dot(a, b), mesh, left[:_MATRIX_SIZE], left, work=work)
+
+
+def _sharded_trial(
+    function: Callable[[Any, Any], Any], mesh: Mesh, shared: Any, divided: Any, *, work: int
+) -> Trial:
+    specs = REPLICATED, SHARDED
+    program = jax.jit(runtime.on_each_device(function, mesh, specs, SHARDED))
+    arguments = jax.device_put((shared, divided), runtime.shardings(mesh, specs))
+
+    def trial() -> float:
+        jax.block_until_ready(program(*arguments))
+        return work
+
+    return trial

@@ -1,0 +1,23 @@
+"""The rows of `bench`."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from alphazero_jax.benchmarks.boards import board_row
+from alphazero_jax.benchmarks.selfplay import NetworkBench
+from alphazero_jax.benchmarks.timing import BenchRow
+from alphazero_jax.errors import unknown
+
+
+def bench(rows: Sequence[str] | None = None) -> Iterator[BenchRow]:
+    """Times the named rows, or all of them, and yields each when it is done."""
+    network = NetworkBench()
+    measures: dict[str, Callable[[], BenchRow]] = {
+        "board_9": lambda: board_row(9),
+        "board_19": lambda: board_row(19),
+        "selfplay_9": network.selfplay_row,
+        "network_9": network.network_row,
+    }
+    for name in rows or ():
+        if name not in measures:
+            raise unknown("row", name, measures)
+    return (measures[name]() for name in rows or measures)

@@ -1,0 +1,98 @@
+"""`alphazero-jax COMMAND`: parses the flags, runs the command and reports errors in one line."""
+
+import importlib
+import logging
+import signal
+import sys
+import textwrap
+from collections.abc import Sequence
+from types import ModuleType
+
+from absl import flags
+
+import alphazero_jax
+from alphazero_jax.errors import RunError, UserError, first_line, unknown
+
+_COMMANDS = ("train", "match", "export", "report", "bench")
+_HELP = ("-h", "-help", "--help", "--helpshort", "--helpfull")
+
+
+def main() -> None:
+    """The program's entry point, and the owner of its logging and signals."""
+    handler = logging.StreamHandler(_CurrentStderr())
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    logger = logging.getLogger("alphazero_jax")
+    logger.addHandler(handler)
+    logger.propagate = False
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs one command line, and returns its exit status."""
+    try:
+        _dispatch(arguments)
+    except (UserError, RunError) as error:
+        print("error:", *str(error).splitlines(), file=sys.stderr)
+        return 2 if isinstance(error, UserError) else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    name, *rest = arguments or ["help"]
+    if name in ("help", *_HELP):
+        print(_overview())
+        return
+    if name == "--version":
+        print(alphazero_jax.__version__)
+        return
+    if name not in _COMMANDS:
+        raise unknown("command", name, _COMMANDS)
+    command, values = _command(name), flags.FlagValues()
+    command.define_flags(values)
+    if any(argument in _HELP for argument in rest):
+        print(f"{command.__doc__}\n{_flag_help(values)}")
+        return
+    positional = _parse(values, rest)
+    alphazero_jax.start_runtime()
+    command.run(values, positional)
+
+
+def _parse(values: flags.FlagValues, arguments: Sequence[str]) -> list[str]:
+    try:
+        return values(["alphazero-jax", *arguments])[1:]
+    except flags.UnrecognizedFlagError as error:
+        raise unknown("flag", f"--{error.flagname}", (f"--{name}" for name in values)) from None
+    except (flags.Error, UnicodeError) as error:
+        raise UserError(f"{first_line(error)}; see --help") from None
+
+
+def _command(name: str) -> ModuleType:
+    """Command modules import JAX only when they run, so that help is quick."""
+    return importlib.import_module(f"alphazero_jax.cli.{name}")
+
+
+def _overview() -> str:
+    lines = (f"  {name:8}{str(_command(name).__doc__).splitlines()[0]}" for name in _COMMANDS)
+    return "\n".join(["usage: alphazero-jax COMMAND [--help]\n", *lines])
+
+
+def _flag_help(values: flags.FlagValues) -> str:
+    entries = []
+    for name in values:
+        flag = values[name]
+        default = f" Default: {flag.default}." if flag.default not in (None, False) else ""
+        text = textwrap.fill(
+            f"{flag.help}{default}", 100, initial_indent=" " * 6, subsequent_indent=" " * 6
+        )
+        entries.append(f"  --{'[no]' * flag.boolean}{name}\n{text}")
+    return "\n".join([*entries, "  --flagfile\n      A file of flags, one per line."])
+
+
+class _CurrentStderr:
+    """Follows `sys.stderr`, which a progress bar replaces while it is drawn."""
+
+    def write(self, text: str) -> int:
+        return sys.stderr.write(text)

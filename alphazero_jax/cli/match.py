@@ -1,0 +1,53 @@
+"""Plays a round robin and rates the players.
+
+usage: alphazero-jax match PLAYER PLAYER... [flags]
+
+A player is KIND[:key=value,...]:
+  random
+  policy:net=NET
+  puct:net=NET,simulations=64
+  gumbel:net=NET,simulations=64
+  gnugo:level=10
+  'gtp:ANY COMMAND LINE'
+NET is a work directory, a checkpoint, an exported network or go9. The first player is rated 0.
+"""
+
+import itertools
+import json
+import math
+
+from absl import flags
+
+import alphazero_jax
+from alphazero_jax.cli.options import define_settings, given_settings
+from alphazero_jax.cli.progress import progress_bar
+from alphazero_jax.config import MatchConfig
+from alphazero_jax.settings import describe
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    define_settings(values, MatchConfig, defaults=list(describe(MatchConfig)))
+    flags.DEFINE_string("out", None, "A directory for one SGF file per game.", flag_values=values)
+    flags.DEFINE_boolean("json", False, "Print JSON and nothing else.", flag_values=values)
+
+
+def run(values: flags.FlagValues, positional: list[str]) -> None:
+    settings = given_settings(values, MatchConfig)
+    total = 2 * MatchConfig().updated(settings).pairs * math.comb(len(positional), 2)
+    counter = itertools.count(1)
+
+    def show_result(result: "alphazero_jax.MatchResult") -> None:
+        print(json.dumps(result.as_json(), indent=2) if values.json else result.as_text())
+
+    try:
+        with progress_bar("playing") as show:
+
+            def on_game(_: object) -> None:
+                played = next(counter)
+                show(played / total, f"{played} of {total} games")
+
+            result = alphazero_jax.match(positional, settings, out=values.out, on_game=on_game)
+    except alphazero_jax.MatchError as error:
+        show_result(error.result)
+        raise
+    show_result(result)

@@ -1,0 +1,48 @@
+"""Trains a network by self-play, or resumes a run.
+
+usage: alphazero-jax train --workdir=DIR [flags]
+
+The recipe and the scale give each setting its default, and DIR/config.json records the result.
+Resuming needs only --workdir.
+"""
+
+from typing import Any
+
+import psutil
+from absl import flags
+
+import alphazero_jax
+from alphazero_jax.cli.options import define_settings, given_settings, require_no_arguments
+from alphazero_jax.cli.progress import progress_bar
+from alphazero_jax.config import TrainConfig
+from alphazero_jax.errors import UserError
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("workdir", None, "The run's directory.", flag_values=values)
+    flags.DEFINE_boolean(
+        "profile", False, "Trace one iteration into DIR/profile.", flag_values=values
+    )
+    define_settings(values, TrainConfig, defaults=("recipe", "scale", "game", "komi", "ko", "seed"))
+
+
+def run(values: flags.FlagValues, positional: list[str]) -> None:
+    require_no_arguments(positional)
+    if not values.workdir:
+        raise UserError("train needs a directory for the run; add --workdir=DIR")
+    with progress_bar("training") as show:
+        elo = ""
+
+        def on_iteration(line: dict[str, Any]) -> None:
+            nonlocal elo
+            elo = f", Elo {line['elo']:.0f}" if "elo" in line else elo
+            show(line["progress"], f"{line['games']:,} games, loss {line['policy_loss']:.2f}{elo}")
+
+        report = alphazero_jax.train(
+            values.workdir,
+            given_settings(values, TrainConfig),
+            on_iteration=on_iteration,
+            profile=values.profile,
+            started=psutil.Process().create_time(),
+        )
+    print(f"Report: {report}")

@@ -1,0 +1,201 @@
+"""Every setting of a training run.
+
+The defaults are the plain algorithm with each trick off; a recipe turns on what it uses. That also
+lets a stored run open after a field is added, so a new field's default must keep the old behaviour.
+"""
+
+from dataclasses import dataclass
+
+from alphazero_jax.errors import UserError
+from alphazero_jax.settings import Settings, setting
+
+GO_SIZES = range(5, 20)
+GAMES = tuple(f"go_{size}x{size}" for size in GO_SIZES)
+BOARDS = ("bitset", "pgx")
+KO_RULES = ("simple", "superko")
+SCALES = ("smoke", "laptop", "gpu")
+DEFAULT_GAME = "go_9x9"
+DEFAULT_KOMI = 7.5
+MAX_KOMI = 361
+
+
+@dataclass(frozen=True)
+class NetworkConfig(Settings):
+    """A network's architecture, its inputs and the moves that it considers."""
+
+    architecture: str = setting(
+        "resnet_v2",
+        "resnet_v2 has batch norm and dense heads for one board size; pooled runs on any size.",
+        choices=("resnet_v2", "pooled"),
+    )
+    blocks: int = setting(6, "Residual blocks.", low=1, high=256)
+    channels: int = setting(128, "Channels in each block.", low=1, high=4096)
+    pooling_every: int = setting(
+        0, "Every n-th block of a pooled network has a global-pooling bias; 0 for none.", low=0
+    )
+    planes: str = setting(
+        "observation",
+        "observation is pgx's 17 planes; tactical is 16 with liberties, ko and eyes.",
+        choices=("observation", "tactical"),
+    )
+    komi_input: bool = setting(False, "Give the network the komi.")
+    mask_eyes: bool = setting(False, "Never consider filling one's own true eye.")
+    pass_after: float = setting(
+        0.0,
+        "Consider a first pass only after this many moves per board point; 0 for always.",
+        low=0,
+        high=2,
+    )
+
+
+@dataclass(frozen=True)
+class SearchConfig(Settings):
+    """A tree search. The defaults are for matches: no noise, and the best move is played."""
+
+    rule: str = setting("gumbel", "The selection rule.", choices=("gumbel", "puct"))
+    simulations: int = setting(64, "Simulations per move.", low=1, high=100_000)
+    loop: str = setting("linear", "The tree loop: ours or mctx's.", choices=("linear", "mctx"))
+    temperature: float = setting(
+        0.0, "Sample moves by visits^(1/temperature); 0 plays the rule's choice.", low=0
+    )
+    temperature_moves: int = setting(30, "Moves of each game that temperature applies to.", low=0)
+    considered: int = setting(16, "Gumbel: moves considered at the root.", low=1, high=1024)
+    gumbel_scale: float = setting(0.0, "Gumbel: scale of the root noise.", low=0)
+    value_scale: float = setting(0.1, "Gumbel: c_scale, the weight of Q against logits.", low=0)
+    rescale_values: bool = setting(True, "Gumbel: stretch each node's Q values to [0, 1].")
+    exploration: float = setting(1.25, "PUCT: c_puct.", low=0)
+    dirichlet_fraction: float = setting(0.0, "PUCT: weight of the root noise.", low=0, high=1)
+    dirichlet_alpha: float = setting(0.15, "PUCT: concentration of the root noise.", low=0.001)
+
+
+@dataclass(frozen=True)
+class SelfPlayConfig(Settings):
+    """The games that one iteration plays."""
+
+    games: int = setting(1024, "Games in parallel, over all devices.", low=1)
+    moves: int = setting(256, "Moves in each of them per iteration.", low=1)
+    komi_share: float = setting(0.0, "Share of the games with a varied komi.", low=0, high=1)
+    komi_spread: float = setting(4.0, "Standard deviation of a varied komi.", low=0, high=MAX_KOMI)
+
+
+@dataclass(frozen=True)
+class ReplayConfig(Settings):
+    """Which positions are trained on, how often, and with what value target."""
+
+    capacity: int = setting(0, "Most positions kept; never less than one iteration's.", low=0)
+    window: int = setting(0, "Newest positions drawn from; never less than one iteration's.", low=0)
+    window_growth: float = setting(
+        0.0, "Share of all positions so far that is added to the window.", low=0, high=1
+    )
+    reuse: float = setting(1.0, "Examples drawn per position played.", low=0.01, high=1000)
+    symmetries: bool = setting(False, "Draw each example under a random symmetry of the board.")
+    decided_share: float = setting(1.0, "Share of decided positions kept.", low=0, high=1)
+    decided_value: float = setting(
+        0.95, "A position is decided when its search value is beyond this.", low=0, high=1
+    )
+    bootstrap: float = setting(
+        0.0, "Share of the value target taken from later search values.", low=0, high=1
+    )
+    td_lambda: float = setting(0.9, "Decay per move of those search values.", low=0, high=1)
+
+
+@dataclass(frozen=True)
+class LossConfig(Settings):
+    """The weight of each loss."""
+
+    policy: float = setting(1.0, "Weight of the policy cross-entropy.", low=0)
+    value: float = setting(0.5, "Weight of the squared value error.", low=0)
+    ownership: float = setting(0.0, "Weight of the mean squared ownership error.", low=0)
+    score: float = setting(0.0, "Weight of the Huber loss on the score.", low=0)
+
+
+@dataclass(frozen=True)
+class OptimizerConfig(Settings):
+    """One gradient step."""
+
+    name: str = setting(
+        "adamw", "muon orthogonalises the updates of 3x3 kernels.", choices=("adamw", "muon")
+    )
+    batch: int = setting(4096, "Examples per step, over all devices.", low=1)
+    learning_rate: float = setting(0.001, "Learning rate at the start of the run.", low=0)
+    final_rate: float = setting(
+        1.0, "Share of that rate left at the end; it falls linearly.", low=0, high=1
+    )
+    weight_decay: float = setting(0.0, "Decoupled weight decay.", low=0)
+    clip_norm: float = setting(0.0, "Largest gradient norm; 0 for no limit.", low=0)
+    averaging: float = setting(
+        0.0, "Decay per step of the moving average that plays; 0 for none.", low=0, high=0.9999
+    )
+
+
+@dataclass(frozen=True)
+class MonitorConfig(Settings):
+    """Saving and rating a run. None of this changes what is learned."""
+
+    checkpoint_seconds: float = setting(60.0, "Seconds between checkpoints.", low=0)
+    snapshot_every: int = setting(10, "Iterations between rated snapshots.", low=1)
+    pairs: int = setting(32, "Openings that a snapshot plays per opponent; 0 for none.", low=0)
+
+
+@dataclass(frozen=True)
+class TrainConfig(Settings):
+    """A whole run. Make one with `make_config`."""
+
+    recipe: str = setting("fast", "The system to train: fast or gumbel.")
+    scale: str = setting("laptop", "The size of the run.", choices=SCALES)
+    game: str = setting(DEFAULT_GAME, "go_NxN, for N from 5 to 19.", choices=GAMES)
+    board: str = setting("pgx", "The implementation of Go.", choices=BOARDS)
+    komi: float = setting(DEFAULT_KOMI, "Points added to White.", low=-MAX_KOMI, high=MAX_KOMI)
+    ko: str = setting("simple", "The ko rule of self-play.", choices=KO_RULES)
+    seed: int = setting(0, "Seeds the weights, the games and the draws from replay.", low=0)
+    minutes: float | None = setting(None, "Total wall-clock minutes of the run.", low=0.001)
+    iterations: int | None = setting(None, "Total iterations of the run.", low=1)
+    initial_network: str | None = setting(None, "Start from this network, not random weights.")
+    network: NetworkConfig = NetworkConfig()
+    search: SearchConfig = SearchConfig()
+    selfplay: SelfPlayConfig = SelfPlayConfig()
+    replay: ReplayConfig = ReplayConfig()
+    loss: LossConfig = LossConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    monitor: MonitorConfig = MonitorConfig()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.board == "pgx" and self.selfplay.komi_share > 0:
+            raise UserError("pgx's board has one komi; set selfplay.komi_share=0 or board=bitset")
+
+    @property
+    def positions_per_iteration(self) -> int:
+        return self.selfplay.games * self.selfplay.moves
+
+    @property
+    def steps_per_iteration(self) -> int:
+        examples = self.replay.reuse * self.positions_per_iteration
+        return max(1, round(examples / self.optimizer.batch))
+
+    @property
+    def replay_length(self) -> int:
+        """Moves that replay holds of each parallel game."""
+        return max(self.selfplay.moves, self.replay.capacity // self.selfplay.games)
+
+
+@dataclass(frozen=True)
+class MatchConfig(Settings):
+    """The conditions of a match."""
+
+    game: str | None = setting(
+        None, "go_NxN; by default the first network's game, or go_9x9.", choices=GAMES
+    )
+    pairs: int = setting(
+        50, "Openings per pairing, each played with both colours.", low=1, high=100_000
+    )
+    seed: int = setting(0, "Seeds the openings and the players.", low=0)
+    komi: float = setting(DEFAULT_KOMI, "Points added to White.", low=-MAX_KOMI, high=MAX_KOMI)
+    ko: str = setting("superko", "The ko rule; superko is positional.", choices=KO_RULES)
+    opening_moves: int = setting(2, "Random moves that start each game.", low=0, high=100)
+    engines: int | None = setting(
+        None, "Games at once with an outside engine; by default one per core.", low=1, high=256
+    )
+    engine_timeout: float = setting(
+        60.0, "Seconds that an outside engine has for one reply.", low=0.01, high=86_400
+    )

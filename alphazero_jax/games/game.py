@@ -1,0 +1,97 @@
+"""`Game`: the static description of what is being played."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pgx
+from jax import Array
+
+from alphazero_jax.config import BOARDS, DEFAULT_GAME, DEFAULT_KOMI, GAMES, GO_SIZES, KO_RULES
+from alphazero_jax.errors import UserError, unknown
+from alphazero_jax.games.go import coordinates
+from alphazero_jax.games.go.env import BitsetGo, GoEnv, PgxGo
+
+
+@dataclasses.dataclass(frozen=True)
+class Game:
+    """A two-player pgx environment, hashed by value so that it can be static under `jit`."""
+
+    env: pgx.Env
+
+    @property
+    def name(self) -> str:
+        return str(self.env.id)
+
+    @property
+    def go(self) -> GoEnv:
+        """The environment, for code that only makes sense in Go."""
+        if not isinstance(self.env, GoEnv):
+            raise UserError(f"this needs a Go board, and the game is {self.name}")
+        return self.env
+
+    @property
+    def symmetries(self) -> np.ndarray:
+        """`[S, A]` permutations of the moves, the identity first. Points lead the moves."""
+        return coordinates.symmetries(self.go.size)
+
+    def start(self, key: Array, count: int, komi: Array | float | None = None) -> pgx.State:
+        """Returns `count` new games. `komi`, one or `[count]`, is ignored by pgx's own board."""
+        states = jax.vmap(self.env.init)(jax.random.split(key, count))
+        if komi is None or not isinstance(self.env, BitsetGo):
+            return states
+        return jax.vmap(self.env.with_komi)(states, jnp.broadcast_to(komi, count))
+
+    def step(self, states: pgx.State, moves: Array) -> pgx.State:
+        """Plays `moves` `[B]` in a batch of states."""
+        return jax.vmap(self.env.step)(states, moves)
+
+    def state_shapes(self, count: int = 1) -> Any:
+        """Returns the shapes of a batch of states, without computing one."""
+        return jax.eval_shape(lambda: self.start(jax.random.key(0), count))
+
+
+def outcome_of_move(before: pgx.State, after: pgx.State) -> tuple[Array, Array]:
+    """Returns `[B]` rewards and discounts for whoever moved between two batches of states.
+
+    A value of `after`, for its mover, is worth `reward + discount * value` to the mover of
+    `before`. The discount is 0 once the game is over, so terminal values are exact.
+    """
+    reward = jnp.take_along_axis(after.rewards, before.current_player[:, None], axis=1)[:, 0]
+    sign = jnp.where(after.current_player == before.current_player, 1.0, -1.0)
+    return reward, jnp.where(after.terminated | after.truncated, 0.0, sign)
+
+
+def make_game(
+    name: str = DEFAULT_GAME,
+    *,
+    board: str = "bitset",
+    ko: str = "simple",
+    komi: float = DEFAULT_KOMI,
+    moves_per_point: int = 2,
+) -> Game:
+    """Returns the game `go_NxN`.
+
+    Args:
+        name: `go_5x5` to `go_19x19`.
+        board: `bitset` or `pgx`.
+        ko: `simple`, or `superko` for positional superko on the bitset board.
+        komi: the komi of pgx's board. The bitset board takes it in `Game.start` instead.
+        moves_per_point: a game is scored as it stands after this many moves per point.
+    """
+    for kind, value, known in (
+        ("game", name, GAMES),
+        ("board", board, BOARDS),
+        ("ko", ko, KO_RULES),
+    ):
+        if value not in known:
+            raise unknown(kind, value, known)
+    size = GO_SIZES[GAMES.index(name)]
+    max_moves = moves_per_point * size * size
+    if board == "bitset":
+        return Game(BitsetGo(size, max_moves, superko=ko == "superko"))
+    if ko == "superko":
+        raise UserError("pgx's board cannot mask superko; set ko=simple or board=bitset")
+    return Game(PgxGo(size, max_moves, komi))

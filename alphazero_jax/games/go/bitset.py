@@ -1,0 +1,195 @@
+"""The rules of Go on bitsets.
+
+Each stone holds the set of points adjacent to its chain, in `W` words of 32 bits. A move joins or
+attacks exactly the chains whose set holds its point, and a chain's liberties are
+`popcount(set & empty)`. So a move is a few element-wise operations, with no flood fill.
+"""
+
+import functools
+import hashlib
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from alphazero_jax.games.go.position import (
+    BLACK,
+    NO_KO,
+    SIDES,
+    Position,
+    beside,
+    has_neighbour,
+    history_bits,
+    neighbour,
+)
+
+_BITS = np.uint32(1) << np.arange(32, dtype=np.uint32)
+
+
+class Board(struct.PyTreeNode):
+    """A position with what the rules need to go on from it.
+
+    Attributes:
+        position: the position.
+        adjacent: `[W, P]` uint32; the points next to each stone's chain, and 0 on empty points.
+        seen: `[2, T]` uint32; 64-bit hashes of the last `T` positions. None under simple ko.
+    """
+
+    position: Position
+    adjacent: Array
+    seen: Array | None
+
+
+def empty_board(size: int, komi: Array | float, remembered: int) -> Board:
+    """Returns the start of a game in which none of the last `remembered` positions may recur."""
+    points = size * size
+    position = Position(
+        stones=jnp.zeros(points, jnp.int8),
+        history=jnp.zeros(points, jnp.uint16),
+        liberties=jnp.zeros(points, jnp.int16),
+        color=jnp.int32(BLACK),
+        ko=jnp.int32(NO_KO),
+        passes=jnp.int32(0),
+        move_number=jnp.int32(0),
+        komi=jnp.float32(komi),
+    )
+    adjacent = jnp.zeros_like(_neighbour_sets(size))
+    return Board(position, adjacent, jnp.zeros((2, remembered), jnp.uint32) if remembered else None)
+
+
+def set_up(board: Board, stones: Array) -> Board:
+    """Returns a game that starts from `stones` `[P]`. Chains without a liberty are removed."""
+    stones = stones.astype(jnp.int8)
+
+    def merge(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        sets, _ = carry
+        grown = sets
+        for side in SIDES:
+            grown |= jnp.where(neighbour(stones, side) == stones, neighbour(sets, side), 0)
+        return grown, (grown != sets).any()
+
+    singles = jnp.where(stones != 0, _neighbour_sets(board.position.size), 0)
+    adjacent, _ = jax.lax.while_loop(lambda carry: carry[1], merge, (singles, jnp.bool_(True)))
+    alive = _liberties(adjacent, stones) > 0
+    stones, adjacent = jnp.where(alive, stones, 0), jnp.where(alive, adjacent, 0)
+    fresh = empty_board(board.position.size, board.position.komi, remembered=0)
+    position = fresh.position.replace(
+        stones=stones, history=history_bits(stones), liberties=_liberties(adjacent, stones)
+    )
+    return Board(position, adjacent, _remember(jax.tree.map(jnp.zeros_like, board.seen), position))
+
+
+def play(board: Board, move: Array) -> Board:
+    """Returns the board after a legal `move`."""
+    before = board.position
+    size, points = before.size, before.stones.shape[-1]
+    is_pass = move == points
+    point = jnp.minimum(move, points - 1)
+
+    touched = (board.adjacent[point // 32] >> (point % 32).astype(jnp.uint32) & 1 == 1) & ~is_pass
+    joined = touched & (before.stones == before.sign)
+    captured = touched & ~joined & (before.liberties == 1)
+    chain = joined | (np.arange(points) == move)
+
+    around = jnp.asarray(_neighbour_points(size))[point]
+    is_friend = before.stones[around] == before.sign
+    friends = jnp.where(is_friend, board.adjacent[:, around], 0)
+    merged = jnp.asarray(_neighbour_sets(size))[:, point]
+    merged |= friends[:, 0] | friends[:, 1] | friends[:, 2] | friends[:, 3]
+
+    stones = jnp.where(chain, before.sign, jnp.where(captured, 0, before.stones))
+    adjacent = jnp.where(chain, merged[:, None], jnp.where(captured, 0, board.adjacent))
+    liberties = _liberties(adjacent, stones)
+
+    # One sum finds a lone captured stone: two or more add up to at least `2 * points`.
+    captures = jnp.where(captured, points + np.arange(points), 0).sum() - points
+    is_ko = (captures >= 0) & (captures < points) & ~is_friend.any() & (liberties[point] == 1)
+    position = before.replace(
+        stones=stones,
+        history=before.history << 2 | history_bits(stones),
+        liberties=liberties,
+        color=1 - before.color,
+        ko=jnp.where(is_ko, captures, NO_KO),
+        passes=jnp.where(is_pass, before.passes + 1, 0),
+        move_number=before.move_number + 1,
+    )
+    return Board(position, adjacent, _remember(board.seen, position))
+
+
+def legal_moves(board: Board) -> Array:
+    """Returns `[P + 1]`: the moves that are neither suicide nor forbidden by the ko rule."""
+    position = board.position
+    empty, own = position.stones == 0, position.stones == position.sign
+    in_atari = position.liberties == 1
+    gives_liberty = empty | (own != in_atari)
+    legal = empty & beside(gives_liberty) & (np.arange(empty.size) != position.ko)
+    if board.seen is not None:
+        legal &= ~_repeats(board, board.seen, capturable=in_atari & ~own)
+    return jnp.append(legal, True)
+
+
+def _liberty_sets(adjacent: Array, stones: Array) -> Array:
+    empty = jnp.pad(stones == 0, (0, -stones.size % 32)).reshape(-1, 32)
+    return adjacent & jnp.where(empty, _BITS, 0).sum(axis=-1, dtype=jnp.uint32, keepdims=True)
+
+
+def _liberties(adjacent: Array, stones: Array) -> Array:
+    counts = jax.lax.population_count(_liberty_sets(adjacent, stones))
+    return functools.reduce(jnp.add, counts).astype(jnp.int16)
+
+
+def _stone_hashes(stones: Array) -> Array:
+    """Returns `[2, P]`. A position's hash is their sum, so that chains add up by `scatter_add`."""
+    black, white = _hash_keys(stones.shape[-1])
+    return jnp.where(stones > 0, black, jnp.where(stones < 0, white, 0))
+
+
+def _remember(seen: Array | None, position: Position) -> Array | None:
+    if seen is None:
+        return None
+    slot = position.move_number % seen.shape[-1]
+    return seen.at[:, slot].set(_stone_hashes(position.stones).sum(axis=-1))
+
+
+def _repeats(board: Board, seen: Array, capturable: Array) -> Array:
+    """Returns `[P]`: whether a stone on that point would bring back an earlier position."""
+    stones, sign = board.position.stones, board.position.sign
+    points = np.arange(stones.size)
+    # Per word, the highest liberty. A stone in atari has one in a single word.
+    free = _liberty_sets(board.adjacent, stones)
+    highest = points[::32, None] + 31 - jax.lax.clz(free).astype(jnp.int32)
+    last_liberty = jnp.where(free != 0, highest, 0).sum(axis=0)
+
+    hashes = _stone_hashes(stones)
+    where_captured = jnp.where(capturable, last_liberty, stones.size)
+    removed = jnp.zeros_like(hashes).at[:, where_captured].add(hashes, mode="drop")
+    added = _stone_hashes(jnp.full_like(stones, sign))
+    low, high = hashes.sum(axis=-1, keepdims=True) + added - removed
+    return ((seen[0, :, None] == low) & (seen[1, :, None] == high)).any(axis=0)
+
+
+@functools.cache
+def _neighbour_points(size: int) -> np.ndarray:
+    """Returns `[P, 4]`; beyond the edge stands the point itself, which is empty when played."""
+    points = np.arange(size * size, dtype=np.int32)
+    moved = [points + has_neighbour(size, side) * (side[0] * size + side[1]) for side in SIDES]
+    return np.stack(moved, axis=-1).astype(np.int32)
+
+
+@functools.cache
+def _neighbour_sets(size: int) -> np.ndarray:
+    """Returns `[W, P]`: the set of each lone stone."""
+    sets = np.zeros((-(-size * size // 32), size * size), np.uint32)
+    for point, around in enumerate(_neighbour_points(size)):
+        for other in set(around) - {point}:
+            sets[other // 32, point] |= _BITS[other % 32]
+    return sets
+
+
+@functools.cache
+def _hash_keys(points: int) -> np.ndarray:
+    """Returns `[colour, 2, P]` random words that never change, since checkpoints hold hashes."""
+    stream = hashlib.shake_128(b"go").digest(16 * points)
+    return np.frombuffer(stream, "<u4").reshape(2, 2, points)

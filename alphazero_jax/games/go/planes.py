@@ -1,0 +1,59 @@
+"""What a network sees of a Go position, and the moves that self-play leaves out."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from alphazero_jax.games.go.position import HISTORY_LENGTH, WHITE, Position, true_eyes
+
+
+def history_planes(position: Position, color: Array) -> Array:
+    """Returns pgx's `[size, size, 17]` planes as `color` sees them.
+
+    They are own and opposing stones over eight positions, newest first, and then "I am White".
+    """
+    history = position.history.astype(jnp.uint32)
+    swapped = (history & 0x5555) << 1 | (history & 0xAAAA) >> 1 | 1 << 2 * HISTORY_LENGTH
+    return _unpack(jnp.where(color == WHITE, swapped, history), 2 * HISTORY_LENGTH + 1, position)
+
+
+def tactical_planes(position: Position) -> Array:
+    """Returns `[size, size, 16]` planes from the mover's side; `docs/training.md` lists them."""
+    stones = position.stones * position.sign
+    own, opposing = stones > 0, stones < 0
+    occupied = [position.history >> 2 * age & 3 != 0 for age in range(4)]
+    planes = [
+        own,
+        opposing,
+        jnp.ones_like(own),
+        *(side & (position.liberties == count) for side in (own, opposing) for count in (1, 2, 3)),
+        np.arange(stones.size) == position.ko,
+        *(occupied[age] & ~occupied[age + 1] for age in range(3)),
+        position.color == WHITE,
+        position.passes > 0,
+        true_eyes(position),
+    ]
+    # Packing and unpacking vectorises over points; stacking on the last axis does not.
+    packed = sum(plane.astype(jnp.uint32) << bit for bit, plane in enumerate(planes))
+    return _unpack(jnp.asarray(packed), len(planes), position)
+
+
+def sensible_moves(
+    position: Position, legal: Array, *, mask_eyes: bool, pass_after: float
+) -> Array:
+    """Returns `[P + 1]`: the `legal` moves that are worth a search. There is always one.
+
+    Args:
+        position: the position.
+        legal: `[P + 1]` the legal moves.
+        mask_eyes: leave out the mover's own true eyes.
+        pass_after: leave out the pass for this many moves per point, unless it answers a pass.
+    """
+    points = legal[:-1] & ~true_eyes(position) if mask_eyes else legal[:-1]
+    is_late = position.move_number >= round(pass_after * points.size)
+    return jnp.append(points, is_late | (position.passes > 0) | ~points.any())
+
+
+def _unpack(packed: Array, count: int, position: Position) -> Array:
+    bits = np.uint32(1) << np.arange(count, dtype=np.uint32)
+    return (packed[:, None] & bits != 0).reshape(position.size, position.size, count)

@@ -1,0 +1,1 @@
+"""The Go Text Protocol, with no Go rules in it."""

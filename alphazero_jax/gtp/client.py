@@ -1,0 +1,106 @@
+"""Talks GTP to an engine in a child process."""
+
+import contextlib
+import os
+import queue
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+
+from alphazero_jax.errors import RunError, UserError
+
+_LONGEST_REPLY = 1 << 20
+
+
+class EngineError(RunError):
+    """An outside engine hung, died or broke the protocol or the rules."""
+
+
+class RefusedError(EngineError):
+    """An engine answered a command with `?`."""
+
+
+class GtpClient:
+    """One running engine. `command` is a list of arguments and never reaches a shell."""
+
+    def __init__(self, name: str, command: Sequence[str], timeout: float) -> None:
+        self._name, self._timeout = name, timeout
+        try:
+            # Its own session keeps Ctrl-C from it, and lets `close` end its children too.
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise UserError(f"cannot start {name}: {error.strerror}; check its command") from error
+        self._lines: queue.Queue[bytes] = queue.Queue(maxsize=1024)
+        self._closed = threading.Event()
+        threading.Thread(target=self._read_lines, daemon=True).start()
+
+    def ask(self, command: str) -> str:
+        """Returns the text of the reply to `command`."""
+        assert self._process.stdin is not None
+        with contextlib.suppress(OSError, ValueError):  # A dead engine shows in its output.
+            self._process.stdin.write(f"{command}\n".encode())
+            self._process.stdin.flush()
+        deadline, reply = time.monotonic() + self._timeout, ""
+        while (line := self._next_line(command, deadline)) or not reply:
+            # Some engines greet on stdout, so lines before the reply's own are skipped.
+            if reply or line.startswith(("=", "?")):
+                reply += line + "\n"
+            if len(reply) > _LONGEST_REPLY:
+                raise self.fault(f"answered '{command}' with more than a megabyte")
+        text = reply[1:].strip()
+        if reply.startswith("?"):
+            raise RefusedError(f"engine {self._name} refused '{command}': {text[:80]!r}")
+        return text
+
+    def fault(self, what: str) -> EngineError:
+        return EngineError(f"engine {self._name} {what}")
+
+    def close(self) -> None:
+        """Asks the engine to quit, and kills it if it does not."""
+        if self._closed.is_set():
+            return
+        self._closed.set()
+        assert self._process.stdin is not None
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            with self._process.stdin as stdin:
+                stdin.write(b"quit\n")
+            self._process.wait(timeout=1)
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+    def _next_line(self, command: str, deadline: float) -> str:
+        remaining = deadline - time.monotonic()
+        with contextlib.suppress(queue.Empty):
+            if remaining > 0:
+                line = self._lines.get(timeout=remaining)
+                if not line:
+                    raise self.fault(f"exited without answering '{command}'")
+                return line.decode(errors="replace").strip()
+        raise self.fault(f"did not answer '{command}' within {self._timeout:g} seconds")
+
+    def _read_lines(self) -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as stdout:
+            while True:
+                line = stdout.readline(_LONGEST_REPLY)
+                if not self._pass_on(line) or not line:
+                    return
+
+    def _pass_on(self, line: bytes) -> bool:
+        """Waits for room in the queue, unless nobody will read it again."""
+        while True:
+            try:
+                self._lines.put(line, timeout=0.1)
+                return True
+            except queue.Full:
+                if self._closed.is_set():
+                    return False

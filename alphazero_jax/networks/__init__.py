@@ -1,0 +1,1 @@
+"""Flax modules, their inputs and their exported files."""

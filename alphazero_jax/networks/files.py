@@ -1,0 +1,90 @@
+"""Networks on disk: exported files, checkpoints, work directories and the bundled names."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors
+import safetensors.numpy
+from flax import traverse_util
+
+from alphazero_jax.config import NetworkConfig
+from alphazero_jax.errors import UserError, first_line
+from alphazero_jax.games.game import make_game
+from alphazero_jax.networks.network import Network, Params, param_shapes
+from alphazero_jax.storage import checkpoints
+from alphazero_jax.storage.files import PathLike, require_version, write_atomically
+from alphazero_jax.storage.workdir import Workdir
+
+FORMAT_VERSION = 1
+_HEADER_KEY = "alphazero_jax"
+_BUNDLED = {"go9": Path(__file__).parent / "bundled" / "go9.safetensors"}
+_SOURCES = f"a work directory, a checkpoint, an exported network or {', '.join(_BUNDLED)}"
+
+
+def network_header(network: Network) -> dict[str, Any]:
+    """Returns what an exported file or a checkpoint says about its network."""
+    return {"game": network.game, "network": network.config.flat()}
+
+
+def save_network(network: Network, path: PathLike) -> None:
+    """Writes a network as one safetensors file."""
+    header = {"format_version": FORMAT_VERSION, **network_header(network)}
+    arrays = traverse_util.flatten_dict(jax.device_get(network.params), sep="/")
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    content = safetensors.numpy.save(contiguous, metadata={_HEADER_KEY: json.dumps(header)})
+    write_atomically(Path(path).expanduser(), content)
+
+
+def load_network(source: PathLike) -> Network:
+    """Loads a bundled name, an exported file, a checkpoint, or a work directory's newest one."""
+    path = _BUNDLED.get(str(source)) or Path(source).expanduser()
+    try:
+        if path.is_file():
+            return _load_exported(path)
+        if checkpoints.is_checkpoint(path):
+            return _load_checkpoint(path)
+        if not Workdir(path).config_file.exists():
+            raise UserError(f"there is no network at {str(source)!r}; name {_SOURCES}")
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {first_line(error)}; name {_SOURCES}") from error
+    network = checkpoints.load_newest(Workdir(path).checkpoints, _load_checkpoint)
+    if network is None:
+        raise UserError(f"the run in {path} has no checkpoint yet; let it train for longer")
+    return network
+
+
+def _shapes(header: dict[str, Any]) -> Network:
+    """Returns the network that a header describes, with shapes in place of its weights."""
+    config = NetworkConfig().updated(header["network"])
+    return Network(config, header["game"], param_shapes(config, make_game(header["game"])))
+
+
+def _load_checkpoint(path: Path) -> Network:
+    network = _shapes(checkpoints.load_header(path))
+    return network.replace(params=checkpoints.load_tree(path, "network", network.params))
+
+
+def _load_exported(path: Path) -> Network:
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            header = json.loads((file.metadata() or {})[_HEADER_KEY])
+            require_version(header, FORMAT_VERSION, path)
+            network = _shapes(header)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        params = traverse_util.unflatten_dict(arrays, sep="/")
+        jax.tree.map(_require_like, params, network.params)
+    except UserError:
+        raise
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(
+            f"{path} is damaged or not an alphazero-jax network; name {_SOURCES}"
+        ) from error
+    return network.replace(params=params)
+
+
+def _require_like(array: np.ndarray, shape: Params) -> None:
+    if (array.shape, array.dtype) != (shape.shape, shape.dtype) or not np.isfinite(array).all():
+        raise ValueError("the weights do not fit the header")

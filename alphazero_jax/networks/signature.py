@@ -1,0 +1,32 @@
+"""What goes into a network and what comes out."""
+
+from flax import struct
+from jax import Array
+
+
+class Inputs(struct.PyTreeNode):
+    """A batch of positions as their movers see them.
+
+    Attributes:
+        planes: `[B, H, W, C]` bool.
+        scalars: `[B, S]` facts about the whole game, such as komi; or None.
+    """
+
+    planes: Array
+    scalars: Array | None
+
+
+class Evaluation(struct.PyTreeNode):
+    """A judgement of a batch of positions, each from its mover's point of view.
+
+    Attributes:
+        logits: `[B, A]` move preferences. An evaluator rules a move out with `-inf`.
+        value: `[B]` the expected result, in [-1, 1].
+        ownership: `[B, P]` the expected final owner of each point, 1 for the mover; or None.
+        score: `[B]` the expected final lead in points, komi included; or None.
+    """
+
+    logits: Array
+    value: Array
+    ownership: Array | None = None
+    score: Array | None = None

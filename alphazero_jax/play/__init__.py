@@ -1,0 +1,1 @@
+"""Players, self-play, matches and ratings."""

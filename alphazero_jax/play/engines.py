@@ -1,0 +1,105 @@
+"""Outside Go engines as one side of a table."""
+
+import dataclasses
+import os
+import shutil
+
+import numpy as np
+from jax import Array
+
+from alphazero_jax.errors import UserError
+from alphazero_jax.games.go.coordinates import from_vertex, to_vertex
+from alphazero_jax.gtp.client import GtpClient, RefusedError
+from alphazero_jax.play.table import RESIGN, Table
+
+
+@dataclasses.dataclass(frozen=True)
+class Engine:
+    """A program that speaks GTP.
+
+    Attributes:
+        name: its name in results and SGF files.
+        command: its arguments.
+        is_gnugo: whether it takes GNU Go's options for the ko rule and the random seed.
+    """
+
+    name: str
+    command: tuple[str, ...]
+    is_gnugo: bool = False
+
+
+def find_gnugo() -> str | None:
+    """Returns the path of GNU Go. Debian installs it outside the usual `PATH`."""
+    return shutil.which("gnugo", path=os.pathsep.join([*os.get_exec_path(), "/usr/games"]))
+
+
+def gnugo(name: str, level: int) -> Engine:
+    """Returns GNU Go, set to play every game out so that it can be counted as it stands."""
+    program = find_gnugo()
+    if program is None:
+        raise UserError("GNU Go is not installed; try `apt install gnugo` or `brew install gnu-go`")
+    options = ["--mode", "gtp", "--chinese-rules", "--capture-all-dead", "--never-resign", "--level"]
+    return Engine(name, (program, *options, str(level)), is_gnugo=True)
+
+
+class EngineSeat:
+    """A running engine. It plays one game at a time, in lane 0 of its table."""
+
+    def __init__(self, engine: Engine, *, superko: bool, timeout: float) -> None:
+        ko = ["--positional-superko" if superko else "--simple-ko"] * engine.is_gnugo
+        self._engine = engine
+        self._client = GtpClient(engine.name, [*engine.command, *ko], timeout)
+        self._genmove, self._moves_known = "genmove", 0
+
+    def new_game(self, table: Table, seed: int) -> None:
+        for command in (f"boardsize {table.game.go.size}", "clear_board", f"komi {table.komi:g}"):
+            self._client.ask(command)
+        if self._engine.is_gnugo:
+            self._client.ask(f"set_random_seed {seed}")
+        self._genmove, self._moves_known = "genmove", 0
+
+    def choose(self, table: Table, lanes: np.ndarray, key: Array) -> np.ndarray:
+        self._catch_up(table)
+        reply = self._client.ask(f"{self._genmove} {'bw'[table.colors[0]]}")
+        if reply.lower() == "resign":
+            return np.array([RESIGN])
+        move = self._read_vertex(reply, table)
+        if not table.states.legal_action_mask[0, move]:
+            raise self._client.fault(
+                f"played the illegal move {reply} at move {self._moves_known + 1}"
+            )
+        self._moves_known += 1
+        return np.array([move])
+
+    def dead_stones(self, table: Table) -> list[int]:
+        """Returns the points of the stones that the engine holds to be dead."""
+        self._catch_up(table)
+        try:
+            vertices = self._client.ask("final_status_list dead").split()
+        except RefusedError:
+            return []
+        named = {self._read_vertex(vertex, table) for vertex in vertices}
+        return [int(point) for point in np.flatnonzero(table.stones(0)) if point in named]
+
+    def start_cleanup(self) -> None:
+        """From now on in this game, the engine captures dead stones before it passes, if it can."""
+        try:
+            if self._client.ask("known_command kgs-genmove_cleanup") == "true":
+                self._genmove = "kgs-genmove_cleanup"
+        except RefusedError:
+            return
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _catch_up(self, table: Table) -> None:
+        moves, size = table.moves[0], table.game.go.size
+        for number in range(self._moves_known, len(moves)):
+            self._client.ask(f"play {'bw'[number % 2]} {to_vertex(moves[number], size)}")
+        self._moves_known = len(moves)
+
+    def _read_vertex(self, text: str, table: Table) -> int:
+        try:
+            return from_vertex(text, table.game.go.size)
+        except ValueError:
+            raise self._client.fault(f"named the illegal move {text[:40]!r}") from None

@@ -1,0 +1,84 @@
+"""A round robin on paired openings."""
+
+import contextlib
+import itertools
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from alphazero_jax.config import DEFAULT_GAME, MatchConfig
+from alphazero_jax.errors import RunError, UserError
+from alphazero_jax.games.game import make_game
+from alphazero_jax.gtp.client import EngineError
+from alphazero_jax.play.engines import Engine
+from alphazero_jax.play.openings import random_openings
+from alphazero_jax.play.pairings import Entrant, Pairing
+from alphazero_jax.play.standings import MatchGame, MatchResult, summarise
+from alphazero_jax.storage.files import write_atomically, writing
+
+# Longer than self-play's two: capturing every dead stone against an engine takes extra moves.
+_MOVES_PER_POINT = 3
+
+
+class MatchError(RunError):
+    """An outside engine failed. `result` holds the games that had finished."""
+
+    def __init__(self, message: str, result: MatchResult) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+def play_match(
+    players: Sequence[Entrant | Engine],
+    config: MatchConfig,
+    *,
+    out: Path | None = None,
+    on_game: Callable[[MatchGame], object] | None = None,
+) -> MatchResult:
+    """Plays every pair of players on the same openings. Each game goes to `out` as it ends."""
+    if len(players) < 2:
+        raise UserError("a match needs two or more players, such as `policy:net=go9 random`")
+    game = make_game(config.game or DEFAULT_GAME, ko=config.ko, moves_per_point=_MOVES_PER_POINT)
+    opening_key, play_key = jax.random.split(jax.random.key(config.seed))
+    openings = random_openings(game, opening_key, config.pairs, config.opening_moves)
+    first_file = _next_file_number(out) if out else 0
+
+    games: dict[int, MatchGame] = {}
+    effort = np.zeros((len(players), 2))
+
+    def result() -> MatchResult:
+        return summarise([p.name for p in players], [games[n] for n in sorted(games)], effort)
+
+    for index, sides in enumerate(itertools.combinations(range(len(players)), 2)):
+        key = jax.random.fold_in(play_key, index)
+        pairing = Pairing(game, config, (players[sides[0]], players[sides[1]]), openings, key)
+        try:
+            with contextlib.closing(pairing.play()) as batches:
+                for finished in batches:
+                    effort[list(sides)] += finished.effort
+                    for n, record in finished.records.items():
+                        number = index * 2 * config.pairs + n
+                        games[number] = MatchGame(sides[n % 2], sides[1 - n % 2], n // 2, record)
+                        if out:
+                            write_atomically(
+                                out / f"{first_file + number:05d}.sgf", record.to_sgf()
+                            )
+                        if on_game:
+                            on_game(games[number])
+        except EngineError as error:
+            kept = f"{len(games)} finished games are kept" + (f" in {out}" if out else "")
+            raise MatchError(f"{error}; {kept}", result()) from error
+    return result()
+
+
+def _next_file_number(out: Path) -> int:
+    """Checks that `out` can be written. Numbers go on after the games that it holds already."""
+    with writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()
+    return 1 + max(
+        (int(path.stem) for path in out.glob("*.sgf") if path.stem.isdecimal()), default=0
+    )

@@ -1,0 +1,125 @@
+"""The results of a match: each game, and each player's totals and rating."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from alphazero_jax.play.ratings import Encounter, fit_ratings, score_interval
+from alphazero_jax.records.sgf import GameRecord
+
+
+@dataclasses.dataclass(frozen=True)
+class MatchGame:
+    """One finished game.
+
+    Attributes:
+        black: the index of the player of Black.
+        white: the index of the player of White.
+        opening: the index of its opening.
+        record: its moves and result.
+    """
+
+    black: int
+    white: int
+    opening: int
+    record: GameRecord
+
+    def points(self, player: int) -> float | None:
+        """Returns what one of its two players scored, or None if the game is disputed."""
+        for_black = {"B": 1.0, "W": 0.0, "0": 0.5}.get(self.record.result[0])
+        return for_black if for_black is None or player == self.black else 1 - for_black
+
+
+@dataclasses.dataclass(frozen=True)
+class Standing:
+    """One player's totals. A disputed game counts in `games`, and scores for neither side.
+
+    The Elo is relative to the first player, and an end of its 95% interval is None where the
+    games set no bound, as after a perfect score.
+    """
+
+    spec: str
+    games: int
+    wins: int
+    draws: int
+    losses: int
+    disputed: int
+    elo: float
+    elo_low: float | None
+    elo_high: float | None
+    seconds_per_move: float
+
+    @property
+    def points(self) -> float:
+        return self.wins + self.draws / 2
+
+
+@dataclasses.dataclass(frozen=True)
+class MatchResult:
+    """The players in the order given, and every finished game."""
+
+    players: tuple[Standing, ...]
+    games: tuple[MatchGame, ...]
+
+    @property
+    def distinct_games(self) -> int:
+        """The number of different move sequences."""
+        return len({game.record.moves for game in self.games})
+
+    def as_json(self) -> dict[str, Any]:
+        players = [dataclasses.asdict(player) for player in self.players]
+        return {"players": players, "distinct_games": self.distinct_games}
+
+    def as_text(self) -> str:
+        """Returns a table with 95% intervals for the score and the Elo."""
+        heading = ("player", "games", "won", "drawn", "lost", "disputed", "score", "Elo", "s/move")
+        rows = [heading, *map(_cells, self.players)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return "\n".join([*lines, f"{self.distinct_games} distinct games of {len(self.games)}"])
+
+
+def _cells(player: Standing) -> tuple[str, ...]:
+    counts = (player.games, player.wins, player.draws, player.losses, player.disputed)
+    score = "-"
+    if player.games:
+        low, high = score_interval(player.points, player.games)
+        score = f"{player.points / player.games:.1%} ({low:.0%} to {high:.0%})"
+    ends = ["open" if end is None else f"{end:+.0f}" for end in (player.elo_low, player.elo_high)]
+    is_anchor = player.elo_low == player.elo_high == 0
+    elo = "0" if is_anchor else f"{player.elo:+.0f} ({' to '.join(ends)})"
+    return player.spec, *map(str, counts), score, elo, f"{player.seconds_per_move:.2g}"
+
+
+def summarise(names: Sequence[str], games: Sequence[MatchGame], effort: np.ndarray) -> MatchResult:
+    """Totals and rates `games`. `effort` `[players, 2]` holds each one's seconds and moves."""
+    totals: list[collections.Counter[float | None]] = [collections.Counter() for _ in names]
+    pairs = collections.defaultdict(list)
+    for game in games:
+        first, second = sorted((game.black, game.white))
+        for player in (first, second):
+            totals[player][game.points(player)] += 1
+        if (points := game.points(first)) is not None:
+            pairs[first, second, game.opening].append(points)
+    encounters = [Encounter(a, b, sum(points), len(points)) for (a, b, _), points in pairs.items()]
+    standings = (
+        Standing(
+            spec=name,
+            games=total.total(),
+            wins=total[1.0],
+            draws=total[0.5],
+            losses=total[0.0],
+            disputed=total[None],
+            elo=rating.elo,
+            elo_low=rating.low,
+            elo_high=rating.high,
+            seconds_per_move=float(seconds / max(moves, 1)),
+        )
+        for name, total, rating, (seconds, moves) in zip(
+            names, totals, fit_ratings(len(names), encounters), effort, strict=True
+        )
+    )
+    return MatchResult(tuple(standings), tuple(games))

@@ -1,0 +1,1 @@
+"""One short file per system, and players from their text form."""

@@ -1,0 +1,60 @@
+"""Gumbel AlphaZero (Danihelka et al., 2022) as pgx's example sets it up, on pgx and stock mctx.
+
+    alphazero-jax train --workdir=runs/gumbel --recipe=gumbel
+
+The `gpu` scale holds the example's values. There is no replay: an iteration's positions get one
+shuffled pass, and those of unfinished games teach only the policy.
+"""
+
+from alphazero_jax.config import (
+    LossConfig,
+    NetworkConfig,
+    OptimizerConfig,
+    ReplayConfig,
+    SearchConfig,
+    SelfPlayConfig,
+    TrainConfig,
+)
+
+CONFIG = TrainConfig(
+    recipe="gumbel",
+    board="pgx",
+    iterations=400,
+    network=NetworkConfig(architecture="resnet_v2", blocks=6, channels=128, planes="observation"),
+    search=SearchConfig(
+        rule="gumbel",
+        loop="mctx",
+        simulations=32,
+        considered=16,
+        gumbel_scale=1.0,
+        value_scale=0.1,
+        rescale_values=True,
+    ),
+    selfplay=SelfPlayConfig(games=1024, moves=256),
+    replay=ReplayConfig(capacity=0, reuse=1.0),
+    loss=LossConfig(policy=1.0, value=0.5),
+    optimizer=OptimizerConfig(name="adamw", weight_decay=0.0, learning_rate=0.001, batch=4096),
+)
+
+SCALES: dict[str, dict[str, object]] = {
+    "smoke": {
+        "iterations": 8,
+        "network.blocks": 2,
+        "network.channels": 16,
+        "search.simulations": 8,
+        "selfplay.games": 16,
+        "optimizer.batch": 128,
+        "monitor.snapshot_every": 2,
+        "monitor.pairs": 16,
+    },
+    "laptop": {
+        "iterations": None,
+        "minutes": 10,
+        "network.blocks": 4,
+        "network.channels": 32,
+        "selfplay.games": 16,
+        "optimizer.batch": 128,
+        "monitor.snapshot_every": 5,
+    },
+    "gpu": {"monitor.checkpoint_seconds": 300, "monitor.pairs": 256},
+}

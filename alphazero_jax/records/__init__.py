@@ -1,0 +1,1 @@
+"""What is kept of games: SGF files, training examples and the replay window."""

@@ -1,0 +1,110 @@
+"""Drawings of a Go board: a game, and what a network sees in a position."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pgx
+from jax import Array
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle, Rectangle
+from sgfmill import boards
+
+from alphazero_jax.games.game import Game, make_game
+from alphazero_jax.games.go.coordinates import COLUMNS, to_row_column
+from alphazero_jax.games.go.position import Position
+from alphazero_jax.networks.network import Network
+from alphazero_jax.networks.signature import Evaluation
+from alphazero_jax.records.sgf import GameRecord
+from alphazero_jax.search.evaluators import NetworkEvaluator
+
+_WOOD, _POLICY = "#e3c08a", "#0072b2"
+_SMALLEST_SHOWN = 0.02
+
+
+def plot_game(record: GameRecord, moves: int | None = None) -> Figure:
+    """Returns a game after that many `moves`, or at its end, with each stone's move number."""
+    size, board = record.size, boards.Board(record.size)
+    stones, numbers = np.zeros(size * size), {}
+    for number, move in enumerate(record.moves[:moves]):
+        if point := to_row_column(move, size):
+            board.play(*point, "bw"[number % 2])
+            numbers[move] = number + 1
+    for move in numbers:
+        stones[move] = {"b": 1, "w": -1, None: 0}[board.get(*to_row_column(move, size))]
+
+    figure = Figure(figsize=(5, 5.2), layout="constrained")
+    axes = figure.subplots()
+    _draw_board(axes, stones, size, f"{record.result} after {len(record.moves)} moves")
+    for move in np.flatnonzero(stones):
+        _label(axes, move, size, str(numbers[move]), "white" if stones[move] > 0 else "black")
+    return figure
+
+
+def plot_judgement(network: Network, komi: float) -> Figure:
+    """Returns the policy and the ownership, a quarter of the way into a game by the raw policy."""
+    game = make_game(network.game)
+    size = game.go.size
+    position, evaluation = jax.device_get(_judge_opening(game, network, komi))
+    mover = "Black" if position.sign > 0 else "White"
+    policy = np.exp(evaluation.logits - evaluation.logits.max())
+    policy /= policy.sum()
+
+    panels = 1 if evaluation.ownership is None else 2
+    figure = Figure(figsize=(4.4 * panels, 4.6), layout="constrained")
+    first, *others = figure.subplots(1, panels, squeeze=False).flat
+    title = f"Policy in %: {mover} to play, value {evaluation.value:+.2f}"
+    _draw_board(first, position.stones, size, title)
+    for move in np.flatnonzero(policy[:-1] >= _SMALLEST_SHOWN):
+        strength = 0.35 + 0.65 * policy[move] / policy.max()
+        first.add_patch(Circle(_centre(move, size), 0.42, color=_POLICY, alpha=strength, zorder=2))
+        _label(first, move, size, f"{100 * policy[move]:.0f}", "white")
+    for axes in others:
+        _draw_board(axes, position.stones, size, "Ownership: a larger square is a surer owner")
+        for move, owner in enumerate(evaluation.ownership * position.sign):
+            side, color = 0.55 * abs(owner), "black" if owner > 0 else "white"
+            x, y = np.subtract(_centre(move, size), side / 2)
+            axes.add_patch(Rectangle((x, y), side, side, fc=color, ec="grey", lw=0.4, zorder=3))
+    return figure
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _judge_opening(game: Game, network: Network, komi: float) -> tuple[Position, Evaluation]:
+    evaluator, key = NetworkEvaluator(network.config, game), jax.random.key(0)
+
+    def play(states: pgx.State, _: None) -> tuple[pgx.State, tuple[Position, Evaluation]]:
+        evaluation = evaluator(network.params, key, states)
+        move: Array = jnp.argmax(evaluation.logits[:, :-1], axis=-1)
+        return game.step(states, move), (jax.vmap(game.go.position)(states), evaluation)
+
+    _, judged = jax.lax.scan(play, game.start(key, 1, komi), length=game.go.size**2 // 4 + 1)
+    position, evaluation = jax.tree.map(lambda field: field[-1, 0], judged)
+    return position, evaluation
+
+
+def _centre(move: int, size: int) -> tuple[float, float]:
+    point = to_row_column(move, size)
+    assert point is not None
+    return point[1], point[0]
+
+
+def _label(axes: Axes, move: int, size: int, text: str, color: str) -> None:
+    x, y = _centre(move, size)
+    axes.text(x, y, text, color=color, fontsize=90 / size, ha="center", va="center", zorder=4)
+
+
+def _draw_board(axes: Axes, stones: np.ndarray | Array, size: int, title: str) -> None:
+    lines, limits = np.arange(size), (-0.6, size - 0.4)
+    axes.hlines(lines, 0, size - 1, color="#4a3a20", linewidth=0.7, zorder=1)
+    axes.vlines(lines, 0, size - 1, color="#4a3a20", linewidth=0.7, zorder=1)
+    axes.set(xlim=limits, ylim=limits, aspect="equal", facecolor=_WOOD)
+    axes.set_title(title, fontsize=11, parse_math=False)
+    axes.set_xticks(lines, list(COLUMNS[:size]))
+    axes.set_yticks(lines, [str(line + 1) for line in lines])
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    for move in np.flatnonzero(stones):
+        color = "black" if stones[move] > 0 else "white"
+        axes.add_patch(Circle(_centre(move, size), 0.47, fc=color, ec="black", lw=0.6, zorder=2))

@@ -1,0 +1,75 @@
+"""Plots of one or more runs over time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from alphazero_jax.reports.progress import snapshot_ratings
+from alphazero_jax.storage.metrics import Metrics
+
+_COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+_PANELS = {
+    "policy_loss": "Policy loss",
+    "value_loss": "Value loss",
+    "ownership_loss": "Ownership loss",
+    "score_loss": "Score loss",
+    "positions_per_second": "Positions per second",
+    "game_length": "Game length, moves",
+    "black_win_rate": "Black's win rate",
+}
+_SMOOTHED_POINTS = 25
+
+
+def run_color(index: int) -> str:
+    return _COLORS[index % len(_COLORS)]
+
+
+def plot_metrics(*histories: Sequence[Metrics]) -> Figure:
+    """Returns Elo, losses, throughput and game statistics against minutes, one colour per run."""
+    figure = Figure(figsize=(12, 5.6), layout="constrained")
+    elo_axes, *panels = figure.subplots(2, 4).flat
+    for index, history in enumerate(histories):
+        _plot_elo(elo_axes, history, run_color(index))
+        for axes, name in zip(panels, _PANELS, strict=True):
+            _plot_metric(axes, history, name, run_color(index))
+    titles = ("Elo of the raw policy", *_PANELS.values())
+    for axes, title in zip((elo_axes, *panels), titles, strict=True):
+        axes.set_title(title, loc="left", fontsize=11)
+        axes.set_xlabel("Minutes")
+        axes.set_xlim(left=0)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+        if not axes.lines:
+            axes.text(0.5, 0.5, "not measured", ha="center", color="grey", transform=axes.transAxes)
+    panels[-1].set_ylim(0, 1)
+    panels[-3].set_ylim(bottom=0)
+    return figure
+
+
+def _plot_elo(axes: Axes, history: Sequence[Metrics], color: str) -> None:
+    ratings = snapshot_ratings(history)
+    if len(ratings) == 1:
+        return
+    seconds = {0: 0.0} | {line["iteration"]: line["seconds"] for line in history}
+    rated = sorted(ratings.keys() & seconds.keys())
+    minutes = [seconds[iteration] / 60 for iteration in rated]
+    rows = [(ratings[i].elo, ratings[i].low, ratings[i].high) for i in rated]
+    elo, low, high = np.array(rows, float).T
+    axes.plot(minutes, elo, "o-", color=color, markersize=3)
+    # An open end of an interval is drawn as no band on that side.
+    axes.fill_between(minutes, np.fmin(low, elo), np.fmax(high, elo), color=color, alpha=0.15, lw=0)
+
+
+def _plot_metric(axes: Axes, history: Sequence[Metrics], name: str, color: str) -> None:
+    # Until a game has ended, the losses that need its result are logged as 0.
+    lines = [line for line in history if name in line and (line[name] or "loss" not in name)]
+    if not lines:
+        return
+    points = np.array([(line["seconds"] / 60, line[name]) for line in lines])
+    groups = np.array_split(points, min(len(points), _SMOOTHED_POINTS))
+    axes.plot(*points.T, color=color, alpha=0.25, linewidth=0.8)
+    axes.plot(
+        *np.transpose([group.mean(axis=0) for group in groups]), ".-", color=color, markersize=3
+    )

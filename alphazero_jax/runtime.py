@@ -1,0 +1,110 @@
+"""Devices, their mesh and the compile cache."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+import platformdirs
+import psutil
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from alphazero_jax.errors import UserError
+
+_T = TypeVar("_T")
+
+AXIS = "devices"
+SHARDED = PartitionSpec(AXIS)
+REPLICATED = PartitionSpec()
+
+
+def start_runtime() -> None:
+    """Gives each CPU core its own JAX device, and turns on the persistent compile cache.
+
+    Call it before JAX computes anything; after that the devices stay as they are. What the user
+    set through JAX's own options or environment variables is kept.
+    """
+    if not jax.config.jax_compilation_cache_dir:
+        cache = platformdirs.user_cache_path("alphazero-jax") / "xla"
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+    flags = os.environ.get("XLA_FLAGS", "")
+    if jax.config.jax_num_cpu_devices < 0 and "host_platform_device_count" not in flags:
+        with contextlib.suppress(RuntimeError):  # The backend has started already.
+            jax.config.update("jax_num_cpu_devices", core_count())
+
+
+def core_count() -> int:
+    """Returns the number of cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def default_scale() -> str:
+    """Returns the scale that suits the devices found: `gpu` for any accelerator."""
+    return "laptop" if jax.default_backend() == "cpu" else "gpu"
+
+
+def describe_devices() -> str:
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+
+
+def make_mesh(count: int | None = None) -> Mesh:
+    """Returns a one-axis mesh of the first `count` devices, or of all."""
+    # Not `jax.make_mesh`: its explicit axes break pgx.
+    return Mesh(np.array(jax.devices()[:count]), (AXIS,))
+
+
+def on_each_device(
+    function: Callable[..., _T], mesh: Mesh, in_specs: Any, out_specs: Any
+) -> Callable[..., _T]:
+    """Maps `function` over the mesh. mctx's loops do not pass `check_vma`."""
+    return jax.shard_map(
+        function, mesh=mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False
+    )
+
+
+def device_key(key: jax.Array) -> jax.Array:
+    """Returns a key that differs between devices; for use inside `on_each_device`."""
+    return jax.random.fold_in(key, jax.lax.axis_index(AXIS))
+
+
+def shardings(mesh: Mesh, specs: Any) -> Any:
+    """Turns a tree of partition specs into shardings on `mesh`."""
+    return jax.tree.map(lambda spec: NamedSharding(mesh, spec), specs)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def tree_bytes(tree: Any) -> int:
+    """Returns the size of a tree of arrays or of their shapes."""
+    return sum(int(leaf.size) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def device_memory(mesh: Mesh) -> int:
+    """Returns the bytes that each device of the mesh can hold."""
+    stats = mesh.devices.flat[0].memory_stats()
+    if stats and "bytes_limit" in stats:
+        return int(stats["bytes_limit"])
+    total = psutil.virtual_memory().total
+    with contextlib.suppress(OSError, ValueError):  # A container may have less than its host.
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return int(total // mesh.size)
+
+
+def require_memory(mesh: Mesh, needs: dict[str, int]) -> None:
+    """Refuses work that cannot fit. `needs` maps what to lower to its bytes on each device."""
+    needed, available = sum(needs.values()), device_memory(mesh)
+    if needed > available:
+        raise UserError(
+            f"this needs about {needed / 2**30:,.1f} GiB of memory per device, and there are "
+            f"{available / 2**30:,.1f}; lower {max(needs, key=needs.__getitem__)}"
+        )

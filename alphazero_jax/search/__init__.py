@@ -1,0 +1,1 @@
+"""Evaluators, selection rules and the tree loop that runs them."""

@@ -1,0 +1,158 @@
+"""Orbax checkpoints: named trees of arrays, a JSON header and a checksum of each tree."""
+
+import contextlib
+import logging
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from alphazero_jax.errors import RunError, UserError, first_line
+from alphazero_jax.storage.files import require_version
+
+_T = TypeVar("_T")
+_log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+_KEPT = 3
+
+
+class DamagedCheckpointError(UserError):
+    """A checkpoint that cannot be read, or that does not hold what was saved."""
+
+
+def _orbax() -> Any:
+    from orbax.checkpoint import v1  # Slow to import, and most commands never need it.
+
+    return v1
+
+
+def is_checkpoint(path: Path) -> bool:
+    return (path / "_CHECKPOINT_METADATA").exists()
+
+
+def list_checkpoints(folder: Path) -> list[Path]:
+    """Returns the finished checkpoints, oldest first. Orbax renames a checkpoint when it is whole."""
+    finished = [path for path in folder.glob("*") if path.name.isdecimal()]
+    return sorted(finished, key=lambda path: int(path.name))
+
+
+def save(folder: Path, iteration: int, trees: dict[str, Any], header: dict[str, Any]) -> None:
+    """Saves a checkpoint, and only then deletes the oldest ones."""
+    path = folder.absolute() / f"{iteration:06d}"
+    # Host copies by path: the format then depends on neither the devices nor our classes.
+    arrays = {name: _by_path(jax.device_get(tree)) for name, tree in trees.items()}
+    checksums = {name: _checksum(named) for name, named in arrays.items()}
+    header = {"format_version": FORMAT_VERSION, "checksums": checksums, **header}
+    try:
+        with _quiet_orbax():
+            _orbax().save_checkpointables(path, arrays, custom_metadata=header)
+    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+        _delete_unfinished(folder)
+        raise RunError(
+            f"cannot save {path} ({first_line(error)}); earlier checkpoints are intact, so free "
+            "some space and run the command again"
+        ) from error
+    for old in list_checkpoints(folder)[:-_KEPT]:
+        _delete(old)
+
+
+def load_header(path: Path) -> dict[str, Any]:
+    with _reading(path):
+        header = _orbax().checkpointables_metadata(path.absolute()).custom_metadata
+        require_version(header, FORMAT_VERSION, path)
+        return dict(header)
+
+
+def load_tree(path: Path, name: str, shapes: _T) -> _T:
+    """Returns one tree as NumPy arrays, in the structure of `shapes`."""
+    expected = load_header(path)
+    with _reading(path):
+        arrays = _orbax().load_checkpointables(path.absolute(), {name: None})[name]
+        if _checksum(arrays) != expected["checksums"][name]:
+            raise ValueError("wrong checksum")
+        tree: _T = jax.tree.map_with_path(lambda where, _: arrays[_name(where)], shapes)
+        if jax.tree.map(np.shape, tree) != jax.tree.map(np.shape, shapes):
+            raise ValueError("its arrays do not have the shapes that the settings give them")
+        return tree
+
+
+def load_newest(folder: Path, load: Callable[[Path], _T]) -> _T | None:
+    """Loads the newest checkpoint that is not damaged. Returns None if there never was one."""
+    paths = list_checkpoints(folder)
+    for path in reversed(paths):
+        try:
+            return load(path)
+        except DamagedCheckpointError as error:
+            if path == paths[0]:
+                raise UserError(
+                    f"{error}, and none is older; restore a backup or start anew"
+                ) from error
+            _log.warning("%s; falling back to the one before it", error)
+    return None
+
+
+def discard_after(folder: Path, iteration: int) -> None:
+    """Clears the way for a run that goes on from `iteration`. Damaged ones are set aside."""
+    _delete_unfinished(folder)
+    for path in list_checkpoints(folder):
+        if int(path.name) > iteration:
+            aside = path.with_suffix(".damaged")
+            shutil.rmtree(aside, ignore_errors=True)
+            path.rename(aside)
+
+
+def _delete(path: Path) -> None:
+    """Renames first, so that a kill cannot leave half a checkpoint under its own name."""
+    shutil.rmtree(path.rename(path.with_suffix(".tmp")), ignore_errors=True)
+
+
+def _delete_unfinished(folder: Path) -> None:
+    for path in folder.glob("*tmp*"):
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _name(where: Any) -> str:
+    return jax.tree_util.keystr(where, simple=True, separator="-")
+
+
+def _by_path(tree: Any) -> dict[str, Any]:
+    return {_name(where): leaf for where, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> int:
+    checksum = 0
+    for name in sorted(arrays):
+        checksum = zlib.crc32(np.ascontiguousarray(arrays[name]).data, checksum)
+    return checksum
+
+
+@contextlib.contextmanager
+def _quiet_orbax() -> Iterator[None]:
+    """Orbax logs a traceback for every failure that it then raises."""
+    loggers = [logging.getLogger(name) for name in ("absl", "asyncio")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        with _quiet_orbax():
+            yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # Damage surfaces from Orbax as many kinds of exception.
+        raise DamagedCheckpointError(
+            f"checkpoint {path} is damaged ({first_line(error)})"
+        ) from error

@@ -1,0 +1,56 @@
+"""Files that are either whole or absent, and the versions of their formats."""
+
+import contextlib
+import errno
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from alphazero_jax.errors import RunError, UserError
+
+PathLike = str | os.PathLike[str]
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a failure to write `path` into an error of one line."""
+    try:
+        yield
+    except OSError as error:
+        cause = f"cannot write {path}: {error.strerror or error}"
+        if error.errno in _OUT_OF_ROOM:
+            raise RunError(f"{cause}; free some space and run the command again") from error
+        raise UserError(f"{cause}; choose a path that can be written") from error
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Writes to a temporary name and renames it, so that a reader never sees half a file."""
+    temporary = path.parent / f".{path.name}.{os.getpid()}.tmp"
+    with writing(path):
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with temporary.open("wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_atomically(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def require_version(header: Any, newest: int, path: Path) -> None:
+    """Refuses a header from a later release. Raises `KeyError` or `TypeError` if it is damaged."""
+    version = header["format_version"]
+    if version > newest:
+        raise UserError(
+            f"{path} has format version {version}, and this release reads up to {newest}; "
+            "upgrade alphazero-jax"
+        )

@@ -1,0 +1,1 @@
+"""Losses, updates and the training loop."""

@@ -1,0 +1,27 @@
+"""The losses. They take arrays, not networks."""
+
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from alphazero_jax.networks.pooled import score_unit
+from alphazero_jax.networks.signature import Evaluation
+from alphazero_jax.records.examples import Targets
+
+
+def head_losses(evaluation: Evaluation, targets: Targets) -> dict[str, Array]:
+    """Returns `[B]` losses for each head that the network has.
+
+    Policy and value are the terms of AlphaGo Zero's (z - v)^2 - pi . log p. The cross-entropy has
+    the same gradient as Gumbel AlphaZero's KL(pi || p).
+    """
+    losses = {
+        "policy": jnp.asarray(optax.softmax_cross_entropy(evaluation.logits, targets.policy)),
+        "value": jnp.square(evaluation.value - targets.value),
+    }
+    if evaluation.ownership is not None:
+        losses["ownership"] = jnp.square(evaluation.ownership - targets.ownership).mean(axis=-1)
+    if evaluation.score is not None:
+        error = (evaluation.score - targets.score) / score_unit(targets.ownership.shape[-1])
+        losses["score"] = jnp.asarray(optax.huber_loss(error))
+    return losses
