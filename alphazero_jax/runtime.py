@@ -27,14 +27,14 @@ def start_runtime() -> None:
     Call it before JAX computes anything; after that the devices stay as they are. What the user
     set through JAX's own options or environment variables is kept.
     """
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         cache = platformdirs.user_cache_path("alphazero-jax") / "xla"
         jax.config.update("jax_compilation_cache_dir", str(cache))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
     flags = os.environ.get("XLA_FLAGS", "")
-    if jax.config.jax_num_cpu_devices < 0 and "host_platform_device_count" not in flags:
+    if jax.config.values["jax_num_cpu_devices"] < 0 and "host_platform_device_count" not in flags:
         with contextlib.suppress(RuntimeError):  # The backend has started already.
             jax.config.update("jax_num_cpu_devices", core_count())
 

@@ -100,12 +100,11 @@ class Settings:
         return dataclasses.replace(self, **own, **groups)
 
 
-@functools.cache
 def describe(cls: type) -> Mapping[str, Setting]:
     """Returns the fields of a `Settings` class, nested ones included, by dotted name."""
-    described = {}
+    described, hints = {}, typing.get_type_hints(cls)
     for field in dataclasses.fields(cls):
-        hint = typing.get_type_hints(cls)[field.name]
+        hint = hints[field.name]
         if "setting" in field.metadata:
             kind, *optional = typing.get_args(hint) or (hint,)
             declared = field.metadata["setting"]

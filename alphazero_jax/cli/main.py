@@ -24,6 +24,7 @@ def main() -> None:
     logger = logging.getLogger("alphazero_jax")
     logger.addHandler(handler)
     logger.propagate = False
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Also when a script started us.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.exit(run(sys.argv[1:]))
 

@@ -83,6 +83,7 @@ class GtpClient:
             if remaining > 0:
                 line = self._lines.get(timeout=remaining)
                 if not line:
+                    self._lines.put(line)  # The end of its output answers every later command too.
                     raise self.fault(f"exited without answering '{command}'")
                 return line.decode(errors="replace").strip()
         raise self.fault(f"did not answer '{command}' within {self._timeout:g} seconds")

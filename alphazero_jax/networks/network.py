@@ -85,7 +85,7 @@ def predict(config: NetworkConfig, game: Game, params: Params, inputs: Inputs) -
 def predict_in_training(
     config: NetworkConfig, game: Game, params: Params, inputs: Inputs, axis_name: str
 ) -> tuple[Evaluation, Params]:
-    """Runs the network on the statistics of the batch over `axis_name`, and returns the new ones."""
+    """Normalises by the whole batch over `axis_name`, and also returns the new statistics."""
     evaluation, statistics = _module(config, game).apply(
         params, inputs, training=True, axis_name=axis_name, mutable=["batch_stats"]
     )

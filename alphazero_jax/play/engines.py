@@ -38,7 +38,14 @@ def gnugo(name: str, level: int) -> Engine:
     program = find_gnugo()
     if program is None:
         raise UserError("GNU Go is not installed; try `apt install gnugo` or `brew install gnu-go`")
-    options = ["--mode", "gtp", "--chinese-rules", "--capture-all-dead", "--never-resign", "--level"]
+    options = [
+        "--mode",
+        "gtp",
+        "--chinese-rules",
+        "--capture-all-dead",
+        "--never-resign",
+        "--level",
+    ]
     return Engine(name, (program, *options, str(level)), is_gnugo=True)
 
 

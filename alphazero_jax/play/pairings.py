@@ -73,7 +73,7 @@ class Pairing:
             numbers = np.arange(first, min(count, first + batch * _BATCHES_PER_TABLE))
             table = Table(self.game, self.config.komi, self.openings[numbers // 2], batch)
             effort = play_out(table, seats, numbers % 2, jax.random.fold_in(self.key, first))
-            records = {int(n): self._record(table, lane, n) for lane, n in enumerate(numbers)}
+            records = {n: self._record(table, lane, n) for lane, n in enumerate(numbers.tolist())}
             yield Finished(records, effort)
 
     def _play_with_engines(self) -> Generator[Finished, None, None]:
@@ -93,7 +93,7 @@ class Pairing:
             stack.callback(pool.shutdown)
             for _ in range(workers):
                 idle.put([self._single_seat(side, stack) for side in self.sides])
-            # On the way out, drop the waiting games before the engines close under the running ones.
+            # On the way out, drop the waiting games first, and then close the engines.
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)
             games = [pool.submit(play, number) for number in range(count)]
             for game in concurrent.futures.as_completed(games):
@@ -123,7 +123,7 @@ class Pairing:
     def _record(
         self, table: Table, lane: int, number: int, claims: Sequence[list[int]] = ()
     ) -> GameRecord:
-        """A game is disputed if removing the stones that an engine calls dead changes its winner."""
+        """A game is disputed if removing what an engine calls dead changes the winner."""
         size, stones = self.game.go.size, table.stones(lane)
         lead, comment = table.score(stones), ""
         result = f"{'WB'[table.colors[lane]]}+R" if table.resigned[lane] else result_text(lead)
@@ -132,7 +132,7 @@ class Pairing:
             alive[dead] = 0
             if np.sign(table.score(alive)) != np.sign(lead):
                 vertices = " ".join(to_vertex(point, size) for point in dead)
-                comment = f"Disputed: {result_text(lead)} as it stands, but an engine calls {vertices} dead."
+                comment = f"Disputed: {result_text(lead)}, but an engine calls {vertices} dead."
                 result = "?"
         black, white = self.sides[number % 2].name, self.sides[1 - number % 2].name
         return GameRecord(size, table.komi, tuple(table.moves[lane]), result, black, white, comment)

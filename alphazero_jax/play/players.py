@@ -1,6 +1,7 @@
 """Players that run on the device. Self-play and matches know only `Player`."""
 
 import dataclasses
+from collections.abc import Hashable
 from typing import Protocol
 
 import jax
@@ -30,7 +31,7 @@ class Decision(struct.PyTreeNode):
     value: Array
 
 
-class Player(Protocol):
+class Player(Hashable, Protocol):
     """Static and hashable. Weights arrive as `params`, so new weights compile nothing."""
 
     def decide(self, params: Params, key: Array, states: pgx.State) -> Decision:

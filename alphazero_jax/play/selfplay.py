@@ -1,6 +1,7 @@
 """Self-play as one `scan`: every lane plays a game, and starts the next as soon as it ends."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -77,16 +78,13 @@ class SelfPlay:
     def blank_steps(self, lanes: Lanes, length: int) -> Steps:
         """Returns zeros in the shape of `length` steps of each lane."""
         unsearched = dataclasses.replace(self, player=RandomPlayer())
-        _, (step, _) = jax.eval_shape(unsearched._move, None, jax.random.key(0), lanes)
+        _, (step, _) = jax.eval_shape(unsearched._move, None, lanes, jax.random.key(0))
         return jax.tree.map(lambda x: jnp.zeros((len(x), length, *x.shape[1:]), x.dtype), step)
 
     def play(self, params: Params, key: Array, lanes: Lanes) -> tuple[Lanes, Steps, Tally]:
         """Plays one iteration's `T` moves in every lane. The steps are `[G, T, ...]`."""
-        lanes, (steps, tallies) = jax.lax.scan(
-            lambda lanes, key: self._move(params, key, lanes),
-            lanes,
-            jax.random.split(key, self.config.moves),
-        )
+        keys = jax.random.split(key, self.config.moves)
+        lanes, (steps, tallies) = jax.lax.scan(functools.partial(self._move, params), lanes, keys)
         by_lane = jax.tree.map(lambda field: field.swapaxes(0, 1), steps)
         return lanes, by_lane, jax.tree.map(lambda field: field.sum(axis=0), tallies)
 
@@ -98,7 +96,7 @@ class SelfPlay:
         )
         return self.game.start(start_key, count, self.komi + varied * half_points / 2)
 
-    def _move(self, params: Params, key: Array, lanes: Lanes) -> tuple[Lanes, tuple[Steps, Tally]]:
+    def _move(self, params: Params, lanes: Lanes, key: Array) -> tuple[Lanes, tuple[Steps, Tally]]:
         decide_key, restart_key = jax.random.split(key)
         states, count = lanes.states, len(lanes.moves)
         decision = self.player.decide(params, decide_key, states)

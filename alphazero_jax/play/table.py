@@ -96,7 +96,7 @@ class DeviceSeat:
             return self._decide(self._params, key, states, ids)
 
         # The lane and the move number give each call its own random numbers.
-        ids = np.int32([(lane, len(table.moves[lane])) for lane in lanes])
+        ids = np.array([(lane, len(table.moves[lane])) for lane in lanes], np.int32)
         return np.asarray(_in_batches(decide, self._batch, _take(table.states, lanes), ids))
 
 

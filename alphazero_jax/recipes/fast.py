@@ -44,7 +44,8 @@ CONFIG = TrainConfig(
     monitor=MonitorConfig(snapshot_every=20),
     loss=LossConfig(value=1.2, ownership=2.0, score=0.2),
     optimizer=OptimizerConfig(
-        batch=256,
+        name="muon",
+        batch=128,
         learning_rate=0.004,
         final_rate=0.15,
         weight_decay=0.02,

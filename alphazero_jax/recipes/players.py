@@ -39,7 +39,7 @@ class _Parsed:
 
 
 def match(
-    players: Sequence[str | Entrant],
+    players: Sequence[str],
     settings: Mapping[str, object] | None = None,
     *,
     out: PathLike | None = None,
@@ -58,7 +58,7 @@ def match(
         MatchError: if an outside engine fails; it holds the finished games.
     """
     config = MatchConfig().updated(settings or {})
-    parsed = [_parse(player) if isinstance(player, str) else _Parsed(player) for player in players]
+    parsed = [_parse(spec) for spec in players]
     networks = {each.player.name: each.network for each in parsed if each.network}
     game = config.game or next((network.game for network in networks.values()), DEFAULT_GAME)
     for name, network in networks.items():

@@ -1,8 +1,8 @@
 """The replay window: the latest moves of every parallel game, in a ring on the device.
 
-The ring is `Steps` of shape `[G, L, ...]`, with move `t` of the run in column `t % L`. It is sharded
-by game like self-play, so its layout does not depend on the number of devices. A move is stored at
-once, and learns its game's result when that game ends, in whichever iteration.
+The ring is `Steps` of shape `[G, L, ...]`, with move `t` of the run in column `t % L`. It is
+sharded by game like self-play, so its layout does not depend on the number of devices. A move is
+stored at once, and learns its game's result when that game ends, in whichever iteration.
 """
 
 import jax

@@ -27,18 +27,18 @@ _SMALLEST_SHOWN = 0.02
 def plot_game(record: GameRecord, moves: int | None = None) -> Figure:
     """Returns a game after that many `moves`, or at its end, with each stone's move number."""
     size, board = record.size, boards.Board(record.size)
-    stones, numbers = np.zeros(size * size), {}
+    numbers = {}
     for number, move in enumerate(record.moves[:moves]):
         if point := to_row_column(move, size):
             board.play(*point, "bw"[number % 2])
             numbers[move] = number + 1
-    for move in numbers:
-        stones[move] = {"b": 1, "w": -1, None: 0}[board.get(*to_row_column(move, size))]
+    signs = {"b": 1, "w": -1, None: 0}
+    stones = np.array([signs[stone] for row in reversed(board.board) for stone in row])
 
     figure = Figure(figsize=(5, 5.2), layout="constrained")
     axes = figure.subplots()
     _draw_board(axes, stones, size, f"{record.result} after {len(record.moves)} moves")
-    for move in np.flatnonzero(stones):
+    for move in np.flatnonzero(stones).tolist():
         _label(axes, move, size, str(numbers[move]), "white" if stones[move] > 0 else "black")
     return figure
 
@@ -57,7 +57,7 @@ def plot_judgement(network: Network, komi: float) -> Figure:
     first, *others = figure.subplots(1, panels, squeeze=False).flat
     title = f"Policy in %: {mover} to play, value {evaluation.value:+.2f}"
     _draw_board(first, position.stones, size, title)
-    for move in np.flatnonzero(policy[:-1] >= _SMALLEST_SHOWN):
+    for move in np.flatnonzero(policy[:-1] >= _SMALLEST_SHOWN).tolist():
         strength = 0.35 + 0.65 * policy[move] / policy.max()
         first.add_patch(Circle(_centre(move, size), 0.42, color=_POLICY, alpha=strength, zorder=2))
         _label(first, move, size, f"{100 * policy[move]:.0f}", "white")
@@ -105,6 +105,6 @@ def _draw_board(axes: Axes, stones: np.ndarray | Array, size: int, title: str) -
     axes.set_yticks(lines, [str(line + 1) for line in lines])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    for move in np.flatnonzero(stones):
+    for move in np.flatnonzero(stones).tolist():
         color = "black" if stones[move] > 0 else "white"
         axes.add_patch(Circle(_centre(move, size), 0.47, fc=color, ec="black", lw=0.6, zorder=2))

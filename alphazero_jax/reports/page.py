@@ -98,7 +98,9 @@ def _summary(runs: Sequence[_Run]) -> str:
         elo = f"{ratings[max(ratings)].elo:.0f}" if len(ratings) > 1 else "not rated"
         names = map(escape, (run.config.recipe, run.config.game))
         rows.append([run.label, *names, f"{last.get('seconds', 0) / 60:.1f}", *counts, elo])
-    return _table(["Run", "Recipe", "Game", "Minutes", "Iterations", "Games", "Positions", "Elo"], rows)
+    return _table(
+        ["Run", "Recipe", "Game", "Minutes", "Iterations", "Games", "Positions", "Elo"], rows
+    )
 
 
 def _board(run: _Run) -> str:

@@ -36,7 +36,7 @@ def is_checkpoint(path: Path) -> bool:
 
 
 def list_checkpoints(folder: Path) -> list[Path]:
-    """Returns the finished checkpoints, oldest first. Orbax renames a checkpoint when it is whole."""
+    """Returns the finished checkpoints, oldest first. Orbax renames one when it is whole."""
     finished = [path for path in folder.glob("*") if path.name.isdecimal()]
     return sorted(finished, key=lambda path: int(path.name))
 

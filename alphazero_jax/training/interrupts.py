@@ -20,8 +20,11 @@ def deferred_interrupts() -> Iterator[Callable[[], bool]]:
             _log.warning("stopping once this iteration is saved")
         received.append(number)
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    handlers = {number: signal.signal(number, hold) for number in numbers}
+    handlers = {
+        number: signal.signal(number, hold)
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if is_main and signal.getsignal(number) not in (signal.SIG_IGN, None)
+    }
     try:
         yield lambda: bool(received)
     finally:

@@ -140,7 +140,7 @@ class PgxGo(pgx.go.Go, GoEnv):
 
     def __post_init__(self) -> None:
         stock = pgx.go.Go(size=self.size, komi=self.komi, max_terminal_steps=self.max_moves)
-        vars(self).update(vars(stock))
+        object.__setattr__(self, "_game", stock._game)
 
     def position(self, state: pgx.go.State) -> Position:
         game = state._x

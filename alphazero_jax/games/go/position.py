@@ -25,7 +25,7 @@ class Position(struct.PyTreeNode):
 
     Attributes:
         stones: `[P]` int8; 1 for Black, -1 for White, 0 for empty.
-        history: `[P]` uint16; bit `2t` is a black stone `t` moves ago, and bit `2t + 1` a white one.
+        history: `[P]` uint16; bit `2t` is a black stone `t` moves ago, bit `2t + 1` a white one.
         liberties: `[P]` int16; the exact liberties of each stone's chain, 0 on empty points.
         color: `BLACK` or `WHITE`, to move.
         ko: the point where the mover may not retake at once, or `NO_KO`.
@@ -105,7 +105,7 @@ def _reach(stones: Array) -> Array:
     """Returns `[2, size]`: per colour and row, a bit for each point that is or reaches it."""
     size = math.isqrt(stones.shape[-1])
     bits = np.uint32(1) << np.arange(size, dtype=np.uint32)
-    colors = stones.reshape(size, size) == np.int8([1, -1])[:, None, None]
+    colors = stones.reshape(size, size) == np.array([1, -1], np.int8)[:, None, None]
     rows = jnp.where(colors, bits, 0).sum(axis=-1, dtype=jnp.uint32)
     empty = ~(rows[0] | rows[1]) & bits.sum(dtype=np.uint32)
 

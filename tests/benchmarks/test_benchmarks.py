@@ -1,0 +1,17 @@
+"""What the benchmarks count. How fast it goes is for `bench` to say."""
+
+import itertools
+
+from alphazero_jax import make_game
+from alphazero_jax.benchmarks import boards, timing
+
+
+def test_a_board_trial_counts_only_steps_of_live_games():
+    (trial,) = boards._trials(make_game("go_5x5"), batches=[64])
+    assert 64 <= trial() < 64 * boards._STEPS
+
+
+def test_the_best_median_wins_and_the_compiling_call_is_left_out(monkeypatch):
+    monkeypatch.setattr(timing.time, "perf_counter", itertools.count().__next__)
+    small, large = iter([999, 1, 2, 3, 4, 5, 6, 700]), itertools.repeat(3)
+    assert timing.best_rate([small.__next__, large.__next__]) == 4

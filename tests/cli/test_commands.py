@@ -1,0 +1,111 @@
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import alphazero_jax as az
+from alphazero_jax.cli.main import run
+from alphazero_jax.config import TrainConfig
+from alphazero_jax.settings import describe
+from tests.helpers import fake_engine, run_command
+
+MISTAKES = {
+    "trian": "unknown command 'trian'",
+    "train": "--workdir",
+    "train runs/a": "unexpected argument",
+    "train --workdir": "workdir",
+    "train --workdir=new --recipe=slow": "unknown recipe 'slow'; choose from fast, gumbel",
+    "train --workdir=new --scale=huge": "unknown scale",
+    "train --workdir=new --game=go_20x20": "unknown game",
+    "train --workdir=new --search.simulation=3": "did you mean --search.simulations",
+    "train --workdir=new --search.simulations=0": "search.simulations must be at least 1",
+    "train --workdir=new --search.simulations=1.5": "must be a whole number",
+    "train --workdir=new --minutes=nan": "minutes must be a finite number",
+    "train --workdir=new --replay.symmetries=maybe": "replay.symmetries",
+    "train --workdir=new --board=pgx --ko=superko": "cannot mask superko",
+    "train --workdir=new --board=pgx --selfplay.komi_share=1": "one komi",
+    "train --workdir=new --replay.capacity=2000000000": "GiB.*lower replay.capacity",
+    "train --workdir=new --selfplay.games=2000000000": "GiB.*selfplay.games",
+    "train --workdir=new --optimizer.batch=2000000000": "GiB.*lower optimizer.batch",
+    "train --workdir=new --initial_network=absent": "no network at 'absent'",
+    "train --workdir=new --initial_network=go9 --network.blocks=1": "network.blocks=1 conflicts",
+    "train --workdir=file/new": "cannot write",
+    "train --flagfile=absent": "absent",
+    "match random": "two or more",
+    "match random rondom": "unknown player 'rondom'",
+    "match random policy": "needs a network",
+    "match random policy:go9": "key=value",
+    "match random gumbel:net=go9,sims=3": "unknown key 'sims'",
+    "match random puct:net=go9,considered=3": "unknown key 'considered'",
+    "match random puct:net=go9,simulations=-1": "at least 1",
+    "match random policy:net=go9,net=go9": "twice",
+    "match random policy:net=absent": "no network at 'absent'",
+    "match random policy:net=file": "not an alphazero-jax network",
+    "match random gnugo:level=11": "at most 10",
+    "match random gtp:no-such-engine": "no program 'no-such-engine'",
+    "match random gtp:": "needs a command",
+    "match random random --pairs=0": "pairs must be at least 1",
+    "match random random --opening_moves=99": "at most 40",
+    "match random random --opening_moves=0 --out=file": "cannot write",
+    "export go9": "a run and a file",
+    "export absent net": "no network at",
+    "export go9 file/net": "cannot write",
+    "export go9 file": "not an alphazero-jax network",
+    "report": "one or more",
+    "report absent": "holds no run",
+    "bench --rows=board_8": "unknown row",
+}
+
+
+@pytest.mark.parametrize(("command", "message"), MISTAKES.items())
+def test_a_mistake_gets_one_line_and_changes_nothing(
+    command, message, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").write_text("mine")
+    assert run(command.split()) == 2
+    stdout, stderr = capsys.readouterr()
+    assert (stdout, stderr.count("\n")) == ("", 1)
+    assert re.search(message, stderr), stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_match_prints_json_alone_and_reads_a_flagfile(tmp_path):
+    (tmp_path / "flags").write_text("--pairs=3\n--game=go_5x5\n")
+    stdout = run_command("match", "random", "random:", f"--flagfile={tmp_path}/flags", "--json")
+    result = json.loads(stdout)
+    assert [(p["spec"], p["games"]) for p in result["players"]] == [("random", 6), ("random:", 6)]
+    keys = "spec games wins draws losses disputed elo elo_low elo_high seconds_per_move"
+    assert list(result["players"][0]) == keys.split()
+    assert result["distinct_games"] == 6
+
+
+def test_a_dead_engine_still_prints_the_finished_games(capsys):
+    flags = ["--game=go_5x5", "--engines=1"]
+    assert run(["match", "random", fake_engine("die", 3), *flags]) == 1
+    stdout, stderr = capsys.readouterr()
+    assert "3 distinct games of 3" in stdout
+    assert "3 finished games are kept" in stderr
+
+
+def test_help_lists_every_setting_without_importing_jax():
+    script = "from alphazero_jax.cli.main import *; run(['train', '--help']); print(*sys.modules)"
+    words = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "jax" not in words
+    assert all({f"--{name}", f"--[no]{name}"} & set(words) for name in describe(TrainConfig))
+
+
+@given(st.sampled_from(list(describe(TrainConfig))), st.text() | st.floats() | st.integers())
+def test_any_value_is_stored_faithfully_or_refused_by_name(name, value):
+    try:
+        config = TrainConfig(board="bitset").updated({name: value})
+    except az.UserError as error:
+        assert name in str(error)  # noqa: PT017
+    else:
+        assert (
+            TrainConfig().updated(json.loads(json.dumps(config.flat(), allow_nan=False))) == config
+        )

@@ -1,0 +1,46 @@
+import atexit
+import os
+import shutil
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+# Before JAX is imported. Child processes and xdist workers inherit all of it.
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+# The tests' programs are tiny, so their time goes to compiling.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = cache = tempfile.mkdtemp(prefix="alphazero-jax-")
+    atexit.register(shutil.rmtree, cache, ignore_errors=True)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--positions", type=int, default=3000, help="Go positions to cross-check.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _runtime():
+    import alphazero_jax
+
+    alphazero_jax.start_runtime()
+
+
+@pytest.fixture(scope="session")
+def finished_run(tmp_path_factory):
+    """An undisturbed tiny run. Tests that change it take `run_copy`."""
+    import alphazero_jax
+    from tests.helpers import TINY
+
+    workdir = tmp_path_factory.mktemp("runs") / "finished"
+    alphazero_jax.train(workdir, TINY)
+    return workdir
+
+
+@pytest.fixture
+def run_copy(finished_run, tmp_path):
+    return shutil.copytree(finished_run, tmp_path / "copy")

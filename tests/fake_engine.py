@@ -1,0 +1,35 @@
+"""A GTP engine that passes, with one habit: `fake_engine.py HABIT [GOOD_GAMES]`."""
+
+import sys
+import time
+
+habit = sys.argv[1]
+good_games = int(sys.argv[2]) if len(sys.argv) > 2 else 0
+games, played, own_color = 0, [], None
+
+print("a greeting that is not GTP\n", flush=True)
+for line in sys.stdin:
+    command, *arguments = line.split()
+    reply = "="
+    if command == "quit":
+        break
+    if command == "clear_board":
+        games, played = games + 1, []
+    elif command == "play" and arguments[1] != "pass":
+        played.append(arguments)
+    elif command == "genmove":
+        own_color, reply = arguments[0], "= pass"
+        if games > good_games:
+            if habit == "hang":
+                time.sleep(60)
+            if habit == "die":
+                sys.exit(1)
+            replies = {"illegal": played[0][1], "babble": "Z99", "resign": "resign"}
+            reply = "? no" if habit == "refuse" else f"= {replies.get(habit, 'PASS')}"
+    elif command == "final_status_list":
+        theirs = [vertex for color, vertex in played if color != own_color]
+        claims = {"claims_all": theirs, "claims_one": theirs[:1]}
+        reply = "= " + "\n".join(claims[habit]) if habit in claims else "? unknown command"
+    elif command == "known_command":
+        reply = "= false"
+    print(f"{reply}\r\n\r", flush=True)

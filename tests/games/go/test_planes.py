@@ -1,0 +1,54 @@
+import jax
+import numpy as np
+
+from alphazero_jax import make_game
+from alphazero_jax.games.go.coordinates import to_vertex
+from alphazero_jax.games.go.planes import sensible_moves, tactical_planes
+from alphazero_jax.games.go.position import true_eyes
+from tests.helpers import play, stones
+
+ENV = make_game("go_5x5").env
+
+
+def vertices(mask):
+    return {to_vertex(move, 5) for move in np.flatnonzero(mask)}
+
+
+def set_up(black, white=""):
+    return jax.jit(ENV.with_stones)(ENV.init(jax.random.key(0)), stones(5, black, white))
+
+
+def sensible(state):
+    position, legal = state.board.position, state.legal_action_mask
+    return vertices(sensible_moves(position, legal, mask_eyes=True, pass_after=0.2))
+
+
+def test_tactical_planes_of_a_ko():
+    state = play(ENV, "B4 C4 A3 D3 B2 C2 pass B3 C3")
+    planes = [vertices(plane) for plane in np.moveaxis(tactical_planes(state.board.position), 2, 0)]
+    everywhere = vertices(np.ones(25))
+    assert planes[:3] == [{"C4", "D3", "C2"}, {"B4", "A3", "B2", "C3"}, everywhere]
+    assert planes[3:6] == [set(), {"C4", "C2"}, {"D3"}]
+    assert planes[6:9] == [{"C3"}, set(), {"B4", "A3", "B2"}]
+    assert planes[9:13] == [{"B3"}, {"C3"}, {"B3"}, set()]
+    assert planes[13:] == [everywhere, set(), set()]
+
+
+def test_eyes_are_false_with_two_enemy_diagonals_or_one_at_the_edge():
+    def eyes(white):
+        return vertices(true_eyes(set_up("C2 B3 D3 C4 A2 B1", white).board.position))
+
+    assert eyes("") == {"C3", "A1", "B2"}
+    assert eyes("D4") == {"C3", "A1", "B2"}
+    assert eyes("D4 B4") == {"A1", "B2"}
+    assert vertices(true_eyes(set_up("A3 B2 B1 C1", "").board.position)) == set()
+    assert vertices(true_eyes(set_up("B5 D5 C4", "B4").board.position)) == set()
+
+
+def test_the_pass_is_considered_late_after_a_pass_or_with_nothing_else():
+    assert "pass" not in sensible(play(ENV, "A1 A2 A3 A4"))
+    assert "pass" in sensible(play(ENV, "A1 A2 A3 A4 B2"))
+    assert "pass" in sensible(play(ENV, "pass"))
+    two_eyes = set_up(" ".join(vertices(np.ones(25)) - {"A1", "E5"}))
+    assert vertices(two_eyes.legal_action_mask) == {"A1", "E5", "pass"}
+    assert sensible(two_eyes) == {"pass"}

@@ -1,0 +1,96 @@
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from alphazero_jax.games.go.coordinates import from_vertex
+from alphazero_jax.storage import checkpoints
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+
+TINY = {
+    "game": "go_5x5",
+    "komi": 0.5,
+    "iterations": 8,
+    "network.blocks": 2,
+    "network.channels": 8,
+    "search.simulations": 4,
+    "search.considered": 4,
+    "selfplay.games": 8,
+    "selfplay.moves": 16,
+    "replay.capacity": 768,
+    "replay.window": 256,
+    "optimizer.batch": 32,
+    "monitor.checkpoint_seconds": 0,
+    "monitor.snapshot_every": 4,
+    "monitor.pairs": 4,
+}
+
+
+def as_flags(settings):
+    return [f"--{name}={value}" for name, value in settings.items()]
+
+
+def start_command(*arguments, devices=2):
+    """Starts the real command line in a child process."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "alphazero_jax", *map(str, arguments)],
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def run_command(*arguments, devices=2):
+    process = start_command(*arguments, devices=devices)
+    stdout, stderr = process.communicate(timeout=400)
+    assert process.returncode == 0, stderr
+    return stdout
+
+
+def fake_engine(*arguments):
+    script = Path(__file__).with_name("fake_engine.py")
+    return "gtp:" + shlex.join([sys.executable, str(script), *map(str, arguments)])
+
+
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def newest_header(workdir):
+    """Its checksums cover every array of the run."""
+    return checkpoints.load_header(checkpoints.list_checkpoints(workdir / "checkpoints")[-1])
+
+
+_step = jax.jit(lambda env, state, move: env.step(state, move), static_argnums=0)
+
+
+def play(env, vertices, state=None, seed=0):
+    """Returns the unbatched state after GTP vertices, each of which must be legal."""
+    state = env.init(jax.random.key(seed)) if state is None else state
+    for vertex in vertices.split():
+        move = from_vertex(vertex, env.size)
+        assert state.legal_action_mask[move], vertex
+        state = _step(env, state, move)
+    return state
+
+
+def stones(size, black="", white=""):
+    board = np.zeros(size * size, np.int8)
+    for sign, vertices in ((1, black), (-1, white)):
+        board[[from_vertex(vertex, size) for vertex in vertices.split()]] = sign
+    return board
+
+
+def batch_of(*states):
+    return jax.tree.map(lambda *fields: np.stack(fields), *states)
+
+
+def assert_trees_close(actual, expected, **tolerances):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, **tolerances), actual, expected)

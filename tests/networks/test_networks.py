@@ -1,0 +1,84 @@
+import json
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import alphazero_jax as az
+from alphazero_jax.networks.convolution import Conv3x3
+from alphazero_jax.networks.network import param_shapes
+from alphazero_jax.recipes import gumbel
+from tests.helpers import FIXTURES, ROOT, assert_trees_close, batch_of, play
+
+KEY = jax.random.key(0)
+
+
+def evaluate(network, game, states):
+    return jax.jit(az.NetworkEvaluator(network.config, game))(network.params, KEY, states)
+
+
+def test_the_convolution_and_its_gradients_equal_those_of_flax():
+    inputs = jax.random.normal(KEY, (3, 5, 7, 4))
+    params = nn.Conv(6, (3, 3)).init(KEY, inputs)
+
+    def gradients(module):
+        loss = jax.value_and_grad(lambda p, x: jnp.sin(module.apply(p, x)).sum(), argnums=(0, 1))
+        return jax.jit(loss)(params, inputs)
+
+    assert_trees_close(gradients(Conv3x3(6)), gradients(nn.Conv(6, (3, 3))), atol=1e-4)
+
+
+def test_the_gumbel_network_has_the_layers_of_the_pgx_example():
+    shapes = param_shapes(gumbel.CONFIG.network, az.make_game(board="pgx"))["params"]
+    tower = (9 * 17 + 1) * 128 + 12 * (9 * 128 + 1) * 128 + 13 * 2 * 128
+    policy = (128 + 1) * 2 + 2 * 2 + (2 * 81 + 1) * 82
+    value = (128 + 1) + 2 + (81 + 1) * 128 + (128 + 1)
+    assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == tower + policy + value
+
+
+def test_one_network_judges_both_boards_alike_on_another_size():
+    network, judged = az.load_network("go9"), []
+    for board in ("bitset", "pgx"):
+        game = az.make_game("go_7x7", board=board)
+        judged.append(evaluate(network, game, batch_of(play(game.env, "D4 C4 C3 D3 C5 E4 B4"))))
+    assert judged[0].logits.shape == (1, 50)
+    assert_trees_close(*judged, atol=1e-5)
+
+
+def test_go9_is_small_and_knows_who_komi_favours():
+    assert (ROOT / "alphazero_jax/networks/bundled/go9.safetensors").stat().st_size < 3e6
+    game = az.make_game()
+    values = evaluate(az.load_network("go9"), game, game.start(KEY, 3, np.array([0, 7, 14]))).value
+    assert values[0] > values[1] > values[2]
+    assert values[0] > 0 > values[2]
+
+
+def test_an_export_holds_the_checkpoints_network(finished_run, tmp_path):
+    network = az.load_network(finished_run)
+    az.save_network(network, tmp_path / "new folder" / "net")
+    for source in (tmp_path / "new folder" / "net", finished_run / "checkpoints" / "000008"):
+        assert_trees_close(az.load_network(source), network, rtol=0)
+
+
+def test_foreign_and_damaged_files_are_refused(tmp_path):
+    good = (FIXTURES / "network_v1.safetensors").read_bytes()
+    arrays = safetensors.numpy.load(good)
+    with safetensors.safe_open(FIXTURES / "network_v1.safetensors", "numpy") as file:
+        metadata = file.metadata()
+    newer = {"alphazero_jax": json.dumps({"format_version": 99})}
+    contents = {
+        b"": "not an alphazero-jax network",
+        b"\x80\x04\x95pickle": "not an alphazero-jax network",
+        good[:-10]: "damaged",
+        safetensors.numpy.save(arrays): "not an alphazero-jax network",
+        safetensors.numpy.save(dict(list(arrays.items())[1:]), metadata): "damaged",
+        safetensors.numpy.save({k: v * np.nan for k, v in arrays.items()}, metadata): "damaged",
+        safetensors.numpy.save(arrays, newer): "version 99.*upgrade",
+    }
+    for content, message in contents.items():
+        (tmp_path / "net").write_bytes(content)
+        with pytest.raises(az.UserError, match=message):
+            az.load_network(tmp_path / "net")

@@ -1,0 +1,126 @@
+import shlex
+
+import jax
+import numpy as np
+import psutil
+import pytest
+from sgfmill import boards, sgf
+
+import alphazero_jax as az
+from alphazero_jax.games.go.coordinates import line_numbers
+from alphazero_jax.play.engines import find_gnugo
+from alphazero_jax.play.openings import random_openings
+from tests.helpers import fake_engine
+
+SMALL = {"game": "go_7x7", "pairs": 2}
+GO9 = "policy:net=go9"
+needs_gnugo = pytest.mark.skipif(find_gnugo() is None, reason="GNU Go is not installed")
+
+
+def counted_result(path):
+    """Replays a file with sgfmill, and returns its own result and the Tromp-Taylor one."""
+    game = sgf.Sgf_game.from_bytes(path.read_bytes())
+    board = boards.Board(game.get_size())
+    for node in game.get_main_sequence()[1:]:
+        color, point = node.get_move()
+        if point:
+            board.play(*point, color)
+    lead = board.area_score() - game.get_komi()
+    return game.get_root().get("RE"), f"{'B' if lead > 0 else 'W'}+{abs(lead):g}"
+
+
+def test_deterministic_players_get_varied_paired_seeded_games(tmp_path):
+    result = az.match([GO9, GO9 + ",temperature=0", "random"], {"pairs": 10}, out=tmp_path)
+    first, second, random = result.players
+    assert [player.games for player in result.players] == [40, 40, 40]
+    assert (first.elo, first.wins, random.wins) == (0, 30, 0)
+    assert second.elo == pytest.approx(0, abs=0.1)
+    assert random.elo < random.elo_high < -200
+    assert result.distinct_games == 50  # The twins play each of their ten games twice.
+
+    for one, other in zip(result.games[::2], result.games[1::2], strict=True):
+        assert one.record.moves[:2] == other.record.moves[:2]
+        assert (one.black, one.white) == (other.white, other.black)
+    files = sorted(tmp_path.iterdir())
+    assert len(files) == 60
+    for path in files:
+        recorded, counted = counted_result(path)
+        assert recorded == counted
+
+    again, other_seed = (az.match([GO9, "random"], {"pairs": 10, "seed": seed}) for seed in (0, 1))
+    assert again.games == az.match([GO9, "random"], {"pairs": 10}, out=tmp_path).games
+    assert again.games != other_seed.games
+    assert len(list(tmp_path.iterdir())) == 80, "earlier games were overwritten"
+
+
+@pytest.mark.parametrize("kind", ["gumbel", "puct"])
+def test_search_players_beat_random(kind):
+    winner, _ = az.match([f"{kind}:net=go9,simulations=4", "random"], SMALL).players
+    assert winner.wins == 4
+    assert winner.seconds_per_move > 0
+
+
+def test_openings_are_distinct_and_off_the_first_two_lines():
+    openings = random_openings(az.make_game(), jax.random.key(0), count=200, moves=2)
+    assert len(np.unique(openings, axis=0)) == 200
+    assert line_numbers(9)[openings].min() == 3
+
+
+def test_a_tie_is_a_draw():
+    passer = fake_engine("pass")
+    result = az.match([passer, passer], SMALL | {"komi": 0})
+    assert [(player.draws, player.elo) for player in result.players] == [(4, 0), (4, 0)]
+
+
+def test_a_claim_that_changes_the_winner_is_disputed():
+    for habit, expected in (("claims_all", (0, 4)), ("claims_one", (4, 0))):
+        ours, engine = az.match([GO9, fake_engine(habit)], SMALL | {"komi": 0}).players
+        assert (ours.wins, ours.disputed) == expected
+        assert (engine.games, engine.wins, engine.disputed) == (4, 0, ours.disputed)
+
+
+def test_an_engine_may_resign():
+    result = az.match(["random", fake_engine("resign")], SMALL)
+    assert [game.record.result for game in result.games] == ["B+R", "W+R"] * 2
+
+
+@pytest.mark.parametrize(
+    ("habit", "message"),
+    [
+        ("hang", "did not answer 'genmove w' within 3 seconds"),
+        ("die", "exited without answering"),
+        ("illegal", "played the illegal move"),
+        ("babble", "illegal move 'Z99'"),
+        ("refuse", "refused 'genmove w'"),
+    ],
+)
+def test_a_failing_engine_is_named_and_finished_games_are_kept(habit, message, tmp_path):
+    settings = SMALL | {"engines": 1, "engine_timeout": 3}
+    with pytest.raises(az.MatchError, match=f"fake_engine.py {habit} 2 .*{message}") as caught:
+        az.match(["random", fake_engine(habit, 2)], settings, out=tmp_path)
+    assert [player.games for player in caught.value.result.players] == [2, 2]
+    assert len(list(tmp_path.iterdir())) == 2
+    assert not [child for child in psutil.Process().children() if habit in child.cmdline()]
+
+
+@needs_gnugo
+def test_gnugo_beats_random_by_the_count_and_repeats_with_the_seed(tmp_path):
+    result = az.match(["gnugo:level=1", "random"], SMALL, out=tmp_path)
+    assert result.players[0].wins == 4
+    assert all(len(set(counted_result(path))) == 1 for path in tmp_path.iterdir())
+    assert az.match(["gnugo:level=1", "random"], SMALL | {"engines": 1}).games == result.games
+
+
+@needs_gnugo
+def test_an_engine_that_passes_over_dead_stones_captures_them_and_wins(tmp_path):
+    # Without --capture-all-dead. The long opening leaves the passing side with doomed stones.
+    engine = f"gtp:{shlex.quote(find_gnugo())} --mode gtp --chinese-rules --never-resign --level 1"
+    result = az.match([engine, fake_engine("pass")], SMALL | {"opening_moves": 6}, out=tmp_path)
+    assert result.players[0].wins == 4
+    assert all(len(set(counted_result(path))) == 1 for path in tmp_path.iterdir())
+
+    def first_two_passes(moves):
+        return next(n + 2 for n in range(len(moves)) if moves[n : n + 2] == (49, 49))
+
+    records = [game.record for game in result.games]
+    assert any(first_two_passes(record.moves) < len(record.moves) for record in records)

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from alphazero_jax.play.ratings import Encounter, fit_ratings, score_interval
+
+
+def test_two_players_get_the_elo_of_their_score():
+    anchor, other = fit_ratings(2, [Encounter(0, 1, float(n % 4 == 0), 1) for n in range(4000)])
+    assert (anchor.elo, anchor.low, anchor.high) == (0, 0, 0)
+    assert other.elo == pytest.approx(400 * np.log10(3), abs=0.2)
+    assert other.high - other.elo == pytest.approx(1.96 * 173.7 / np.sqrt(750), rel=0.01)
+
+
+def test_a_perfect_score_has_a_finite_rating_and_an_open_end():
+    _, winner, loser = fit_ratings(3, [Encounter(0, 1, 0, 2), Encounter(0, 2, 2, 2)] * 10)
+    assert 0 < winner.low < winner.elo < 1000
+    assert winner.high is None
+    assert (loser.low, loser.elo) == (None, pytest.approx(-winner.elo))
+
+
+def test_a_player_without_games_is_unbounded():
+    rating = fit_ratings(2, [])[1]
+    assert (rating.elo, rating.low, rating.high) == (0, None, None)
+
+
+@pytest.mark.parametrize("games_are_twins", [False, True])
+def test_intervals_cover_the_truth_even_when_an_openings_games_are_alike(games_are_twins):
+    random, truth, covered = np.random.default_rng(0), np.array([0, 120, -60]), []
+    for _ in range(300):
+        encounters = []
+        for first, second in ((0, 1), (0, 2), (1, 2)):
+            chance = special.expit((truth[first] - truth[second]) * np.log(10) / 400)
+            wins = random.random((40, 2)) < chance
+            points = 2 * wins[:, 0] if games_are_twins else wins.sum(axis=1)
+            encounters += [Encounter(first, second, float(score), 2) for score in points]
+        rating = fit_ratings(3, encounters)[1]
+        covered.append(rating.low <= truth[1] <= rating.high)
+    assert 0.91 <= np.mean(covered) <= 0.99
+
+
+@pytest.mark.parametrize("wins", [0, 61, 100])
+def test_score_intervals_are_wilsons(wins):
+    expected = stats.binomtest(wins, 100).proportion_ci(method="wilson")
+    assert score_interval(wins, 100) == pytest.approx(tuple(expected))

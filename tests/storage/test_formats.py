@@ -1,0 +1,51 @@
+"""Files written in each format version keep opening."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import alphazero_jax as az
+from alphazero_jax.storage.files import write_atomically
+from tests.helpers import FIXTURES, batch_of, play
+
+
+@pytest.mark.parametrize("name", ["network_v1.safetensors", "workdir_v1"])
+def test_a_version_1_network_judges_as_it_did(name):
+    network, game = az.load_network(FIXTURES / name), az.make_game("go_5x5")
+    evaluator = jax.jit(az.NetworkEvaluator(network.config, game))
+    evaluation = evaluator(network.params, None, batch_of(play(game.env, "C3 C2 D2 B2 B3")))
+    expected = json.loads((FIXTURES / "evaluation_v1.json").read_text())
+    np.testing.assert_allclose(jax.nn.softmax(evaluation.logits[0]), expected["policy"], atol=1e-5)
+    assert evaluation.value[0] == pytest.approx(expected["value"], abs=1e-5)
+
+
+def test_a_version_1_work_directory_resumes(tmp_path):
+    workdir = shutil.copytree(FIXTURES / "workdir_v1", tmp_path / "run")
+    before = az.read_metrics(workdir)
+    az.train(workdir, {"iterations": len(before) + 1})
+    assert az.read_metrics(workdir)[:-1] == before
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [('{"format_version": 2}', "upgrade"), ("", "not a run's"), ("[]", "not a run's")],
+)
+def test_a_newer_or_foreign_config_is_refused(text, message, tmp_path):
+    (tmp_path / "config.json").write_text(text)
+    with pytest.raises(az.UserError, match=message):
+        az.train(tmp_path)
+    assert (tmp_path / "config.json").read_text() == text
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    write_atomically(tmp_path / "file", "old")
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(az.RunError, match="No space left"):
+        write_atomically(tmp_path / "file", "new")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

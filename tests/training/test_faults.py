@@ -1,0 +1,188 @@
+"""Whatever stops a run, it goes on from its last checkpoint as if nothing had happened."""
+
+import resource
+import shutil
+import signal
+import struct
+import time
+
+import jax
+import numpy as np
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+import alphazero_jax as az
+from alphazero_jax.storage import checkpoints
+from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.training import loop
+from tests.helpers import TINY, as_flags, files_of, newest_header, start_command
+
+TIMINGS = {"seconds", "selfplay_seconds", "positions_per_second"}
+
+
+def tensorboard_steps(workdir):
+    steps = []
+    for path in (workdir / "tensorboard").iterdir():
+        data = path.read_bytes()
+        while data:
+            (length,) = struct.unpack("<Q", data[:8])
+            event, data = Event.FromString(data[12 : 12 + length]), data[16 + length :]
+            steps += [event.step for value in event.summary.value if value.tag == "policy_loss"]
+    return steps
+
+
+def assert_same_run(workdir, reference):
+    def untimed(run):
+        return [{k: line[k] for k in line.keys() - TIMINGS} for line in az.read_metrics(run)]
+
+    def kept(run):
+        paths = (*run.glob("snapshots/*.safetensors"), *run.glob("games/*.sgf"))
+        return {path.name: path.read_bytes() for path in paths}
+
+    assert newest_header(workdir)["checksums"] == newest_header(reference)["checksums"]
+    assert untimed(workdir) == untimed(reference)
+    assert kept(workdir) == kept(reference)
+    assert tensorboard_steps(workdir) == list(range(1, 9))
+
+
+def wait_for(process, folder, pattern):
+    while not any(folder.glob(pattern)):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.001)
+
+
+def test_kill_9_during_a_checkpoint_write_resumes_bit_for_bit(finished_run, tmp_path):
+    process = start_command("train", f"--workdir={tmp_path}", *as_flags(TINY))
+    wait_for(process, tmp_path / "checkpoints", "00000[4-7]*orbax*tmp*")
+    process.send_signal(signal.SIGSTOP)
+    with pytest.raises(az.UserError, match="another trainer"):
+        az.train(tmp_path)
+    process.kill()
+    process.communicate()
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write('{"iteration": 9, "seco')
+
+    az.train(tmp_path)
+    assert_same_run(tmp_path, finished_run)
+    assert not list((tmp_path / "checkpoints").glob("*tmp*"))
+
+
+def test_sigterm_saves_first(tmp_path):
+    endless = TINY | {"iterations": 10**6, "monitor.checkpoint_seconds": 3600, "monitor.pairs": 0}
+    process = start_command("train", f"--workdir={tmp_path}", *as_flags(endless))
+    wait_for(process, tmp_path / "snapshots", "000004*")
+    process.terminate()
+    _, stderr = process.communicate(timeout=120)
+    assert (process.returncode, "Traceback" in stderr) == (128 + signal.SIGTERM, False)
+    assert newest_header(tmp_path)["counters"]["iteration"] == len(az.read_metrics(tmp_path)) >= 4
+
+
+def test_ctrl_c_saves_first(finished_run, tmp_path, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
+    def interrupt(line):
+        if line["iteration"] == 3:
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        az.train(tmp_path, TINY | {"monitor.checkpoint_seconds": 3600}, on_iteration=interrupt)
+    assert newest_header(tmp_path)["counters"]["iteration"] == 3
+    az.train(tmp_path)
+    assert_same_run(tmp_path, finished_run)
+
+
+def flip_a_byte(checkpoint):
+    files = (path for path in (checkpoint / "state").rglob("*") if path.parent.name == "d")
+    for path in files:
+        content = bytearray(path.read_bytes())
+        content[len(content) // 2] ^= 0xFF
+        path.write_bytes(content)
+
+
+def empty_every_file(checkpoint):
+    for path in files_of(checkpoint):
+        path.write_bytes(b"")
+
+
+@pytest.mark.parametrize("damage", [flip_a_byte, empty_every_file])
+def test_a_damaged_newest_checkpoint_falls_back(damage, finished_run, run_copy, caplog):
+    damage(run_copy / "checkpoints" / "000008")
+    lines = []
+    az.train(run_copy, on_iteration=lines.append)
+    assert "000008 is damaged" in caplog.text
+    assert [line["iteration"] for line in lines] == [8]
+    assert_same_run(run_copy, finished_run)
+
+
+def test_without_a_good_checkpoint_there_is_never_a_fresh_network(run_copy):
+    for checkpoint in (run_copy / "checkpoints").iterdir():
+        empty_every_file(checkpoint)
+    for problem in ("damaged", "gone|no checkpoint"):
+        before = files_of(run_copy)
+        for use in (az.train, az.load_network):
+            with pytest.raises(az.UserError, match=problem):
+                use(run_copy)
+        assert files_of(run_copy) == before
+        shutil.rmtree(run_copy / "checkpoints", ignore_errors=True)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_intact(finished_run, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill_disk(line):
+        if line["iteration"] == 2:  # Room for the logs, but not for a checkpoint.
+            resource.setrlimit(resource.RLIMIT_FSIZE, (8000, limits[1]))
+
+    try:
+        with pytest.raises(az.RunError, match=r"cannot save .*000003.*free some space"):
+            az.train(tmp_path, TINY, on_iteration=fill_disk)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert newest_header(tmp_path)["counters"]["iteration"] == 2
+    az.train(tmp_path)
+    assert_same_run(tmp_path, finished_run)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_unsaved(run_copy, monkeypatch):
+    restore = loop._restore
+
+    def poisoned(path, programs):
+        state, counters = restore(path, programs)
+        trained = jax.tree.map(lambda leaf: leaf * np.float32(1e30), state.weights.trained)
+        return state.replace(weights=state.weights.replace(trained=trained)), counters
+
+    before = files_of(run_copy / "checkpoints")
+    monkeypatch.setattr(loop, "_restore", poisoned)
+    with pytest.raises(az.RunError, match="not finite in iteration 9"):
+        az.train(run_copy, {"iterations": 12})
+    assert files_of(run_copy / "checkpoints") == before
+    assert len(az.read_metrics(run_copy)) == 8
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"search.simulations": 5, "iterations": 20}, "--search.simulations=5 conflicts.*has 4"),
+        ({"recipe": "gumbel"}, "--recipe=gumbel conflicts"),
+        ({"iterations": 7}, "--iterations=7 is below"),
+    ],
+)
+def test_a_conflicting_setting_is_refused_and_nothing_changes(settings, message, run_copy):
+    before = files_of(run_copy)
+    with pytest.raises(az.UserError, match=message):
+        az.train(run_copy, settings)
+    assert files_of(run_copy) == before
+
+
+def test_repeating_the_command_of_a_finished_run_trains_no_more(finished_run, run_copy):
+    az.train(run_copy, TINY)
+    assert_same_run(run_copy, finished_run)
+    assert len(checkpoints.list_checkpoints(Workdir(run_copy).checkpoints)) == 3
+
+
+def test_a_directory_with_someone_elses_files_is_left_alone(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text("mine")
+    with pytest.raises(az.UserError, match=r"metrics\.jsonl but no config\.json"):
+        az.train(tmp_path, TINY)
+    assert files_of(tmp_path) == {tmp_path / "metrics.jsonl": b"mine"}

@@ -1,0 +1,102 @@
+import json
+import sys
+import time
+
+import jax
+import numpy as np
+import pytest
+
+import alphazero_jax as az
+from alphazero_jax import runtime
+from alphazero_jax.recipes.training import make_config
+from alphazero_jax.training.programs import Programs, make_programs
+from tests.helpers import TINY, as_flags, assert_trees_close, run_command
+
+
+def test_a_work_directory_holds_what_the_manual_lists(finished_run):
+    config = json.loads((finished_run / "config.json").read_text())
+    assert config["config"]["search.simulations"] == 4
+    assert (config["format_version"], config["libraries"]["jax"]) == (1, jax.__version__)
+    lines = az.read_metrics(finished_run)
+    assert [line["positions"] for line in lines] == [128 * n for n in range(1, 9)]
+    assert all({"seconds", "games", "policy_loss", "value_loss"} <= line.keys() for line in lines)
+    assert [line["iteration"] for line in lines if "elo" in line] == [4, 8]
+    assert lines[-1]["games"] > 8
+    assert len(list(finished_run.glob("games/*.sgf"))) == 4
+    assert (finished_run / "report.html").exists()
+
+
+def test_self_play_learns(run_copy, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["kernel", "-f", "k.json"])  # As in a notebook.
+    monitor = {"monitor.checkpoint_seconds": 600, "monitor.snapshot_every": 1000}
+    az.train(run_copy, {"iterations": 150} | monitor)
+    players = [
+        f"policy:net={net},temperature=1"
+        for net in (run_copy, run_copy / "snapshots/000000.safetensors")
+    ]
+    trained, _ = az.match(players, {"komi": 0.5, "ko": "simple", "pairs": 50}).players
+    assert trained.wins >= 80
+
+
+def test_minutes_count_from_the_start_and_replace_the_iterations(run_copy):
+    def start_long_ago(minutes):
+        return time.time() - 60 * minutes
+
+    az.train(run_copy, {"minutes": 100}, started=start_long_ago(100), profile=True)
+    last = az.read_metrics(run_copy)[-1]
+    assert (last["iteration"], last["progress"]) == (9, 1)
+    assert last["seconds"] > 6000
+    assert json.loads((run_copy / "config.json").read_text())["config"]["iterations"] is None
+    assert list((run_copy / "profile").rglob("*.xplane.pb"))
+
+
+def test_a_run_goes_from_two_devices_to_one_and_back(finished_run, run_copy, tmp_path):
+    run_command("export", run_copy, tmp_path / "on_one", devices=1)
+    assert_trees_close(az.load_network(tmp_path / "on_one"), az.load_network(finished_run), rtol=0)
+    run_command("train", f"--workdir={run_copy}", "--iterations=10", "--monitor.pairs=0", devices=1)
+    az.train(run_copy, {"iterations": 12})
+    lines = az.read_metrics(run_copy)
+    assert [line["iteration"] for line in lines] == list(range(1, 13))
+    assert lines[:8] == az.read_metrics(finished_run)
+
+
+def test_devices_play_different_games_and_exchange_nothing():
+    programs = make_programs(make_config(TINY), runtime.make_mesh(2))
+    zero = np.int32(0)
+    play = Programs.play.lower(programs, programs.shapes(), zero, zero).compile()
+    for collective in ("all-reduce", "all-gather", "all-to-all", "collective-permute"):
+        assert collective not in play.as_text()
+    state, _ = play(programs.start(zero), zero, zero)
+    assert len(np.unique(state.lanes.moves, axis=0)) == 8
+    assert len(state.ring.policy.sharding.device_set) == 2
+
+
+def test_the_gpu_scale_trains_on_eight_devices_from_9x9_weights_on_another_size(tmp_path):
+    smaller = {
+        "scale": "gpu",
+        "game": "go_6x6",
+        "initial_network": "go9",
+        "iterations": 2,
+        "search.simulations": 2,
+        "selfplay.games": 8,
+        "selfplay.moves": 4,
+        "replay.capacity": 64,
+        "optimizer.batch": 16,
+        "monitor.pairs": 4,
+    }
+    run_command("train", f"--workdir={tmp_path}", *as_flags(smaller), devices=8)
+    assert "elo" in az.read_metrics(tmp_path)[-1]
+    initial = az.load_network(tmp_path / "snapshots" / "000000.safetensors")
+    assert_trees_close(initial.params, az.load_network("go9").params, rtol=0)
+    assert az.load_network(tmp_path).game == "go_6x6"
+
+
+def test_gumbel_trains_on_pgx_and_its_network_plays_only_its_own_size(tmp_path):
+    smaller = {name: TINY[name] for name in TINY if not name.startswith(("replay", "monitor"))}
+    az.train(tmp_path, smaller | {"recipe": "gumbel", "iterations": 6, "monitor.pairs": 0})
+    lines = az.read_metrics(tmp_path)
+    assert lines[-1]["policy_loss"] < lines[0]["policy_loss"]
+    assert "ownership_loss" not in lines[-1]
+    assert az.match([f"policy:net={tmp_path}", "random"], {"pairs": 2}).games[0].record.size == 5
+    with pytest.raises(az.UserError, match="a network for go_5x5, not go_9x9"):
+        az.match([f"policy:net={tmp_path}", "random"], {"game": "go_9x9"})
