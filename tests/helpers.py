@@ -68,7 +68,7 @@ def newest_header(workdir):
     return checkpoints.load_header(checkpoints.list_checkpoints(workdir / "checkpoints")[-1])
 
 
-_step = jax.jit(lambda env, state, move: env.step(state, move), static_argnums=0)
+step = jax.jit(lambda env, state, move: env.step(state, move), static_argnums=0)
 
 
 def play(env, vertices, state=None, seed=0):
@@ -77,7 +77,7 @@ def play(env, vertices, state=None, seed=0):
     for vertex in vertices.split():
         move = from_vertex(vertex, env.size)
         assert state.legal_action_mask[move], vertex
-        state = _step(env, state, move)
+        state = step(env, state, move)
     return state
 
 

@@ -11,7 +11,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from alphazero_jax import runtime
-from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rate
+from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rates
 from alphazero_jax.config import TrainConfig
 from alphazero_jax.networks.network import Params, encode, predict
 from alphazero_jax.networks.signature import Inputs
@@ -21,7 +21,6 @@ from alphazero_jax.training.programs import make_programs
 
 _SEED = np.int32(0)
 _WARM_UP_ITERATIONS = 6
-_CALLS = 64
 _MATRIX_SIZE = 4096
 
 
@@ -33,16 +32,27 @@ class NetworkBench:
         return make_config({"network.blocks": 4, "network.channels": 32})
 
     def selfplay_row(self) -> BenchRow:
-        value = best_rate(map(self._selfplay_trial, batch_sizes(8, 16, 32)))
-        return BenchRow("selfplay_9", "evaluations/s", value, "the network alone", self._alone)
+        value, alone, _ = self._rates
+        return BenchRow("selfplay_9", "evaluations/s", value, "the network alone", alone)
 
     def network_row(self) -> BenchRow:
+        _, alone, baseline = self._rates
         params, inputs = self._trained
         points = inputs.planes.shape[1] * inputs.planes.shape[2]
         flops = 2 * points * sum(leaf.size for leaf in jax.tree.leaves(params) if leaf.ndim == 4)
-        baseline = max(best_rate([_matrix_trial(mesh)]) for mesh in _meshes())
         product = f"{_MATRIX_SIZE}x{_MATRIX_SIZE} float32 matrix product"
-        return BenchRow("network_9", "FLOP/s", self._alone * flops, product, baseline)
+        return BenchRow("network_9", "FLOP/s", alone * flops, product, baseline)
+
+    @functools.cached_property
+    def _rates(self) -> list[float]:
+        """The baselines run both ways: on a device per core, and on one with XLA's own threads."""
+        meshes = [runtime.make_mesh(count) for count in sorted({1, jax.device_count()})]
+        batches = batch_sizes(8, 16, 32, 64, 128)
+        return best_rates(
+            map(self._selfplay_trial, batch_sizes(8, 16, 32)),
+            (self._network_trial(mesh, batch) for mesh in meshes for batch in batches),
+            map(_matrix_trial, meshes),
+        )
 
     @functools.cached_property
     def _trained(self) -> tuple[Params, Inputs]:
@@ -55,14 +65,6 @@ class NetworkBench:
             )
         read = jax.jit(functools.partial(encode, self._config.network, programs.game))
         return jax.device_get(state.weights.playing), jax.device_get(read(state.lanes.states))
-
-    @functools.cached_property
-    def _alone(self) -> float:
-        """Evaluations per second by the fastest path: a device per core, or XLA's own threads."""
-        return max(
-            best_rate(self._network_trial(mesh, batch) for batch in batch_sizes(8, 16, 32, 64, 128))
-            for mesh in _meshes()
-        )
 
     def _selfplay_trial(self, games: int) -> Trial:
         config = self._config.updated({"selfplay.games": games, "selfplay.moves": 24})
@@ -88,13 +90,10 @@ class NetworkBench:
 
             return jax.lax.map(call, batches)
 
-        rows = np.arange(mesh.size * _CALLS * (batch // mesh.size)) % len(inputs.planes)
-        batches = jax.tree.map(lambda field: field[rows.reshape(mesh.size * _CALLS, -1)], inputs)
+        (evaluations,) = batch_sizes(4096)
+        rows = np.arange(evaluations) % len(inputs.planes)
+        batches = jax.tree.map(lambda field: field[rows.reshape(-1, batch // mesh.size)], inputs)
         return _sharded_trial(evaluate, mesh, params, batches, work=len(rows))
-
-
-def _meshes() -> list[Mesh]:
-    return [runtime.make_mesh(count) for count in sorted({1, jax.device_count()})]
 
 
 def _matrix_trial(mesh: Mesh) -> Trial:

@@ -1,14 +1,14 @@
 """How every benchmark is timed and reported."""
 
 import dataclasses
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterable
 
 import jax
 
-_REPEATS = 7
-_LONGEST_CALL = 1.0
+_REPEATS = 9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,29 +30,21 @@ Trial = Callable[[], jax.Array | float]
 """Does some work, waits for it, and returns how many units it was."""
 
 
-def best_rate(trials: Iterable[Trial]) -> float:
-    """Returns the best median rate among trials of growing size. A first call compiles.
+def best_rates(*groups: Iterable[Trial]) -> list[float]:
+    """Returns, for each group of trials, the best of their median rates. A first call compiles.
 
-    Larger trials are skipped once one is slow and no faster than the best so far.
+    All trials take turns, so that a machine whose speed drifts treats them alike.
     """
-    best = 0.0
-    for trial in trials:
-        trial()
-        timings = [_timed(trial) for _ in range(_REPEATS)]
-        rate = statistics.median(work / seconds for work, seconds in timings)
-        if rate <= best and timings[-1][1] > _LONGEST_CALL:
-            break
-        best = max(best, rate)
-    return best
+    timed: list[list[tuple[Trial, list[float]]]] = [[(t, []) for t in group] for group in groups]
+    for _ in range(1 + _REPEATS):
+        for trial, rates in itertools.chain.from_iterable(timed):
+            started = time.perf_counter()
+            work = float(trial())
+            rates.append(work / (time.perf_counter() - started))
+    return [max(statistics.median(rates[1:]) for _, rates in group) for group in timed]
 
 
 def batch_sizes(*per_core: int) -> list[int]:
     """Returns total batch sizes from those for one CPU core. An accelerator gets 32 times more."""
     scale = 1 if jax.default_backend() == "cpu" else 32
     return [size * scale * jax.device_count() for size in per_core]
-
-
-def _timed(trial: Trial) -> tuple[float, float]:
-    started = time.perf_counter()
-    work = float(trial())
-    return work, time.perf_counter() - started

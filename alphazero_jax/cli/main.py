@@ -26,7 +26,14 @@ def main() -> None:
     logger.propagate = False
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Also when a script started us.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.unraisablehook = _report_unraisable
     sys.exit(run(sys.argv[1:]))
+
+
+def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    """When one read or write of a checkpoint fails, each of the others would print this."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -6,9 +6,9 @@ The recipe and the scale give each setting its default, and DIR/config.json reco
 Resuming needs only --workdir.
 """
 
+import time
 from typing import Any
 
-import psutil
 from absl import flags
 
 import alphazero_jax
@@ -16,6 +16,8 @@ from alphazero_jax.cli.options import define_settings, given_settings, require_n
 from alphazero_jax.cli.progress import progress_bar
 from alphazero_jax.config import TrainConfig
 from alphazero_jax.errors import UserError
+
+_STARTED = time.time()  # Minutes count from here, before JAX is imported.
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -43,6 +45,6 @@ def run(values: flags.FlagValues, positional: list[str]) -> None:
             given_settings(values, TrainConfig),
             on_iteration=on_iteration,
             profile=values.profile,
-            started=psutil.Process().create_time(),
+            started=_STARTED,
         )
     print(f"Report: {report}")

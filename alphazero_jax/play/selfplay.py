@@ -84,7 +84,8 @@ class SelfPlay:
     def play(self, params: Params, key: Array, lanes: Lanes) -> tuple[Lanes, Steps, Tally]:
         """Plays one iteration's `T` moves in every lane. The steps are `[G, T, ...]`."""
         keys = jax.random.split(key, self.config.moves)
-        lanes, (steps, tallies) = jax.lax.scan(functools.partial(self._move, params), lanes, keys)
+        lanes, per_move = jax.lax.scan(functools.partial(self._move, params), lanes, keys)
+        steps, tallies = per_move
         by_lane = jax.tree.map(lambda field: field.swapaxes(0, 1), steps)
         return lanes, by_lane, jax.tree.map(lambda field: field.sum(axis=0), tallies)
 

@@ -19,6 +19,7 @@ _log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _KEPT = 3
+_MEGABYTE = 10**6
 
 
 class DamagedCheckpointError(UserError):
@@ -49,6 +50,7 @@ def save(folder: Path, iteration: int, trees: dict[str, Any], header: dict[str, 
     checksums = {name: _checksum(named) for name, named in arrays.items()}
     header = {"format_version": FORMAT_VERSION, "checksums": checksums, **header}
     try:
+        _require_room(folder, sum(array.nbytes for array in jax.tree.leaves(arrays)))
         with _quiet_orbax():
             _orbax().save_checkpointables(path, arrays, custom_metadata=header)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
@@ -104,6 +106,14 @@ def discard_after(folder: Path, iteration: int) -> None:
             aside = path.with_suffix(".damaged")
             shutil.rmtree(aside, ignore_errors=True)
             path.rename(aside)
+
+
+def _require_room(folder: Path, size: int) -> None:
+    """Finds a full disk before Orbax does, which leaves its other writes running."""
+    folder.mkdir(exist_ok=True)
+    needed, free = size + _MEGABYTE, shutil.disk_usage(folder).free
+    if free < needed:
+        raise OSError(f"no space: {needed / _MEGABYTE:.0f} MB needed, {free / _MEGABYTE:.0f} free")
 
 
 def _delete(path: Path) -> None:

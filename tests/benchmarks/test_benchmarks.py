@@ -1,6 +1,7 @@
 """What the benchmarks count. How fast it goes is for `bench` to say."""
 
 import itertools
+from types import SimpleNamespace
 
 from alphazero_jax import make_game
 from alphazero_jax.benchmarks import boards, timing
@@ -12,6 +13,6 @@ def test_a_board_trial_counts_only_steps_of_live_games():
 
 
 def test_the_best_median_wins_and_the_compiling_call_is_left_out(monkeypatch):
-    monkeypatch.setattr(timing.time, "perf_counter", itertools.count().__next__)
-    small, large = iter([999, 1, 2, 3, 4, 5, 6, 700]), itertools.repeat(3)
-    assert timing.best_rate([small.__next__, large.__next__]) == 4
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
+    small, large = iter([999, 1, 2, 3, 4, 5, 6, 7, 8, 900]), itertools.repeat(3)
+    assert timing.best_rates([small.__next__, large.__next__], [large.__next__]) == [5, 3]

@@ -5,6 +5,7 @@ import shutil
 import signal
 import struct
 import time
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -127,6 +128,7 @@ def test_without_a_good_checkpoint_there_is_never_a_fresh_network(run_copy):
         shutil.rmtree(run_copy / "checkpoints", ignore_errors=True)
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_full_disk_leaves_the_last_checkpoint_intact(finished_run, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
@@ -142,6 +144,14 @@ def test_a_full_disk_leaves_the_last_checkpoint_intact(finished_run, tmp_path):
     assert newest_header(tmp_path)["counters"]["iteration"] == 2
     az.train(tmp_path)
     assert_same_run(tmp_path, finished_run)
+
+
+def test_a_checkpoint_that_cannot_fit_is_not_begun(run_copy, monkeypatch):
+    before = files_of(run_copy / "checkpoints")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    with pytest.raises(az.RunError, match="no space"):
+        az.train(run_copy, {"iterations": 9})
+    assert files_of(run_copy / "checkpoints") == before
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_unsaved(run_copy, monkeypatch):

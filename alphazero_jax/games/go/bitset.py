@@ -23,6 +23,7 @@ from alphazero_jax.games.go.position import (
     has_neighbour,
     history_bits,
     neighbour,
+    pack_bits,
 )
 
 _BITS = np.uint32(1) << np.arange(32, dtype=np.uint32)
@@ -131,13 +132,14 @@ def legal_moves(board: Board) -> Array:
 
 
 def _liberty_sets(adjacent: Array, stones: Array) -> Array:
-    empty = jnp.pad(stones == 0, (0, -stones.size % 32)).reshape(-1, 32)
-    return adjacent & jnp.where(empty, _BITS, 0).sum(axis=-1, dtype=jnp.uint32, keepdims=True)
+    halves = pack_bits(stones == 0, width=16)
+    low, high = jnp.pad(halves, (0, halves.size % 2)).reshape(-1, 2).T
+    return adjacent & (low | high << 16)[:, None]
 
 
 def _liberties(adjacent: Array, stones: Array) -> Array:
     counts = jax.lax.population_count(_liberty_sets(adjacent, stones))
-    return functools.reduce(jnp.add, counts).astype(jnp.int16)
+    return counts.sum(axis=0).astype(jnp.int16)
 
 
 def _stone_hashes(stones: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -91,14 +92,31 @@ class BitsetGo(GoEnv):
         board = bitset.empty_board(self.size, DEFAULT_KOMI, self.superko * (self.max_moves + 1))
         return self._live(board, black_player=jax.random.bernoulli(key).astype(jnp.int32))
 
-    def _step(self, state: BitsetState, action: Array, key: Array | None) -> BitsetState:
-        board = bitset.play(state.board, jnp.int32(action))
+    def step(self, state: BitsetState, action: Array, key: Array | None = None) -> BitsetState:
+        """As `pgx.Env.step`: an illegal move loses, and a finished game stays as it is.
+
+        pgx's own uses `cond`, and under `vmap` that copies the rules' tables for every game.
+        """
+        was_over = state.terminated | state.truncated
+        is_illegal = ~state.legal_action_mask[action]
+        played = bitset.play(state.board, jnp.int32(action))
+        board = jax.tree.map(functools.partial(jnp.where, was_over), state.board, played)
         position = board.position
-        over = (position.passes >= 2) | (position.move_number >= self.max_moves)
+
+        is_counted = ~was_over & ((position.passes >= 2) | (position.move_number >= self.max_moves))
         # Under vmap every lane floods until the slowest is done, so give live games no stones.
-        result = jnp.sign(area_score(position.stones * over, position.komi)) * over
-        rewards = jnp.where(np.arange(2) == state.black_player, result, -result)
-        return self._live(board, state.black_player).replace(terminated=over, rewards=rewards)
+        result = jnp.sign(area_score(position.stones * is_counted, position.komi)) * is_counted
+        result = jnp.where(is_illegal, -state.board.position.sign, result)
+        after = self._live(board, state.black_player)
+        terminated = state.terminated | is_counted | is_illegal
+        return after.replace(
+            rewards=jnp.where(np.arange(2) == state.black_player, result, -result),
+            terminated=terminated,
+            truncated=state.truncated,
+            legal_action_mask=after.legal_action_mask | terminated,
+        )
+
+    _step = step
 
     def _observe(self, state: BitsetState, player_id: Array) -> Array:
         return history_planes(state.board.position, color=player_id ^ state.black_player)

@@ -79,6 +79,17 @@ def beside(points: Array) -> Array:
     return up | down | left | right
 
 
+def pack_bits(points: Array, width: int) -> Array:
+    """Packs `[..., P]` booleans into uint32 words of `width` bits each, at most 24.
+
+    As a matrix product, which is far faster on a CPU than shifts and sums. Powers of two are exact
+    in every float format, and so are their sums in float32.
+    """
+    words, bits = np.divmod(np.arange(points.shape[-1]), width)
+    weights = (words[:, None] == np.arange(words[-1] + 1)) * 2.0 ** bits[:, None]
+    return (points.astype(jnp.float32) @ weights.astype(np.float32)).astype(jnp.uint32)
+
+
 def true_eyes(position: Position) -> Array:
     """Returns `[P]`: the empty points that the mover surrounds and the opponent cannot falsify."""
     stones = position.stones * position.sign
@@ -104,10 +115,8 @@ def area_score(stones: Array, komi: Array | float) -> Array:
 def _reach(stones: Array) -> Array:
     """Returns `[2, size]`: per colour and row, a bit for each point that is or reaches it."""
     size = math.isqrt(stones.shape[-1])
-    bits = np.uint32(1) << np.arange(size, dtype=np.uint32)
-    colors = stones.reshape(size, size) == np.array([1, -1], np.int8)[:, None, None]
-    rows = jnp.where(colors, bits, 0).sum(axis=-1, dtype=jnp.uint32)
-    empty = ~(rows[0] | rows[1]) & bits.sum(dtype=np.uint32)
+    rows = pack_bits(stones == np.array([[1], [-1]], np.int8), width=size)
+    empty = ~(rows[0] | rows[1]) & (1 << size) - 1
 
     def spread(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         reached, _ = carry

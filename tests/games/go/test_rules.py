@@ -9,7 +9,7 @@ from alphazero_jax import UserError, make_game
 from alphazero_jax.games.go import coordinates
 from alphazero_jax.games.go.coordinates import from_vertex
 from alphazero_jax.games.go.position import BLACK, WHITE, area_score, ownership
-from tests.helpers import play, stones
+from tests.helpers import play, step, stones
 
 SIMPLE = make_game("go_5x5").env
 SUPERKO = make_game("go_5x5", ko="superko").env
@@ -114,6 +114,18 @@ def test_a_tie_scores_zero_and_komi_compiles_nothing():
 
     assert [result(komi) for komi in (-1.0, 0.0, 0.5)] == [1, 0, -1]
     assert len(traces) == 1
+
+
+@pytest.mark.parametrize("moves", [[12, 12, 0], [12, 25, 25, 0, 25]], ids=["illegal", "finished"])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_illegal_move_and_a_finished_game_behave_as_in_pgx(moves, seed):
+    envs = SIMPLE, make_game("go_5x5", board="pgx").env
+    states = [env.init(jax.random.key(seed)) for env in envs]
+    for move in moves:
+        ours, stock = states = [step(env, s, move) for env, s in zip(envs, states, strict=True)]
+        for name in ("current_player", "rewards", "terminated", "legal_action_mask"):
+            np.testing.assert_array_equal(getattr(ours, name), getattr(stock, name))
+    assert ours.terminated
 
 
 def test_games_are_equal_by_value():
