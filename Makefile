@@ -15,7 +15,8 @@ comma := ,
 
 run: $(INSTALLED)
 	$(BIN)/alphazero-jax train --workdir="$(WORKDIR)" $(TRAIN_FLAGS)
-	$(BIN)/alphazero-jax match "$(OPPONENT)" "gumbel:net=$(WORKDIR),simulations=64" --pairs=$(PAIRS)
+	$(BIN)/alphazero-jax match "$(OPPONENT)" "gumbel:net=$(WORKDIR),simulations=64" \
+	  --pairs=$(PAIRS) --out="$(WORKDIR)/match"
 	@echo "Report: $(WORKDIR)/report.html"
 
 test: $(INSTALLED)

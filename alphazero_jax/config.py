@@ -59,10 +59,10 @@ class SearchConfig(Settings):
         0.0, "Sample moves by visits^(1/temperature); 0 plays the rule's choice.", low=0
     )
     temperature_moves: int = setting(30, "Moves of each game that temperature applies to.", low=0)
-    considered: int = setting(16, "Gumbel: moves considered at the root.", low=1, high=1024)
+    considered: int = setting(8, "Gumbel: moves considered at the root.", low=1, high=1024)
     gumbel_scale: float = setting(0.0, "Gumbel: scale of the root noise.", low=0)
-    value_scale: float = setting(0.1, "Gumbel: c_scale, the weight of Q against logits.", low=0)
-    rescale_values: bool = setting(True, "Gumbel: stretch each node's Q values to [0, 1].")
+    value_scale: float = setting(1.0, "Gumbel: c_scale, the weight of Q against logits.", low=0)
+    rescale_values: bool = setting(False, "Gumbel: stretch each node's Q values to [0, 1].")
     exploration: float = setting(1.25, "PUCT: c_puct.", low=0)
     dirichlet_fraction: float = setting(0.0, "PUCT: weight of the root noise.", low=0, high=1)
     dirichlet_alpha: float = setting(0.15, "PUCT: concentration of the root noise.", low=0.001)

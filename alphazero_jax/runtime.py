@@ -51,10 +51,6 @@ def default_scale() -> str:
     return "laptop" if jax.default_backend() == "cpu" else "gpu"
 
 
-def describe_devices() -> str:
-    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
-
-
 def make_mesh(count: int | None = None) -> Mesh:
     """Returns a one-axis mesh of the first `count` devices, or of all."""
     # Not `jax.make_mesh`: its explicit axes break pgx.
@@ -95,8 +91,9 @@ def device_memory(mesh: Mesh) -> int:
     if stats and "bytes_limit" in stats:
         return int(stats["bytes_limit"])
     total = psutil.virtual_memory().total
-    with contextlib.suppress(OSError, ValueError):  # A container may have less than its host.
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    for limit in ("memory.max", "memory/memory.limit_in_bytes"):  # A container may have less.
+        with contextlib.suppress(OSError, ValueError):
+            total = min(total, int(Path("/sys/fs/cgroup", limit).read_text()))
     return int(total // mesh.size)
 
 

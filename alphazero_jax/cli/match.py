@@ -41,6 +41,7 @@ def run(values: flags.FlagValues, positional: list[str]) -> None:
 
     try:
         with progress_bar("playing") as show:
+            show(0, f"0 of {total} games")
 
             def on_game(_: object) -> None:
                 played = next(counter)

@@ -49,10 +49,10 @@ class Table:
     @property
     def colors(self) -> np.ndarray:
         """`[G]` the colour to move."""
-        return np.asarray(self.states.board.position.color)
+        return np.asarray(self.game.go.position(self.states).color)
 
     def stones(self, lane: int) -> np.ndarray:
-        return np.array(self.states.board.position.stones[lane])
+        return np.array(self.game.go.position(self.states).stones[lane])
 
     def score(self, stones: np.ndarray) -> float:
         """Returns Black's lead with `stones` `[P]` on the board."""
@@ -165,4 +165,4 @@ def _start(game: Game, komi: float) -> pgx.State:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _resume(game: Game, state: pgx.State) -> pgx.State:
-    return game.env.with_turn(state, state.board.position.color)
+    return game.env.with_turn(state, game.go.position(state).color)

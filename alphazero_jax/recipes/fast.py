@@ -30,7 +30,9 @@ CONFIG = TrainConfig(
         mask_eyes=True,
         pass_after=0.62,
     ),
-    search=SearchConfig(simulations=16, considered=8, gumbel_scale=1.0, value_scale=0.2),
+    search=SearchConfig(
+        simulations=16, considered=8, gumbel_scale=1.0, value_scale=0.2, rescale_values=True
+    ),
     selfplay=SelfPlayConfig(games=64, moves=32, komi_share=0.2),
     replay=ReplayConfig(
         capacity=200_000,

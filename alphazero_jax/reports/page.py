@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import io
+import os
 from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
@@ -64,12 +65,14 @@ class _Run:
         return f'<span style="color: {self.color}">&#9679;</span> {name}'
 
 
-def report(workdirs: Sequence[PathLike], out: PathLike | None = None) -> Path:
+def report(workdirs: Sequence[PathLike] | PathLike, out: PathLike | None = None) -> Path:
     """Writes the page and returns its path.
 
     By default that is `report.html` in the run's directory; for several runs, `comparison.html`
     in the first one's.
     """
+    if isinstance(workdirs, str | os.PathLike):
+        workdirs = [workdirs]
     if not workdirs:
         raise UserError("a report needs one or more work directories, such as runs/fast")
     runs = [

@@ -75,7 +75,7 @@ def run_training(
     with contextlib.closing(MetricsLog(run, history)) as log:
         if counters.is_complete(config):
             _log.warning("this run has reached its total; raise --minutes or --iterations to go on")
-            report([run.path])
+            report(run.path)
             return
         trainer = _Trainer(run, config, programs, state, counters, started)
         with deferred_interrupts() as interrupted:
@@ -90,7 +90,7 @@ def run_training(
                 if on_iteration:
                     on_iteration(line)
             trainer.save()
-            report([run.path])
+            report(run.path)
 
 
 class _Trainer:

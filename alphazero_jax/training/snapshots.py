@@ -1,11 +1,13 @@
 """Snapshots of a run: its network, a few of its games, and a rating against earlier snapshots."""
 
 import functools
+import logging
 
 import jax
 import numpy as np
 
 from alphazero_jax.config import MatchConfig, TrainConfig
+from alphazero_jax.errors import UserError
 from alphazero_jax.networks.files import load_network, save_network
 from alphazero_jax.networks.network import Network
 from alphazero_jax.play.match import play_match
@@ -17,6 +19,8 @@ from alphazero_jax.reports.progress import snapshot_ratings
 from alphazero_jax.storage.files import write_atomically
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import Workdir
+
+_log = logging.getLogger(__name__)
 
 _OPPONENT_AGES = (1, 3)  # An older opponent keeps errors from adding up along the chain.
 _SAMPLE_GAMES = 2
@@ -36,10 +40,13 @@ def take_snapshot(
     )
     matches = []
     for opponent in opponents:
-        if run.snapshot_file(opponent).exists():
+        try:
             rival = load_network(run.snapshot_file(opponent))
-            own = play_match([_entrant(network), _entrant(rival)], conditions).players[0]
-            matches.append({"opponent": opponent, "points": own.points, "games": own.games})
+        except UserError:
+            _log.warning("snapshot %d is missing or damaged, so it is not played", opponent)
+            continue
+        own = play_match([_entrant(network), _entrant(rival)], conditions).players[0]
+        matches.append({"opponent": opponent, "points": own.points, "games": own.games})
     if not matches:
         return {"matches": []}
     ratings = snapshot_ratings([*history, {"iteration": iteration, "matches": matches}])

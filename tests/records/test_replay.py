@@ -72,7 +72,7 @@ def test_after_two_passes_the_lane_restarts_live_and_the_old_game_keeps_its_resu
     assert games.tolist() == [3] * 8
     assert not lanes.states.terminated.any()
     assert not lanes.states.rewards.any()
-    assert not lanes.states.board.position.stones.any()
+    assert not lanes.states._board.position.stones.any()
     assert (lanes.previous.moves[:, :5] == SCRIPT).all()
     assert (lanes.previous.score == 24.5).all()
     # Fifteen moves have wrapped around a ring of twelve.
@@ -115,7 +115,7 @@ def test_the_window_grows_with_the_run():
 def test_komi_varies_in_its_share_of_the_games():
     config = SelfPlayConfig(komi_share=0.25)
     lanes = SelfPlay(GAME, Scripted(), NetworkConfig(), config, komi=7.5).start(KEY, 1000)
-    komi = lanes.states.board.position.komi
+    komi = lanes.states._board.position.komi
     assert 0.2 < (komi != 7.5).mean() < 0.3
     assert (komi % 0.5 == 0).all()
 
@@ -124,7 +124,7 @@ def test_a_mirrored_example_is_the_example_of_the_mirrored_game():
     def example(moves, best):
         state = play(GAME.env, moves)
         policy = np.eye(26)[from_vertex(best, 5)] * 0.7 + np.eye(26)[25] * 0.3
-        targets = Targets(policy, 1.0, ownership(state.board.position.stones), 3.0)
+        targets = Targets(policy, 1.0, ownership(state._board.position.stones), 3.0)
         return Example(Inputs(state.observation, None), targets, Targets(1, 1, 1, 1))
 
     (mirror,) = (row for row in GAME.symmetries if row[:2].tolist() == [4, 3])

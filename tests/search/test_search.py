@@ -76,7 +76,7 @@ def test_gumbel_equals_the_stock_policy():
     stock = mctx.gumbel_muzero_policy(
         None, KEY, root, recurrent, 32, ~states.legal_action_mask, gumbel_scale=0.0
     )
-    search, tree = run(states, simulations=32)
+    search, tree = run(states, simulations=32, considered=16, value_scale=0.1, rescale_values=True)
     moves, policies = jax.vmap(search.rule.conclude)(tree)
     np.testing.assert_array_equal(tree.children_visits, stock.search_tree.children_visits)
     np.testing.assert_array_equal(moves, stock.action)
@@ -169,7 +169,9 @@ def test_with_only_the_pass_legal_its_target_is_exactly_one(loop):
     game = make_game("go_5x5")
     white = -np.ones(25, np.int8) - stones(5, white="A1 E5")
     states = batch_of(jax.jit(game.env.with_stones)(game.env.init(KEY), white))
-    search, tree = run(states, ignorant, game, loop=loop, simulations=16, gumbel_scale=1.0)
+    search, tree = run(
+        states, ignorant, game, loop=loop, simulations=16, considered=16, gumbel_scale=1.0
+    )
     move, policy = jax.vmap(search.rule.conclude)(tree)
     assert move[0] == 25
     assert policy[0].tolist() == [0] * 25 + [1]

@@ -185,6 +185,13 @@ def test_a_conflicting_setting_is_refused_and_nothing_changes(settings, message,
     assert files_of(run_copy) == before
 
 
+def test_a_lost_snapshot_does_not_stop_the_run(run_copy, caplog):
+    (run_copy / "snapshots" / "000008.safetensors").write_bytes(b"")
+    az.train(run_copy, {"iterations": 9})
+    assert [match["opponent"] for match in az.read_metrics(run_copy)[-1]["matches"]] == [0]
+    assert "snapshot 8 is missing or damaged" in caplog.text
+
+
 def test_repeating_the_command_of_a_finished_run_trains_no_more(finished_run, run_copy):
     az.train(run_copy, TINY)
     assert_same_run(run_copy, finished_run)

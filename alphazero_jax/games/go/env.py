@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import types
 
 import jax
 import jax.numpy as jnp
@@ -42,13 +43,21 @@ class GoEnv(pgx.Env):
 class BitsetState(pgx.State):
     """pgx's fields, the board, and the id of the player who has Black."""
 
-    board: bitset.Board
-    black_player: Array
+    _board: bitset.Board
+    _black_player: Array
 
     @property
     def env_id(self) -> str:
-        size = self.board.position.size
-        return f"go_{size}x{size}"
+        return f"go_{self._size}x{self._size}"
+
+    # pgx's drawing code reads these two.
+    @property
+    def _size(self) -> int:
+        return self._board.position.size
+
+    @property
+    def _x(self) -> types.SimpleNamespace:
+        return types.SimpleNamespace(board=self._board.position.stones)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,27 +75,27 @@ class BitsetGo(GoEnv):
     superko: bool = False
 
     def position(self, state: BitsetState) -> Position:
-        return state.board.position
+        return state._board.position
 
     def with_komi(self, state: BitsetState, komi: Array | float) -> BitsetState:
         """Returns `state` with another komi, which is an array and so compiles nothing."""
-        position = state.board.position.replace(komi=jnp.float32(komi))
-        return state.replace(board=state.board.replace(position=position))
+        position = state._board.position.replace(komi=jnp.float32(komi))
+        return state.replace(_board=state._board.replace(position=position))
 
     def with_stones(self, state: BitsetState, stones: Array) -> BitsetState:
         """Returns a game that starts from `stones` `[P]`, 1 or -1 or 0, with Black to move."""
-        board = bitset.set_up(state.board, jnp.asarray(stones))
-        return self._live(board, state.black_player)
+        board = bitset.set_up(state._board, jnp.asarray(stones))
+        return self._live(board, state._black_player)
 
     def with_turn(self, state: BitsetState, color: Array | int) -> BitsetState:
         """Returns `state` with `color` to move. A game that two passes ended goes on."""
-        old = state.board.position
+        old = state._board.position
         position = old.replace(
             color=jnp.int32(color),
             ko=jnp.where(color == old.color, old.ko, NO_KO),
             passes=jnp.where((color == old.color) & (old.passes == 1), old.passes, 0),
         )
-        return self._live(state.board.replace(position=position), state.black_player)
+        return self._live(state._board.replace(position=position), state._black_player)
 
     def _init(self, key: Array) -> BitsetState:
         board = bitset.empty_board(self.size, DEFAULT_KOMI, self.superko * (self.max_moves + 1))
@@ -99,27 +108,27 @@ class BitsetGo(GoEnv):
         """
         was_over = state.terminated | state.truncated
         is_illegal = ~state.legal_action_mask[action]
-        played = bitset.play(state.board, jnp.int32(action))
-        board = jax.tree.map(functools.partial(jnp.where, was_over), state.board, played)
+        played = bitset.play(state._board, jnp.int32(action))
+        board = jax.tree.map(functools.partial(jnp.where, was_over), state._board, played)
         position = board.position
 
         is_counted = ~was_over & ((position.passes >= 2) | (position.move_number >= self.max_moves))
         # Under vmap every lane floods until the slowest is done, so give live games no stones.
         result = jnp.sign(area_score(position.stones * is_counted, position.komi)) * is_counted
-        result = jnp.where(is_illegal, -state.board.position.sign, result)
-        after = self._live(board, state.black_player)
+        result = jnp.where(is_illegal, -state._board.position.sign, result)
+        after = self._live(board, state._black_player)
         terminated = state.terminated | is_counted | is_illegal
         return after.replace(
-            rewards=jnp.where(np.arange(2) == state.black_player, result, -result),
+            rewards=jnp.where(np.arange(2) == state._black_player, result, -result),
             terminated=terminated,
             truncated=state.truncated,
             legal_action_mask=after.legal_action_mask | terminated,
         )
 
-    _step = step
+    _step = step  # `pgx.Env` requires the name.
 
     def _observe(self, state: BitsetState, player_id: Array) -> Array:
-        return history_planes(state.board.position, color=player_id ^ state.black_player)
+        return history_planes(state._board.position, color=player_id ^ state._black_player)
 
     def _live(self, board: bitset.Board, black_player: Array) -> BitsetState:
         position = board.position
@@ -131,8 +140,8 @@ class BitsetGo(GoEnv):
             truncated=jnp.bool_(False),
             legal_action_mask=bitset.legal_moves(board),
             _step_count=position.move_number,
-            board=board,
-            black_player=black_player,
+            _board=board,
+            _black_player=black_player,
         )
 
     @property

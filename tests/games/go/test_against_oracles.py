@@ -34,7 +34,7 @@ def random_game(size, key):
         superko, simple, stock = states = [
             e.step(s, move) for e, s in zip(envs, states, strict=True)
         ]
-        position = simple.board.position
+        position = simple._board.position
         return states, {
             "move": move,
             "superko_mask": superko.legal_action_mask,

@@ -19,13 +19,15 @@ def set_up(black, white=""):
 
 
 def sensible(state):
-    position, legal = state.board.position, state.legal_action_mask
+    position, legal = state._board.position, state.legal_action_mask
     return vertices(sensible_moves(position, legal, mask_eyes=True, pass_after=0.2))
 
 
 def test_tactical_planes_of_a_ko():
     state = play(ENV, "B4 C4 A3 D3 B2 C2 pass B3 C3")
-    planes = [vertices(plane) for plane in np.moveaxis(tactical_planes(state.board.position), 2, 0)]
+    planes = [
+        vertices(plane) for plane in np.moveaxis(tactical_planes(state._board.position), 2, 0)
+    ]
     everywhere = vertices(np.ones(25))
     assert planes[:3] == [{"C4", "D3", "C2"}, {"B4", "A3", "B2", "C3"}, everywhere]
     assert planes[3:6] == [set(), {"C4", "C2"}, {"D3"}]
@@ -36,13 +38,13 @@ def test_tactical_planes_of_a_ko():
 
 def test_eyes_are_false_with_two_enemy_diagonals_or_one_at_the_edge():
     def eyes(white):
-        return vertices(true_eyes(set_up("C2 B3 D3 C4 A2 B1", white).board.position))
+        return vertices(true_eyes(set_up("C2 B3 D3 C4 A2 B1", white)._board.position))
 
     assert eyes("") == {"C3", "A1", "B2"}
     assert eyes("D4") == {"C3", "A1", "B2"}
     assert eyes("D4 B4") == {"A1", "B2"}
-    assert vertices(true_eyes(set_up("A3 B2 B1 C1", "").board.position)) == set()
-    assert vertices(true_eyes(set_up("B5 D5 C4", "B4").board.position)) == set()
+    assert vertices(true_eyes(set_up("A3 B2 B1 C1", "")._board.position)) == set()
+    assert vertices(true_eyes(set_up("B5 D5 C4", "B4")._board.position)) == set()
 
 
 def test_the_pass_is_considered_late_after_a_pass_or_with_nothing_else():

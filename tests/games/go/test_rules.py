@@ -29,7 +29,7 @@ def set_up(env, black="", white="", komi=0.5, seed=0):
 def test_retaking_two_stones_at_once_is_legal(env):
     state = play(env, SEND_TWO_RETURN_ONE)
     expected = stones(5, black="A2 B2 E5 C1", white="C2 D1")
-    np.testing.assert_array_equal(state.board.position.stones, expected)
+    np.testing.assert_array_equal(state._board.position.stones, expected)
 
 
 def test_superko_masks_the_repetition_and_the_game_goes_on():
@@ -67,7 +67,7 @@ def test_handicap_stones_and_two_passes_in_either_seating(seed):
     env = make_game("go_9x9").env
     start = env.with_turn(set_up(env, black="C3 G7", seed=seed), WHITE)
     end = play(env, "pass pass", start)
-    assert area_score(end.board.position.stones, end.board.position.komi) == 80.5
+    assert area_score(end._board.position.stones, end._board.position.komi) == 80.5
     assert end.terminated
     assert end.rewards[start.current_player] == -1
 
@@ -82,7 +82,7 @@ def test_one_colour_may_move_twice_and_play_goes_on_after_two_passes():
     state = SUPERKO.init(jax.random.key(0))
     for vertex in ("C3", "D3"):
         state = play(SUPERKO, vertex, SUPERKO.with_turn(state, WHITE))
-    np.testing.assert_array_equal(state.board.position.stones, stones(5, white="C3 D3"))
+    np.testing.assert_array_equal(state._board.position.stones, stones(5, white="C3 D3"))
     ended = play(SUPERKO, "pass pass", state)
     assert ended.terminated
     resumed = SUPERKO.with_turn(ended, BLACK)
@@ -91,15 +91,15 @@ def test_one_colour_may_move_twice_and_play_goes_on_after_two_passes():
 
 
 def test_set_up_gives_exact_liberties_and_removes_chains_without_any():
-    position = set_up(SIMPLE, black="A2 B2 B1 D4", white="A1 C2").board.position
+    position = set_up(SIMPLE, black="A2 B2 B1 D4", white="A1 C2")._board.position
     np.testing.assert_array_equal(position.stones, stones(5, "A2 B2 B1 D4", "C2"))
     liberties = [position.liberties[from_vertex(v, 5)] for v in ("A2", "B1", "C2", "D4", "A1")]
     assert liberties == [4, 4, 3, 4, 0]
 
 
 def test_set_up_equals_playing_the_same_stones():
-    played = play(SIMPLE, SEND_TWO_RETURN_ONE).board
-    built = set_up(SIMPLE, black="A2 B2 E5 C1", white="C2 D1").board
+    played = play(SIMPLE, SEND_TWO_RETURN_ONE)._board
+    built = set_up(SIMPLE, black="A2 B2 E5 C1", white="C2 D1")._board
     np.testing.assert_array_equal(built.adjacent, played.adjacent)
 
 
@@ -128,11 +128,14 @@ def test_an_illegal_move_and_a_finished_game_behave_as_in_pgx(moves, seed):
     assert ours.terminated
 
 
+def test_the_bitset_board_passes_the_conformance_test_of_pgx():
+    pgx.api_test(make_game(ko="superko").env, num=1, use_key=False)
+
+
 def test_games_are_equal_by_value():
     for board in ("bitset", "pgx"):
         assert len({make_game("go_7x7", board=board) for _ in range(2)}) == 1
     assert make_game(board="pgx", komi=5.5) != make_game(board="pgx")
-    assert isinstance(SIMPLE, pgx.Env)
     with pytest.raises(UserError, match="superko"):
         make_game(board="pgx", ko="superko")
 
