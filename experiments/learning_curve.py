@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 import alphazero_jax as az
 
-_MINUTES = flags.DEFINE_list("minutes", "2,3,5.5,8", "Play the snapshots nearest to these times.")
+_MINUTES = flags.DEFINE_list("minutes", "2,3,5.5", "Play the snapshots nearest to these times.")
 _PAIRS = flags.DEFINE_integer("pairs", 50, "Openings per match, each played with both colours.")
 _OUT = flags.DEFINE_string("out", "runs/learning_curve", "Writes OUT.json and OUT.svg.")
 
