@@ -128,7 +128,11 @@ def test_an_illegal_move_and_a_finished_game_behave_as_in_pgx(moves, seed):
     assert ours.terminated
 
 
-def test_the_bitset_board_passes_the_conformance_test_of_pgx():
+def test_the_bitset_board_passes_the_conformance_test_of_pgx(monkeypatch):
+    def act_randomly(key, legal):  # pgx's own samples along axis 1, which one state lacks.
+        return jax.random.categorical(key, np.where(legal, 0.0, -np.inf))
+
+    monkeypatch.setitem(pgx.api_test.__globals__, "act_randomly", act_randomly)
     pgx.api_test(make_game(ko="superko").env, num=1, use_key=False)
 
 
