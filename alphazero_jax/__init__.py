@@ -18,13 +18,18 @@ _MODULES = {
     "networks.signature": ("Evaluation",),
     "records.sgf": ("GameRecord",),
     "search.evaluators": ("NetworkEvaluator",),
+    "search.rules.rule": ("Node", "Root", "Rule"),
+    "play.inspection": ("SearchResult",),
     "play.match": ("MatchError",),
     "play.standings": ("MatchGame", "MatchResult", "Standing"),
     "reports.boards": ("plot_game",),
     "reports.curves": ("plot_metrics",),
     "reports.page": ("report",),
-    "recipes.players": ("match",),
+    "reports.searches": ("plot_tree", "plot_visits"),
+    "recipes.matches": ("match", "search_position"),
     "recipes.training": ("train",),
+    "studies.results": ("StudyResult",),
+    "studies.runner": ("study",),
     "benchmarks.suite": ("bench",),
     "benchmarks.timing": ("BenchRow",),
 }
@@ -42,20 +47,29 @@ if TYPE_CHECKING:
     from alphazero_jax.networks.files import save_network as save_network
     from alphazero_jax.networks.network import Network as Network
     from alphazero_jax.networks.signature import Evaluation as Evaluation
+    from alphazero_jax.play.inspection import SearchResult as SearchResult
     from alphazero_jax.play.match import MatchError as MatchError
     from alphazero_jax.play.standings import MatchGame as MatchGame
     from alphazero_jax.play.standings import MatchResult as MatchResult
     from alphazero_jax.play.standings import Standing as Standing
-    from alphazero_jax.recipes.players import match as match
+    from alphazero_jax.recipes.matches import match as match
+    from alphazero_jax.recipes.matches import search_position as search_position
     from alphazero_jax.recipes.training import train as train
     from alphazero_jax.records.sgf import GameRecord as GameRecord
     from alphazero_jax.reports.boards import plot_game as plot_game
     from alphazero_jax.reports.curves import plot_metrics as plot_metrics
     from alphazero_jax.reports.page import report as report
+    from alphazero_jax.reports.searches import plot_tree as plot_tree
+    from alphazero_jax.reports.searches import plot_visits as plot_visits
     from alphazero_jax.runtime import default_scale as default_scale
     from alphazero_jax.runtime import start_runtime as start_runtime
     from alphazero_jax.search.evaluators import NetworkEvaluator as NetworkEvaluator
+    from alphazero_jax.search.rules.rule import Node as Node
+    from alphazero_jax.search.rules.rule import Root as Root
+    from alphazero_jax.search.rules.rule import Rule as Rule
     from alphazero_jax.storage.metrics import read_metrics as read_metrics
+    from alphazero_jax.studies.results import StudyResult as StudyResult
+    from alphazero_jax.studies.runner import study as study
 else:
 
     def __getattr__(name: str) -> Any:

@@ -1,7 +1,8 @@
 """The two kinds of failure that are reported in one line, without a traceback."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class UserError(ValueError):
@@ -10,6 +11,15 @@ class UserError(ValueError):
 
 class RunError(RuntimeError):
     """A fault that stopped valid work: a full disk, a diverged loss, a failed outside engine."""
+
+
+@contextlib.contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Starts the message of any `UserError` with what it is about."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{subject}: {error}") from error
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:

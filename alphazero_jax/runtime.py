@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import platform
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +12,7 @@ import jax
 import numpy as np
 import platformdirs
 import psutil
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from alphazero_jax.errors import UserError
@@ -51,6 +54,17 @@ def default_scale() -> str:
     return "laptop" if jax.default_backend() == "cpu" else "gpu"
 
 
+def describe_machine() -> str:
+    """Returns the devices in words, to stand beside a measurement."""
+    kind = jax.devices()[0].device_kind
+    if jax.default_backend() == "cpu":
+        kind = platform.processor() or platform.machine()
+        with contextlib.suppress(OSError, IndexError):
+            kind = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+        kind += " core"
+    return f"{jax.device_count()} {kind}{'s' * (jax.device_count() > 1)} (JAX {jax.__version__})"
+
+
 def make_mesh(count: int | None = None) -> Mesh:
     """Returns a one-axis mesh of the first `count` devices, or of all."""
     # Not `jax.make_mesh`: its explicit axes break pgx.
@@ -64,6 +78,17 @@ def on_each_device(
     return jax.shard_map(
         function, mesh=mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False
     )
+
+
+def as_one_kernel(function: Callable[..., _T]) -> Callable[..., _T]:
+    """On a CPU, compiles `function` whole, for loops whose steps are too small to dispatch.
+
+    XLA does this itself for loops under 1 kB. It must hold no scatter, sort or large reduction.
+    """
+    if jax.default_backend() != "cpu":
+        return function
+    marks = {"xla_cpu_small_call": "true", "inlineable": "false"}
+    return lambda *arguments: set_xla_metadata(jax.jit(function)(*arguments), **marks)
 
 
 def device_key(key: jax.Array) -> jax.Array:

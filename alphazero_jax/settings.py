@@ -102,6 +102,11 @@ class Settings:
 
 def describe(cls: type) -> Mapping[str, Setting]:
     """Returns the fields of a `Settings` class, nested ones included, by dotted name."""
+    return _describe(cls)
+
+
+@functools.cache
+def _describe(cls: type) -> Mapping[str, Setting]:
     described, hints = {}, typing.get_type_hints(cls)
     for field in dataclasses.fields(cls):
         hint = hints[field.name]

@@ -1,4 +1,4 @@
-"""The notebook and the manual's code run, and the manual lists the whole API."""
+"""The notebooks and the manual's code run, and the manual lists the whole API."""
 
 import re
 
@@ -6,26 +6,76 @@ import nbclient
 import nbformat
 
 import alphazero_jax as az
+from alphazero_jax.cli.main import run
+from alphazero_jax.config import SearchConfig
+from alphazero_jax.settings import describe
+from alphazero_jax.studies.design import read_design
+from alphazero_jax.studies.plan import make_plan
 from tests.helpers import ROOT, TINY
 
 
-def test_the_notebook_trains_resumes_and_shows_a_game(tmp_path):
-    notebook = nbformat.read(ROOT / "colab" / "train.ipynb", as_version=4)
+def notebook_with(name, overrides):
+    notebook = nbformat.read(ROOT / "colab" / name, as_version=4)
     nbformat.validate(notebook)
     (parameters,) = (c for c in notebook.cells if "parameters" in c.metadata.get("tags", ()))
-    parameters.source += f"\nWORKDIR, MINUTES, SETTINGS = 'run', 100, {TINY | {'iterations': 2}}"
+    parameters.source += f"\n{overrides}"
+    return notebook
+
+
+def shown(notebook, kind):
+    outputs = ([o.get("data", {}) for o in cell.get("outputs", ())] for cell in notebook.cells)
+    return [found[-1] for each in outputs if (found := [d[kind] for d in each if kind in d])]
+
+
+def code_of(page, language):
+    text = (ROOT / "docs" / page).read_text()
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def test_the_notebook_trains_resumes_and_shows_a_game(tmp_path):
+    overrides = f"WORKDIR, MINUTES, SETTINGS = 'run', 100, {TINY | {'iterations': 2}}"
+    notebook = notebook_with("train.ipynb", overrides)
     (training,) = (cell for cell in notebook.cells if "az.train(" in cell.source)
     resuming = nbformat.v4.new_code_cell(f"SETTINGS['iterations'] = 4\n{training.source}")
     notebook.cells.insert(notebook.cells.index(training) + 1, resuming)
 
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=400)
     assert [line["iteration"] for line in az.read_metrics(tmp_path / "run")] == [1, 2, 3, 4]
-    drawn = [
-        c
-        for c in notebook.cells
-        if any("image/png" in o.get("data", ()) for o in c.get("outputs", ()))
-    ]
-    assert len(drawn) == 3  # Both runs' live plots, and the game.
+    assert len(shown(notebook, "image/png")) == 3  # Both runs' live plots, and the game.
+
+
+def test_the_notebook_draws_searches_and_rates_a_rule_from_one_of_its_cells(tmp_path):
+    overrides = "GAME, MOVES, SIMULATIONS, PAIRS, PLAYERS = 'go_5x5', 'C3', 40, 1, PLAYERS[2:4]"
+    notebook = notebook_with("compare_searches.ipynb", overrides)
+    nbclient.execute(notebook, cwd=str(tmp_path), timeout=400)
+    assert len(shown(notebook, "image/png")) == 3
+    assert "optimist wins=8" in shown(notebook, "text/html")[0]
+
+
+def test_the_guide_enters_a_readers_rule_in_a_study(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (rule,), (study,) = code_of("searches.md", "python"), code_of("searches.md", "toml")
+    (tmp_path / "my_rule.py").write_text(rule)
+    (tmp_path / "my_study.toml").write_text(study)
+    assert run([*code_of("searches.md", "sh")[-1].split()[1:], "--scale=smoke"]) == 0
+    assert re.search(r"mine weight=2 +uct +4 ", capsys.readouterr().out)
+
+    def cells():
+        return {m.id for m in make_plan(read_design(tmp_path / "my_study.toml", "smoke")).matches}
+
+    assert cells() == {path.stem for path in tmp_path.glob("runs/mine/cells/*")}
+    (tmp_path / "my_rule.py").write_text(rule.replace("/ 4", "/ 5"))
+    assert cells().isdisjoint(path.stem for path in tmp_path.glob("runs/mine/cells/*"))
+
+
+def test_the_study_example_plans_three_runs_per_seed(tmp_path):
+    (tmp_path / "study.toml").write_text(*code_of("studies.md", "toml"))
+    assert len(make_plan(read_design(tmp_path / "study.toml", "laptop")).runs) == 9
+
+
+def test_the_searches_page_lists_every_key():
+    page = (ROOT / "docs" / "searches.md").read_text()
+    assert all(re.search(rf"`{name}[`=]", page) for name in describe(SearchConfig))
 
 
 def test_the_api_page_lists_every_public_name():
@@ -35,8 +85,7 @@ def test_the_api_page_lists_every_public_name():
 
 
 def test_the_board_example_runs():
-    page = (ROOT / "docs" / "go.md").read_text()
-    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (code,) = code_of("go.md", "python")
     names = {}
     exec(code, names)
     assert names["evaluation"].value.shape == (1,)

@@ -1,7 +1,9 @@
 """`fast`'s self-play beside its network alone, and that network beside a matrix product."""
 
 import functools
-from collections.abc import Callable
+import itertools
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -12,7 +14,8 @@ from jax.sharding import Mesh
 
 from alphazero_jax import runtime
 from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rates
-from alphazero_jax.config import TrainConfig
+from alphazero_jax.config import NetworkConfig, TrainConfig
+from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params, encode, predict
 from alphazero_jax.networks.signature import Inputs
 from alphazero_jax.recipes.training import make_config
@@ -45,13 +48,11 @@ class NetworkBench:
 
     @functools.cached_property
     def _rates(self) -> list[float]:
-        """The baselines run both ways: on a device per core, and on one with XLA's own threads."""
-        meshes = [runtime.make_mesh(count) for count in sorted({1, jax.device_count()})]
-        batches = batch_sizes(8, 16, 32, 64, 128)
+        game = make_programs(self._config, runtime.make_mesh()).game
         return best_rates(
             map(self._selfplay_trial, batch_sizes(8, 16, 32)),
-            (self._network_trial(mesh, batch) for mesh in meshes for batch in batches),
-            map(_matrix_trial, meshes),
+            network_trials(self._config.network, game, *self._trained),
+            map(_matrix_trial, _meshes()),
         )
 
     @functools.cached_property
@@ -79,21 +80,29 @@ class NetworkBench:
 
         return trial
 
-    def _network_trial(self, mesh: Mesh, batch: int) -> Trial:
-        params, inputs = self._trained
-        game = make_programs(self._config, mesh).game
 
-        def evaluate(params: Params, batches: Inputs) -> Any:
-            def call(inputs: Inputs) -> tuple[Array, Array]:
-                evaluation = predict(self._config.network, game, params, inputs)
-                return evaluation.logits, evaluation.value
+def network_trials(
+    config: NetworkConfig, game: Game, params: Params, inputs: Inputs
+) -> Iterator[Trial]:
+    """Yields the ways to run a network alone: each batch size on each mesh."""
 
-            return jax.lax.map(call, batches)
+    def evaluate(params: Params, batches: Inputs) -> Any:
+        def call(inputs: Inputs) -> tuple[Array, Array]:
+            evaluation = predict(config, game, params, inputs)
+            return evaluation.logits, evaluation.value
 
-        (evaluations,) = batch_sizes(4096)
-        rows = np.arange(evaluations) % len(inputs.planes)
-        batches = jax.tree.map(lambda field: field[rows.reshape(-1, batch // mesh.size)], inputs)
-        return _sharded_trial(evaluate, mesh, params, batches, work=len(rows))
+        return jax.lax.map(call, batches)
+
+    (evaluations,) = batch_sizes(1024)
+    rows = np.arange(evaluations) % len(inputs.planes)
+    for mesh, batch in itertools.product(_meshes(), batch_sizes(8, 16, 32, 64, 128)):
+        batches = jax.tree.map(operator.itemgetter(rows.reshape(-1, batch // mesh.size)), inputs)
+        yield _sharded_trial(evaluate, mesh, params, batches, work=len(rows))
+
+
+def _meshes() -> list[Mesh]:
+    """A baseline runs both ways: on a device per core, and on one with XLA's own threads."""
+    return [runtime.make_mesh(count) for count in sorted({1, jax.device_count()})]
 
 
 def _matrix_trial(mesh: Mesh) -> Trial:

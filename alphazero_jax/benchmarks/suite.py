@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from alphazero_jax.benchmarks.boards import board_row
+from alphazero_jax.benchmarks.searches import engine_row, playout_row, tree_growth_row, tree_row
 from alphazero_jax.benchmarks.selfplay import NetworkBench
 from alphazero_jax.benchmarks.timing import BenchRow
 from alphazero_jax.errors import unknown
@@ -14,6 +15,12 @@ def bench(rows: Sequence[str] | None = None) -> Iterator[BenchRow]:
     measures: dict[str, Callable[[], BenchRow]] = {
         "board_9": lambda: board_row(9),
         "board_19": lambda: board_row(19),
+        "playout_9": lambda: playout_row(9),
+        "playout_19": lambda: playout_row(19),
+        "tree_200": lambda: tree_row(200),
+        "tree_800": lambda: tree_row(800),
+        "tree_8000": tree_growth_row,
+        "engine_9": engine_row,
         "selfplay_9": network.selfplay_row,
         "network_9": network.network_row,
     }

@@ -13,7 +13,7 @@ from absl import flags
 import alphazero_jax
 from alphazero_jax.errors import RunError, UserError, first_line, unknown
 
-_COMMANDS = ("train", "match", "export", "report", "bench")
+_COMMANDS = ("train", "match", "study", "export", "report", "bench")
 _HELP = ("-h", "-help", "--help", "--helpshort", "--helpfull")
 
 

@@ -4,12 +4,17 @@ usage: alphazero-jax match PLAYER PLAYER... [flags]
 
 A player is KIND[:key=value,...]:
   random
+  flat_mc:simulations=1000
+  uct:simulations=1000
+  rave:simulations=1000
   policy:net=NET
   puct:net=NET,simulations=64
   gumbel:net=NET,simulations=64
+  search:rule=FILE.py:CLASS
   gnugo:level=10
   'gtp:ANY COMMAND LINE'
-NET is a work directory, a checkpoint, an exported network or go9. The first player is rated 0.
+NET is a work directory, a checkpoint, an exported network or go9. A search takes seconds=S in
+place of simulations; docs/searches.md has every key. The first player is rated 0.
 """
 
 import itertools

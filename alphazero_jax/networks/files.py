@@ -38,6 +38,10 @@ def save_network(network: Network, path: PathLike) -> None:
     write_atomically(Path(path).expanduser(), content)
 
 
+def is_bundled(source: str) -> bool:
+    return source in _BUNDLED
+
+
 def load_network(source: PathLike) -> Network:
     """Loads a bundled name, an exported file, a checkpoint, or a work directory's newest one."""
     path = _BUNDLED.get(str(source)) or Path(source).expanduser()

@@ -24,9 +24,12 @@ class Evaluation(struct.PyTreeNode):
         value: `[B]` the expected result, in [-1, 1].
         ownership: `[B, P]` the expected final owner of each point, 1 for the mover; or None.
         score: `[B]` the expected final lead in points, komi included; or None.
+        played: `[B, A]` int8, who was the first to make each move in a playout: 1 for the mover,
+            -1 for the opponent and 0 for neither; or None.
     """
 
     logits: Array
     value: Array
     ownership: Array | None = None
     score: Array | None = None
+    played: Array | None = None

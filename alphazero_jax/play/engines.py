@@ -52,6 +52,8 @@ def gnugo(name: str, level: int) -> Engine:
 class EngineSeat:
     """A running engine. It plays one game at a time, in lane 0 of its table."""
 
+    batch = 1
+
     def __init__(self, engine: Engine, *, superko: bool, timeout: float) -> None:
         ko = ["--positional-superko" if superko else "--simple-ko"] * engine.is_gnugo
         self._engine = engine

@@ -11,7 +11,7 @@ import numpy as np
 
 from alphazero_jax.config import DEFAULT_GAME, MatchConfig
 from alphazero_jax.errors import RunError, UserError
-from alphazero_jax.games.game import make_game
+from alphazero_jax.games.game import Game, make_game
 from alphazero_jax.gtp.client import EngineError
 from alphazero_jax.play.engines import Engine
 from alphazero_jax.play.openings import random_openings
@@ -31,6 +31,10 @@ class MatchError(RunError):
         self.result = result
 
 
+def match_game(config: MatchConfig) -> Game:
+    return make_game(config.game or DEFAULT_GAME, ko=config.ko, moves_per_point=_MOVES_PER_POINT)
+
+
 def play_match(
     players: Sequence[Entrant | Engine],
     config: MatchConfig,
@@ -41,7 +45,7 @@ def play_match(
     """Plays every pair of players on the same openings. Each game goes to `out` as it ends."""
     if len(players) < 2:
         raise UserError("a match needs two or more players, such as `policy:net=go9 random`")
-    game = make_game(config.game or DEFAULT_GAME, ko=config.ko, moves_per_point=_MOVES_PER_POINT)
+    game = match_game(config)
     opening_key, play_key = jax.random.split(jax.random.key(config.seed))
     openings = random_openings(game, opening_key, config.pairs, config.opening_moves)
     first_file = _next_file_number(out) if out else 0

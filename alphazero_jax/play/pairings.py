@@ -16,13 +16,17 @@ from alphazero_jax.config import MatchConfig
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.coordinates import to_vertex
 from alphazero_jax.networks.network import Params
+from alphazero_jax.play.clock import Clock
 from alphazero_jax.play.engines import Engine, EngineSeat
 from alphazero_jax.play.players import Player, SearchPlayer
-from alphazero_jax.play.table import DeviceSeat, Seat, Table, play_out
+from alphazero_jax.play.seats import DeviceSeat
+from alphazero_jax.play.table import Seat, Table, play_out
 from alphazero_jax.records.sgf import GameRecord, result_text
+from alphazero_jax.search.playouts import PlayoutEvaluator
 
-_BATCH_PER_CORE, _BATCH_PER_ACCELERATOR = 8, 512
+_BATCH_PER_CORE, _PLAYOUTS_PER_CORE, _BATCH_PER_ACCELERATOR = 8, 64, 512
 _BATCHES_PER_TABLE = 16
+_MEMORY_PER_TABLE = 2**29
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,11 +37,13 @@ class Entrant:
         name: its name in results and SGF files.
         make_player: returns the player for the match's game.
         params: the arrays that the player takes.
+        seconds: the time per move of a search, in place of its simulations.
     """
 
     name: str
     make_player: Callable[[Game], Player]
     params: Params = None
+    seconds: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,12 +72,17 @@ class Pairing:
 
     def _play_batched(self, *entrants: Entrant) -> Generator[Finished, None, None]:
         mesh, count = runtime.make_mesh(), 2 * len(self.openings)
-        usual = _BATCH_PER_CORE if jax.default_backend() == "cpu" else _BATCH_PER_ACCELERATOR
-        batch = min(usual * mesh.size, runtime.round_up(count, mesh.size))
-        seats = [self._seat(entrant, mesh, batch) for entrant in entrants]
-        for first in range(0, count, batch * _BATCHES_PER_TABLE):
-            numbers = np.arange(first, min(count, first + batch * _BATCHES_PER_TABLE))
-            table = Table(self.game, self.config.komi, self.openings[numbers // 2], batch)
+        players = [entrant.make_player(self.game) for entrant in entrants]
+        batches = [_batch_size(player, mesh, count) for player in players]
+        seats = [self._seat(e, mesh, batch) for e, batch in zip(entrants, batches, strict=True)]
+        remembered = sum(_memory_bytes(self.game, player) for player in players)
+        room = _MEMORY_PER_TABLE // max(remembered, 1) // max(batches)
+        per_table = max(batches) * min(max(room, 1), _BATCHES_PER_TABLE)
+        for first in range(0, count, per_table):
+            numbers = np.arange(first, min(count, first + per_table))
+            table = Table(self.game, self.config.komi, self.openings[numbers // 2], max(batches))
+            for seat in seats:
+                seat.start(table)
             effort = play_out(table, seats, numbers % 2, jax.random.fold_in(self.key, first))
             records = {n: self._record(table, lane, n) for lane, n in enumerate(numbers.tolist())}
             yield Finished(records, effort)
@@ -106,6 +117,9 @@ class Pairing:
         engines = [seat for seat in seats if isinstance(seat, EngineSeat)]
         for engine in engines:
             engine.new_game(table, seed=int(jax.random.bits(key)) // 2)
+        for seat in seats:
+            if isinstance(seat, DeviceSeat):
+                seat.start(table)
 
         def claims() -> list[list[int]]:
             return [] if table.resigned[0] else [engine.dead_stones(table) for engine in engines]
@@ -138,11 +152,13 @@ class Pairing:
         return GameRecord(size, table.komi, tuple(table.moves[lane]), result, black, white, comment)
 
     def _seat(self, entrant: Entrant, mesh: Mesh, batch: int) -> DeviceSeat:
-        player = entrant.make_player(self.game)
+        player, clock = entrant.make_player(self.game), None
         if isinstance(player, SearchPlayer):
-            trees = batch // mesh.size * player.search.tree_bytes(self.game)
+            trees = batch // mesh.size * _tree_bytes(player)
             runtime.require_memory(mesh, {f"the simulations of {entrant.name}": trees})
-        return DeviceSeat(self.game, player, entrant.params, mesh, batch)
+            if entrant.seconds:
+                clock = Clock(entrant.seconds, most=player.search.config.simulations)
+        return DeviceSeat(self.game, player, entrant.params, mesh, batch, clock)
 
     def _single_seat(self, side: Entrant | Engine, stack: contextlib.ExitStack) -> Seat:
         if isinstance(side, Entrant):
@@ -152,3 +168,25 @@ class Pairing:
         )
         stack.callback(seat.close)
         return seat
+
+
+def _batch_size(player: Player, mesh: Mesh, games: int) -> int:
+    """Returns a fast size whose trees fit in memory, and that splits the games evenly."""
+    is_cpu = jax.default_backend() == "cpu"
+    per_device = _BATCH_PER_CORE if is_cpu else _BATCH_PER_ACCELERATOR
+    if isinstance(player, SearchPlayer):
+        if is_cpu and isinstance(player.search.evaluator, PlayoutEvaluator):
+            per_device = _PLAYOUTS_PER_CORE
+        per_device //= player.search.config.leaves if is_cpu else 1
+        per_device = min(per_device, runtime.device_memory(mesh) // 4 // _tree_bytes(player))
+    batches = -(-games // (max(per_device, 1) * mesh.size))
+    return runtime.round_up(-(-games // batches), mesh.size)
+
+
+def _tree_bytes(player: SearchPlayer) -> int:
+    """A kept tree is in memory three times: as it came, cut down, and on the host."""
+    return player.search.tree_bytes() * (3 if player.search.config.reuse_tree else 1)
+
+
+def _memory_bytes(game: Game, player: Player) -> int:
+    return runtime.tree_bytes(jax.eval_shape(player.init, game.state_shapes()))

@@ -1,11 +1,12 @@
 """Players that run on the device. Self-play and matches know only `Player`."""
 
+import abc
 import dataclasses
-from collections.abc import Hashable
-from typing import Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import mctx
 import pgx
 from flax import struct
 from jax import Array
@@ -14,7 +15,14 @@ from alphazero_jax.config import NetworkConfig, SearchConfig
 from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params
 from alphazero_jax.search.evaluators import Evaluator, NetworkEvaluator, mask_logits
-from alphazero_jax.search.search import Search, make_search
+from alphazero_jax.search.playouts import PlayoutEvaluator
+from alphazero_jax.search.rules.catalogue import make_rule
+from alphazero_jax.search.rules.rule import Rule
+from alphazero_jax.search.search import Search
+from alphazero_jax.search.tree import NO_NODE, ROOT, child_of, subtree
+
+Memory = Any
+"""`[B, ...]` what a player keeps of each game between its moves; None for most players."""
 
 
 class Decision(struct.PyTreeNode):
@@ -24,38 +32,56 @@ class Decision(struct.PyTreeNode):
         move: `[B]` the move to play.
         policy: `[B, A]` its probabilities for the moves, which self-play learns.
         value: `[B]` the result that it expects for the mover.
+        memory: what it wants back for its next decision, after `observe`.
     """
 
     move: Array
     policy: Array
     value: Array
+    memory: Memory = None
 
 
-class Player(Hashable, Protocol):
+class Player(abc.ABC):
     """Static and hashable. Weights arrive as `params`, so new weights compile nothing."""
 
-    def decide(self, params: Params, key: Array, states: pgx.State) -> Decision:
-        """Decides a batch of live states."""
+    @abc.abstractmethod
+    def decide(
+        self,
+        params: Params,
+        key: Array,
+        states: pgx.State,
+        memory: Memory = None,
+        simulations: Array | None = None,
+    ) -> Decision:
+        """Decides a batch of live states. A clock sets `simulations`, in place of the player's."""
+
+    def init(self, states: pgx.State) -> Memory:
+        """Returns the memory of games that it has not seen before."""
+        return None
+
+    def observe(self, memory: Memory, moves: Array) -> Memory:
+        """Returns `memory` after `[B]` moves, by either side."""
+        return memory
 
 
 @dataclasses.dataclass(frozen=True)
-class RandomPlayer:
+class RandomPlayer(Player):
     """Plays every legal move, the pass included, with equal probability."""
 
-    def decide(self, params: Params, key: Array, states: pgx.State) -> Decision:
+    def decide(self, params: Params, key: Array, states: pgx.State, *_: Any, **__: Any) -> Decision:
         logits = jnp.where(states.legal_action_mask, 0.0, -jnp.inf)
         move = jax.random.categorical(key, logits)
         return Decision(move, jax.nn.softmax(logits), value=jnp.zeros(len(logits)))
 
 
 @dataclasses.dataclass(frozen=True)
-class PolicyPlayer:
+class PolicyPlayer(Player):
     """Plays an evaluator's policy, without search."""
 
     evaluator: Evaluator
     temperature: float = 0.0
 
-    def decide(self, params: Params, key: Array, states: pgx.State) -> Decision:
+    def decide(self, params: Params, key: Array, states: pgx.State, *_: Any, **__: Any) -> Decision:
         evaluation_key, move_key = jax.random.split(key)
         evaluation = self.evaluator(params, evaluation_key, states)
         logits = mask_logits(evaluation.logits, states.legal_action_mask)
@@ -63,27 +89,55 @@ class PolicyPlayer:
         return Decision(move, jax.nn.softmax(logits), evaluation.value)
 
 
+class _KeptTrees(struct.PyTreeNode):
+    """`[B]` trees, and the node of each that the game has reached, or `NO_NODE`."""
+
+    trees: mctx.Tree
+    current: Array
+
+
 @dataclasses.dataclass(frozen=True)
-class SearchPlayer:
+class SearchPlayer(Player):
     """Plays by tree search. With a temperature, it samples the first moves by their visits."""
 
-    game: Game
-    evaluator: Evaluator
     search: Search
-    temperature: float = 0.0
-    temperature_moves: int = 0
 
-    def decide(self, params: Params, key: Array, states: pgx.State) -> Decision:
+    def init(self, states: pgx.State) -> Memory:
+        if not self.search.config.reuse_tree:
+            return None
+        nowhere = jnp.full(len(states.rewards), NO_NODE, jnp.int32)
+        return _KeptTrees(self.search.empty_trees(states), nowhere)
+
+    def observe(self, memory: Memory, moves: Array) -> Memory:
+        # The end of a game has no node, so the next game starts with an empty tree.
+        if memory is None:
+            return None
+        return memory.replace(current=jax.vmap(child_of)(memory.trees, memory.current, moves))
+
+    def decide(
+        self,
+        params: Params,
+        key: Array,
+        states: pgx.State,
+        memory: Memory = None,
+        simulations: Array | None = None,
+    ) -> Decision:
         search_key, move_key = jax.random.split(key)
-        tree = self.search.run(self.game, self.evaluator, params, search_key, states)
-        move, policy = jax.vmap(self.search.rule.conclude)(tree)
-        root = tree.summary()
-        if self.temperature > 0:
-            sampled = _sample(move_key, jnp.log(root.visit_counts), self.temperature)
-            move = jnp.where(states._step_count < self.temperature_moves, sampled, move)
+        kept = None if memory is None else jax.vmap(subtree)(memory.trees, memory.current)
+        trees = self.search.run(params, search_key, states, kept, simulations)
+        move, policy = self.search.conclude(trees)
+        root, config = trees.summary(), self.search.config
+        if config.temperature > 0:
+            visits = jnp.where(policy > 0, root.visit_counts, 0)  # Not what the target prunes.
+            sampled = _sample(move_key, jnp.log(visits), config.temperature)
+            is_early = states._step_count < config.temperature_moves
+            move = jnp.where(is_early & visits.any(axis=-1), sampled, move)
         # The root's own mean also counts the visits that were spent on refuted moves.
         weights = jnp.where(root.visit_counts > 0, policy + 1e-12, 0.0)
-        return Decision(move, policy, value=jnp.average(root.qvalues, axis=-1, weights=weights))
+        value = jnp.average(root.qvalues, axis=-1, weights=weights)
+        if memory is not None:
+            memory = _KeptTrees(trees, jnp.full_like(memory.current, ROOT))
+        return Decision(move, policy, value, memory)
 
 
 def policy_player(game: Game, network: NetworkConfig, temperature: float = 0.0) -> PolicyPlayer:
@@ -91,12 +145,12 @@ def policy_player(game: Game, network: NetworkConfig, temperature: float = 0.0) 
     return PolicyPlayer(NetworkEvaluator(network, game), temperature)
 
 
-def search_player(game: Game, network: NetworkConfig, search: SearchConfig) -> SearchPlayer:
-    """Returns the player that searches with a network; its `params` are the network's."""
-    evaluator = NetworkEvaluator(network, game)
-    return SearchPlayer(
-        game, evaluator, make_search(search), search.temperature, search.temperature_moves
-    )
+def search_player(
+    game: Game, network: NetworkConfig | None, search: SearchConfig, rule: Rule | None = None
+) -> SearchPlayer:
+    """Returns the player that searches with a network, or else with random playouts."""
+    evaluator = PlayoutEvaluator(game) if network is None else NetworkEvaluator(network, game)
+    return SearchPlayer(Search(game, evaluator, rule or make_rule(search), search))
 
 
 def _sample(key: Array, logits: Array, temperature: float) -> Array:

@@ -31,17 +31,46 @@ class Encounter:
 
 @dataclasses.dataclass(frozen=True)
 class Rating:
-    """Elo relative to player 0. An end of the interval that the games leave open is None."""
+    """A lead in Elo. An end of the interval that the games leave open is None."""
 
     elo: float
     low: float | None
     high: float | None
 
+    def as_text(self) -> str:
+        if self.low == self.high == 0:
+            return "0"
+        ends = ("open" if end is None else f"{round(end):+}" for end in (self.low, self.high))
+        return f"{round(self.elo):+} ({' to '.join(ends)})"
 
-def fit_ratings(players: int, encounters: Sequence[Encounter]) -> list[Rating]:
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    """Ratings of which only differences mean anything.
+
+    Attributes:
+        elo: `[N]`.
+        covariance: `[N, N]` of the estimates.
+        linked: `[N, N]` whether a chain of games joins two players.
+        scored: `[N, N]` whether a chain of players scored off each other, from row to column.
+            Only then does the row's lead over the column have a floor.
+    """
+
+    elo: np.ndarray
+    covariance: np.ndarray
+    linked: np.ndarray
+    scored: np.ndarray
+
+    def variance(self, first: int, second: int) -> float:
+        """Of the difference between two ratings."""
+        (a, b), (c, d) = self.covariance[np.ix_([first, second], [first, second])]
+        return max(float(a - b - c + d), 0.0)
+
+
+def fit(players: int, encounters: Sequence[Encounter]) -> Fit:
     """Fits ratings by maximum likelihood, with one extra draw per pairing to keep them finite.
 
-    The intervals come from the curvature of the likelihood, scaled by how much the encounters
+    The covariance comes from the curvature of the likelihood, scaled by how much the encounters
     scatter compared with independent games. So the two games of an opening count as one sample.
     """
     points = np.zeros((players, players))
@@ -54,21 +83,48 @@ def fit_ratings(players: int, encounters: Sequence[Encounter]) -> list[Rating]:
     chances = special.expit(strengths[:, None] - strengths)
     weights = (smoothed + smoothed.T) * chances * chances.T
     information = np.diag(weights.sum(axis=1)) - weights
-    variances = np.append(0, np.diag(np.linalg.pinv(information[1:, 1:])))
-    margins = _Z * np.sqrt(np.abs(variances) * _dispersion(encounters, chances))
+    covariance = np.linalg.pinv(information, rtol=1e-10, hermitian=True)
+    return Fit(
+        elo=_ELO_PER_LOGIT * strengths,
+        covariance=_ELO_PER_LOGIT**2 * covariance * _dispersion(encounters, chances),
+        linked=np.isfinite(csgraph.shortest_path(smoothed > 0, unweighted=True)),
+        scored=np.isfinite(csgraph.shortest_path(points > 0, unweighted=True)),
+    )
 
-    # A rating has a floor only if a chain of players scored against each other down to player 0.
-    steps = csgraph.shortest_path(points > 0, unweighted=True)
+
+def lead_over_seeds(fits: Sequence[Fit], first: int, second: int) -> Rating | None:
+    """Returns one player's mean lead over another, from a fit per training seed; None if unlinked.
+
+    The interval is Student's over the seeds, and never narrower than the games alone allow.
+    """
+    fits = [each for each in fits if each.linked[first, second]]
+    if not fits:
+        return None
+    leads = np.array([each.elo[first] - each.elo[second] for each in fits])
+    margin = _Z * np.sqrt(sum(each.variance(first, second) for each in fits)) / len(fits)
+    if len(fits) > 1:
+        error = leads.std(ddof=1) / np.sqrt(len(fits))
+        margin = max(margin, special.stdtrit(len(fits) - 1, 0.975) * error)
+    has_floor = all(each.scored[first, second] for each in fits)
+    has_ceiling = all(each.scored[second, first] for each in fits)
+    return Rating(
+        elo=float(leads.mean()),
+        low=float(leads.mean() - margin) if has_floor else None,
+        high=float(leads.mean() + margin) if has_ceiling else None,
+    )
+
+
+def fit_ratings(players: int, encounters: Sequence[Encounter]) -> list[Rating]:
+    """Returns each player's lead over player 0."""
+    fitted = fit(players, encounters)
     return [
-        Rating(
-            elo=float(_ELO_PER_LOGIT * strength),
-            low=float(_ELO_PER_LOGIT * (strength - margin)) if np.isfinite(down) else None,
-            high=float(_ELO_PER_LOGIT * (strength + margin)) if np.isfinite(up) else None,
-        )
-        for strength, margin, down, up in zip(
-            strengths, margins, steps[:, 0], steps[0], strict=True
-        )
+        lead_over_seeds([fitted], player, 0) or Rating(float(fitted.elo[player]), None, None)
+        for player in range(players)
     ]
+
+
+def expected_score(lead: float) -> float:
+    return float(special.expit(lead / _ELO_PER_LOGIT))
 
 
 def score_interval(points: float, games: int) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from alphazero_jax.config import NetworkConfig, SelfPlayConfig
 from alphazero_jax.games.game import Game, outcome_of_move
 from alphazero_jax.games.go.position import ownership
 from alphazero_jax.networks.network import Params, encode
-from alphazero_jax.play.players import Player, RandomPlayer
+from alphazero_jax.play.players import Memory, Player, RandomPlayer
 from alphazero_jax.records.replay import Result, Steps, new_steps
 
 
@@ -78,13 +78,17 @@ class SelfPlay:
     def blank_steps(self, lanes: Lanes, length: int) -> Steps:
         """Returns zeros in the shape of `length` steps of each lane."""
         unsearched = dataclasses.replace(self, player=RandomPlayer())
-        _, (step, _) = jax.eval_shape(unsearched._move, None, lanes, jax.random.key(0))
+        _, (step, _) = jax.eval_shape(unsearched._move, None, (lanes, None), jax.random.key(0))
         return jax.tree.map(lambda x: jnp.zeros((len(x), length, *x.shape[1:]), x.dtype), step)
 
     def play(self, params: Params, key: Array, lanes: Lanes) -> tuple[Lanes, Steps, Tally]:
-        """Plays one iteration's `T` moves in every lane. The steps are `[G, T, ...]`."""
+        """Plays one iteration's `T` moves in every lane. The steps are `[G, T, ...]`.
+
+        The player's memory starts empty, so a checkpoint need not hold its trees.
+        """
         keys = jax.random.split(key, self.config.moves)
-        lanes, per_move = jax.lax.scan(functools.partial(self._move, params), lanes, keys)
+        start = lanes, self.player.init(lanes.states)
+        (lanes, _), per_move = jax.lax.scan(functools.partial(self._move, params), start, keys)
         steps, tallies = per_move
         by_lane = jax.tree.map(lambda field: field.swapaxes(0, 1), steps)
         return lanes, by_lane, jax.tree.map(lambda field: field.sum(axis=0), tallies)
@@ -97,10 +101,13 @@ class SelfPlay:
         )
         return self.game.start(start_key, count, self.komi + varied * half_points / 2)
 
-    def _move(self, params: Params, lanes: Lanes, key: Array) -> tuple[Lanes, tuple[Steps, Tally]]:
+    def _move(
+        self, params: Params, carry: tuple[Lanes, Memory], key: Array
+    ) -> tuple[tuple[Lanes, Memory], tuple[Steps, Tally]]:
+        lanes, memory = carry
         decide_key, restart_key = jax.random.split(key)
         states, count = lanes.states, len(lanes.moves)
-        decision = self.player.decide(params, decide_key, states)
+        decision = self.player.decide(params, decide_key, states, memory)
         after = self.game.step(states, decision.move)
         reward, discount = outcome_of_move(states, after)
         ended = discount == 0
@@ -120,7 +127,7 @@ class SelfPlay:
             previous=_where(ended, played, lanes.previous),
         )
         tally = Tally(ended, ended * played.length, ended * (played.outcome + 1) / 2)
-        return lanes, (steps, tally)
+        return (lanes, self.player.observe(decision.memory, decision.move)), (steps, tally)
 
 
 def _where(lanes: Array, chosen: Any, other: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from alphazero_jax.play.ratings import Encounter, fit_ratings, score_interval
+from alphazero_jax.play.ratings import Encounter, Rating, fit_ratings, score_interval
 from alphazero_jax.records.sgf import GameRecord
 
 
@@ -76,10 +76,14 @@ class MatchResult:
     def as_text(self) -> str:
         """Returns a table with 95% intervals for the score and the Elo."""
         heading = ("player", "games", "won", "drawn", "lost", "disputed", "score", "Elo", "s/move")
-        rows = [heading, *map(_cells, self.players)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-        return "\n".join([*lines, f"{self.distinct_games} distinct games of {len(self.games)}"])
+        table = aligned([heading, *map(_cells, self.players)])
+        return f"{table}\n{self.distinct_games} distinct games of {len(self.games)}"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Returns a table for a terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _cells(player: Standing) -> tuple[str, ...]:
@@ -88,9 +92,7 @@ def _cells(player: Standing) -> tuple[str, ...]:
     if player.games:
         low, high = score_interval(player.points, player.games)
         score = f"{player.points / player.games:.1%} ({low:.0%} to {high:.0%})"
-    ends = ["open" if end is None else f"{end:+.0f}" for end in (player.elo_low, player.elo_high)]
-    is_anchor = player.elo_low == player.elo_high == 0
-    elo = "0" if is_anchor else f"{player.elo:+.0f} ({' to '.join(ends)})"
+    elo = Rating(player.elo, player.elo_low, player.elo_high).as_text()
     return player.spec, *map(str, counts), score, elo, f"{player.seconds_per_move:.2g}"
 
 

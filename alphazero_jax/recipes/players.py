@@ -1,121 +1,144 @@
-"""Players from their text form, `KIND[:key=value,...]`, and matches between them."""
+"""Players from their text form, `KIND[:key=value,...]`."""
 
 import dataclasses
 import functools
 import os
 import shlex
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 
-from alphazero_jax.config import DEFAULT_GAME, MatchConfig, SearchConfig
-from alphazero_jax.errors import UserError, unknown
-from alphazero_jax.networks.files import load_network
+import jax
+
+from alphazero_jax.config import MAX_SIMULATIONS, RULES, SearchConfig
+from alphazero_jax.errors import UserError, about, unknown
 from alphazero_jax.networks.network import Network
 from alphazero_jax.play.engines import Engine, gnugo
-from alphazero_jax.play.match import play_match
 from alphazero_jax.play.pairings import Entrant
 from alphazero_jax.play.players import RandomPlayer, policy_player, search_player
-from alphazero_jax.play.standings import MatchGame, MatchResult
-from alphazero_jax.search.search import rule_settings
+from alphazero_jax.recipes.rule_files import load_rule_class, make_own_rule, rule_keys
+from alphazero_jax.search.rules.catalogue import rule_settings
+from alphazero_jax.search.rules.rule import Rule
 from alphazero_jax.settings import Setting
-from alphazero_jax.storage.files import PathLike
 
-_SEARCH_KEYS = ("net", "simulations", "loop", "temperature", "temperature_moves")
+SEARCH_KINDS = (*RULES, "search")
+NETWORK_KINDS = ("policy", "puct", "gumbel")
+"""Those that need a network. The other searches use random playouts without one."""
+
+_BUDGET_KEYS = ("net", "simulations", "seconds", "leaves")
+_TREE_KEYS = (
+    *_BUDGET_KEYS,
+    *("virtual_loss", "reuse_tree", "threshold", "nodes", "loop"),
+    *("temperature", "temperature_moves"),
+)
 _KEYS = {
     "random": (),
     "policy": ("net", "temperature"),
-    "puct": (*_SEARCH_KEYS, *rule_settings("puct")),
-    "gumbel": (*_SEARCH_KEYS, *rule_settings("gumbel")),
+    **{rule: (*_TREE_KEYS, *rule_settings(rule)) for rule in RULES},
+    "flat_mc": _BUDGET_KEYS,
+    "search": (*_TREE_KEYS, "rule"),
     "gnugo": ("level",),
+    "gtp": ("command",),
 }
 _LEVEL = Setting("GNU Go's strength.", low=0, high=10, kind=int)
+_SECONDS = Setting("The machine's time per move.", low=1e-6, high=3600, kind=float)
+# More simulations per second than any search makes. A timed player's tree has room for them.
+_FASTEST_CORE, _FASTEST_ACCELERATOR = 20_000, 2_000_000
 
 
 @dataclasses.dataclass(frozen=True)
-class _Parsed:
-    player: Entrant | Engine
-    network: Network | None = None
+class PlayerSpec:
+    """A checked player, whose network is not loaded yet.
 
-
-def match(
-    players: Sequence[str],
-    settings: Mapping[str, object] | None = None,
-    *,
-    out: PathLike | None = None,
-    on_game: Callable[[MatchGame], object] | None = None,
-) -> MatchResult:
-    """Plays a round robin.
-
-    Args:
-        players: two or more, each in its text form, such as `gumbel:net=go9,simulations=64`.
-        settings: values by the names of the `match` command's flags, such as `{"pairs": 100}`.
-        out: a directory for one SGF file per game.
-        on_game: called with each game as it ends.
-
-    Raises:
-        UserError: before any game, if a player or a setting is wrong.
-        MatchError: if an outside engine fails; it holds the finished games.
+    Attributes:
+        kind: the word before the colon.
+        net: where its network is, if it has one.
+        search: its search keys. With `seconds`, the simulations are the most that it may use.
+        seconds: its time per move.
+        rule: the user's rule of a `search` player.
+        engine: the program of an outside engine.
     """
-    config = MatchConfig().updated(settings or {})
-    parsed = [_parse(spec) for spec in players]
-    networks = {each.player.name: each.network for each in parsed if each.network}
-    game = config.game or next((network.game for network in networks.values()), DEFAULT_GAME)
-    for name, network in networks.items():
-        network.require_game(game, name)
-    return play_match(
-        [each.player for each in parsed],
-        config.updated({"game": game}),
-        out=Path(out).expanduser() if out else None,
-        on_game=on_game,
-    )
+
+    kind: str
+    net: str | None = None
+    search: SearchConfig = SearchConfig()
+    seconds: float | None = None
+    rule: Rule | None = None
+    engine: Engine | None = None
+
+    def enter(self, name: str, network: Network | None) -> Entrant | Engine:
+        """Returns the player as a match takes it."""
+        if self.engine:
+            return dataclasses.replace(self.engine, name=name)
+        if self.kind == "random":
+            return Entrant(name, lambda _: RandomPlayer())
+        config, params = (network.config, network.params) if network else (None, None)
+        if self.kind == "policy" and config:
+            temperature = self.search.temperature
+            return Entrant(name, lambda game: policy_player(game, config, temperature), params)
+        make = functools.partial(search_player, network=config, search=self.search, rule=self.rule)
+        return Entrant(name, make, params, self.seconds)
 
 
-def _parse(spec: str) -> _Parsed:
-    kind, _, rest = spec.partition(":")
-    if kind != "gtp" and kind not in _KEYS:
-        raise unknown("player", kind, [*_KEYS, "gtp"])
-    try:
-        if kind == "gtp":
-            return _Parsed(Engine(spec, _command(rest)))
-        keys = _keys(rest, _KEYS[kind])
-        if kind == "random":
-            return _Parsed(Entrant(spec, lambda _: RandomPlayer()))
-        if kind == "gnugo":
-            return _Parsed(gnugo(spec, _LEVEL.checked("level", keys.get("level", 10))))
-        return _with_network(spec, kind, keys)
-    except UserError as error:
-        raise UserError(f"player {spec}: {error}") from error
+def parse_player(text: str) -> PlayerSpec:
+    kind, keys = split_player(text)
+    with about(f"player {text}"):
+        return make_spec(kind, keys)
 
 
-def _with_network(spec: str, kind: str, keys: dict[str, str]) -> _Parsed:
-    source = keys.pop("net", "")
-    search = SearchConfig().updated(keys)
-    if not source:
+def split_player(text: str) -> tuple[str, dict[str, object]]:
+    """Returns the kind and the keys, which are not checked yet."""
+    kind, _, rest = text.partition(":")
+    if kind not in _KEYS:
+        raise unknown("player", kind, _KEYS)
+    if kind == "gtp":
+        return kind, {"command": rest}
+    keys: dict[str, object] = {}
+    with about(f"player {text}"):
+        for item in filter(str.strip, rest.split(",")):
+            name, equals, value = (part.strip() for part in item.partition("="))
+            if not equals:
+                raise UserError(f"{item!r} has no value; write key=value")
+            if name in keys:
+                raise UserError(f"{name} is given twice; keep one")
+            keys[name] = value
+    return kind, keys
+
+
+def make_spec(kind: str, given: Mapping[str, object]) -> PlayerSpec:
+    """Checks a kind's keys, given as values or as text."""
+    keys, rule = dict(given), None
+    if kind == "search":
+        cls = load_rule_class(str(keys.pop("rule", "")))
+        own = {name: keys.pop(name) for name in rule_keys(cls) if name in keys}
+        _require_known(keys, (*_KEYS[kind], *rule_keys(cls)))
+        rule = make_own_rule(cls, own)
+    _require_known(keys, _KEYS[kind])
+    if kind == "gtp":
+        return PlayerSpec(kind, engine=Engine(kind, _command(str(keys["command"]))))
+    if kind == "gnugo":
+        return PlayerSpec(kind, engine=gnugo(kind, _LEVEL.checked("level", keys.get("level", 10))))
+
+    net = str(keys.pop("net", "")) or None
+    seconds = _SECONDS.checked("seconds", keys.pop("seconds")) if "seconds" in keys else None
+    if seconds:
+        keys.setdefault("simulations", _most_simulations(seconds))
+    search = SearchConfig().updated(keys | ({"rule": kind} if kind in RULES else {}))
+    if search.loop == "mctx" and (seconds or rule):
+        raise UserError("mctx's loop has no clock and runs only our own rules; set loop=linear")
+    if kind in NETWORK_KINDS and not net:
         raise UserError(f"it needs a network, as in {kind}:net=go9")
-    network = load_network(source)
-    if kind == "policy":
-        make = functools.partial(
-            policy_player, network=network.config, temperature=search.temperature
-        )
-        return _Parsed(Entrant(spec, make, network.params), network)
-    search = search.updated({"rule": kind})
-    make_searcher = functools.partial(search_player, network=network.config, search=search)
-    return _Parsed(Entrant(spec, make_searcher, network.params), network)
+    return PlayerSpec(kind, net, search, seconds, rule)
 
 
-def _keys(text: str, known: Sequence[str]) -> dict[str, str]:
-    keys: dict[str, str] = {}
-    for item in filter(str.strip, text.split(",")):
-        name, equals, value = (part.strip() for part in item.partition("="))
-        if not equals:
-            raise UserError(f"{item!r} has no value; write key=value")
+def _require_known(keys: Mapping[str, object], known: tuple[str, ...]) -> None:
+    for name in keys:
         if name not in known:
             raise unknown("key", name, known)
-        if name in keys:
-            raise UserError(f"{name} is given twice; keep one")
-        keys[name] = value
-    return keys
+
+
+def _most_simulations(seconds: float) -> int:
+    fastest = _FASTEST_CORE if jax.default_backend() == "cpu" else _FASTEST_ACCELERATOR
+    return min(max(round(seconds * fastest * jax.device_count()), 16), MAX_SIMULATIONS)
 
 
 def _command(text: str) -> tuple[str, ...]:

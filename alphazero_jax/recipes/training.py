@@ -12,7 +12,7 @@ from alphazero_jax.config import TrainConfig
 from alphazero_jax.errors import UserError, unknown
 from alphazero_jax.networks.files import load_network
 from alphazero_jax.recipes import fast, gumbel
-from alphazero_jax.storage.files import PathLike
+from alphazero_jax.storage.files import PathLike, locked
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.training.loop import run_training
@@ -53,7 +53,7 @@ def train(
         run.require_unused()
         config = make_config(settings)
         programs = place(config, is_new=True)
-    with run.locked():
+    with locked(run.path, by="trainer"):
         if run.holds_run():
             config = _resumed_config(run, settings)
             programs = place(config, is_new=False)

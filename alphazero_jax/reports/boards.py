@@ -37,7 +37,7 @@ def plot_game(record: GameRecord, moves: int | None = None) -> Figure:
 
     figure = Figure(figsize=(5, 5.2), layout="constrained")
     axes = figure.subplots()
-    _draw_board(axes, stones, size, f"{record.result} after {len(record.moves)} moves")
+    draw_board(axes, stones, size, f"{record.result} after {len(record.moves)} moves")
     for move in np.flatnonzero(stones).tolist():
         _label(axes, move, size, str(numbers[move]), "white" if stones[move] > 0 else "black")
     return figure
@@ -56,13 +56,11 @@ def plot_judgement(network: Network, komi: float) -> Figure:
     figure = Figure(figsize=(4.4 * panels, 4.6), layout="constrained")
     first, *others = figure.subplots(1, panels, squeeze=False).flat
     title = f"Policy in %: {mover} to play, value {evaluation.value:+.2f}"
-    _draw_board(first, position.stones, size, title)
+    draw_board(first, position.stones, size, title)
     for move in np.flatnonzero(policy[:-1] >= _SMALLEST_SHOWN).tolist():
-        strength = 0.35 + 0.65 * policy[move] / policy.max()
-        first.add_patch(Circle(_centre(move, size), 0.42, color=_POLICY, alpha=strength, zorder=2))
-        _label(first, move, size, f"{100 * policy[move]:.0f}", "white")
+        mark_move(first, move, size, f"{100 * policy[move]:.0f}", policy[move] / policy.max())
     for axes in others:
-        _draw_board(axes, position.stones, size, "Ownership: a larger square is a surer owner")
+        draw_board(axes, position.stones, size, "Ownership: a larger square is a surer owner")
         for move, owner in enumerate(evaluation.ownership * position.sign):
             side, color = 0.55 * abs(owner), "black" if owner > 0 else "white"
             x, y = np.subtract(_centre(move, size), side / 2)
@@ -95,7 +93,15 @@ def _label(axes: Axes, move: int, size: int, text: str, color: str) -> None:
     axes.text(x, y, text, color=color, fontsize=90 / size, ha="center", va="center", zorder=4)
 
 
-def _draw_board(axes: Axes, stones: np.ndarray | Array, size: int, title: str) -> None:
+def mark_move(axes: Axes, move: int, size: int, text: str, strength: float) -> None:
+    """Draws a labelled disc, fainter as `strength` falls from 1 to 0."""
+    alpha = 0.15 + 0.85 * strength
+    axes.add_patch(Circle(_centre(move, size), 0.42, color=_WOOD, zorder=2))
+    axes.add_patch(Circle(_centre(move, size), 0.42, color=_POLICY, alpha=alpha, lw=0, zorder=2))
+    _label(axes, move, size, text, "white" if strength > 0.5 else "black")
+
+
+def draw_board(axes: Axes, stones: np.ndarray | Array, size: int, title: str) -> None:
     lines, limits = np.arange(size), (-0.6, size - 0.4)
     axes.hlines(lines, 0, size - 1, color="#4a3a20", linewidth=0.7, zorder=1)
     axes.vlines(lines, 0, size - 1, color="#4a3a20", linewidth=0.7, zorder=1)

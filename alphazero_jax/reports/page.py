@@ -1,18 +1,15 @@
 """One self-contained HTML page for a run, or for several side by side."""
 
-import base64
 import dataclasses
-import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
-
-from matplotlib.figure import Figure
 
 from alphazero_jax.config import TrainConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.networks.files import load_network
+from alphazero_jax.reports import html
 from alphazero_jax.reports.boards import plot_judgement
 from alphazero_jax.reports.curves import plot_metrics, run_color
 from alphazero_jax.reports.progress import snapshot_ratings
@@ -21,23 +18,7 @@ from alphazero_jax.storage.files import PathLike, write_atomically
 from alphazero_jax.storage.metrics import Metrics, read_metrics
 from alphazero_jax.storage.workdir import Workdir
 
-_PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<link rel="icon" href="data:,">
-<title>{title}</title>
-<style>
-body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem;
-       color: #222; background: white }}
-img {{ max-width: 100% }}
-figure {{ display: inline-block; margin: 0 1rem 1rem 0 }}
-table {{ border-collapse: collapse; font-variant-numeric: tabular-nums }}
-th, td {{ padding: .2rem 1.4rem .2rem 0; border-bottom: 1px solid #ddd; text-align: left }}
-.note {{ color: #555; max-width: 50rem }}
-</style>
-<h1>{title}</h1>
-{summary}
+_BODY = """{summary}
 <h2>Training</h2>
 {curves}
 <p class="note">Each snapshot's policy, without search, plays earlier snapshots of its own run, and
@@ -47,9 +28,7 @@ Losses are on the examples being trained on, and rise when self-play finds harde
 <h2>What the network sees</h2>
 {boards}
 <h2>Settings</h2>
-{settings}
-</html>
-"""
+{settings}"""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,14 +61,15 @@ def report(workdirs: Sequence[PathLike] | PathLike, out: PathLike | None = None)
     first = runs[0].workdir
     default = first.report_file if len(runs) == 1 else first.path / "comparison.html"
     path = Path(out).expanduser() if out else default
-    page = _PAGE.format(
-        title="Training report" if len(runs) == 1 else f"{len(runs)} runs side by side",
+    curves = plot_metrics(*(run.history for run in runs))
+    body = _BODY.format(
         summary=_summary(runs),
-        curves=_image(plot_metrics(*(run.history for run in runs)), "Metrics against minutes"),
+        curves=html.image(html.svg(curves), "Metrics against minutes"),
         boards="\n".join(map(_board, runs)),
         settings=_settings(runs),
     )
-    write_atomically(path, page)
+    title = "Training report" if len(runs) == 1 else f"{len(runs)} runs side by side"
+    write_atomically(path, html.page(title, body))
     return path
 
 
@@ -101,7 +81,7 @@ def _summary(runs: Sequence[_Run]) -> str:
         elo = f"{ratings[max(ratings)].elo:.0f}" if len(ratings) > 1 else "not rated"
         names = map(escape, (run.config.recipe, run.config.game))
         rows.append([run.label, *names, f"{last.get('seconds', 0) / 60:.1f}", *counts, elo])
-    return _table(
+    return html.table(
         ["Run", "Recipe", "Game", "Minutes", "Iterations", "Games", "Positions", "Elo"], rows
     )
 
@@ -110,7 +90,7 @@ def _board(run: _Run) -> str:
     if not list_checkpoints(run.workdir.checkpoints):
         return f"<p>{run.label} has no checkpoint yet.</p>"
     figure = plot_judgement(load_network(run.workdir.path.absolute()), run.config.komi)
-    image = _image(figure, "A position with the network's policy and ownership")
+    image = html.image(html.svg(figure), "A position with the network's policy and ownership")
     return f"<figure><figcaption>{run.label}</figcaption>{image}</figure>"
 
 
@@ -119,21 +99,5 @@ def _settings(runs: Sequence[_Run]) -> str:
     heading = ["Setting", *(run.label for run in runs)]
     rows = [[name, *(escape(str(values[name])) for values in flat)] for name in flat[0]]
     differing = [row for row in rows if len(set(row[1:])) > 1]
-    everything = f"<details><summary>All settings</summary>{_table(heading, rows)}</details>"
-    return (_table(heading, differing) if differing else "") + everything
-
-
-def _table(heading: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
-    """Cells are HTML, already escaped."""
-
-    def row(tag: str, cells: Iterable[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in cells) + "</tr>\n"
-
-    return f"<table>{row('th', heading)}{''.join(row('td', cells) for cells in rows)}</table>"
-
-
-def _image(figure: Figure, description: str) -> str:
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None})
-    data = base64.b64encode(svg.getvalue()).decode()
-    return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{data}">'
+    everything = f"<details><summary>All settings</summary>{html.table(heading, rows)}</details>"
+    return (html.table(heading, differing) if differing else "") + everything

@@ -1,6 +1,8 @@
-"""`Search`: a selection rule, a budget and a tree loop, run on a game with an evaluator."""
+"""`Search`: a selection rule, an evaluator and a tree loop, on a batch of positions of one game."""
 
 import dataclasses
+import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,62 +14,104 @@ from alphazero_jax.config import SearchConfig
 from alphazero_jax.games.game import Game, outcome_of_move
 from alphazero_jax.networks.network import Params
 from alphazero_jax.runtime import tree_bytes
-from alphazero_jax.search.evaluators import Evaluator, mask_logits
-from alphazero_jax.search.loops import linear_loop, mctx_loop
-from alphazero_jax.search.rules import Gumbel, Puct, Rule
-
-_LOOPS = {"linear": linear_loop, "mctx": mctx_loop}
-_RULES: dict[str, type] = {"gumbel": Gumbel, "puct": Puct}
+from alphazero_jax.search.evaluators import EXCLUDED, Evaluator, mask_logits
+from alphazero_jax.search.linear_loop import LinearLoop
+from alphazero_jax.search.mctx_loop import mctx_search
+from alphazero_jax.search.rules.rule import Root, Rule
+from alphazero_jax.search.tree import ROOT, Leaf, empty_tree, fill_nodes, node_at
 
 
 @dataclasses.dataclass(frozen=True)
 class Search:
-    """A tree search. Static and hashable."""
+    """Static and hashable. Of `config` it reads what is not the rule's own."""
 
+    game: Game
+    evaluator: Evaluator
     rule: Rule
-    simulations: int
-    loop: str = "linear"
+    config: SearchConfig
 
     def run(
-        self, game: Game, evaluator: Evaluator, params: Params, key: Array, states: pgx.State
+        self,
+        params: Params,
+        key: Array,
+        states: pgx.State,
+        kept: mctx.Tree | None = None,
+        simulations: Array | None = None,
     ) -> mctx.Tree:
-        """Searches a batch of live states. Each node's values are for the mover at that node."""
+        """Searches a batch of live states. Each node's values are for the mover at that node.
 
-        def expand(
-            key: Array, moves: Array, parents: pgx.State
-        ) -> tuple[mctx.RecurrentFnOutput, pgx.State]:
-            children = game.step(parents, moves)
-            evaluation = evaluator(params, key, children)
-            reward, discount = outcome_of_move(parents, children)
-            output = mctx.RecurrentFnOutput(
-                reward=reward,
-                discount=discount,
-                prior_logits=mask_logits(evaluation.logits, children.legal_action_mask),
-                value=jnp.where(discount == 0, 0.0, evaluation.value.astype(jnp.float32)),
-            )
-            return output, children
-
+        Args:
+            params: the evaluator's.
+            key: a random key.
+            states: `[B]` the positions.
+            kept: `[B]` trees to go on with, each empty or with its position at the root.
+            simulations: a budget to replace the config's; not for mctx's loop.
+        """
+        config = self.config
+        budget = config.simulations if simulations is None else simulations
         root_key, noise_key, loop_key = jax.random.split(key, 3)
-        evaluation = evaluator(params, root_key, states)
-        logits = mask_logits(evaluation.logits, states.legal_action_mask)
-        logits, extra = jax.vmap(self.rule.prepare)(
-            jax.random.split(noise_key, len(logits)), logits
+        trees = jax.vmap(functools.partial(self._plant, budget))(
+            self.empty_trees(states) if kept is None else kept,
+            self._evaluate(params, root_key, states),
+            jax.random.split(noise_key, len(states.rewards)),
         )
-        value = evaluation.value.astype(jnp.float32)
-        root = mctx.RootFnOutput(prior_logits=logits, value=value, embedding=states)
-        return _LOOPS[self.loop](self.rule, expand, loop_key, root, extra, self.simulations)
+        expand = functools.partial(self._expand, params)
+        if config.loop == "mctx":
+            return mctx_search(self.rule, expand, loop_key, trees, config.simulations)
+        loop = LinearLoop(self.rule, config.leaves, config.virtual_loss, config.threshold)
+        return loop.grow(expand, loop_key, trees, budget)
 
-    def tree_bytes(self, game: Game) -> int:
-        """Returns the memory of one tree: a state and six numbers per move, at every node."""
-        state = game.state_shapes()
-        return (self.simulations + 1) * (tree_bytes(state) + 6 * 4 * state.legal_action_mask.size)
+    def conclude(self, trees: mctx.Tree) -> tuple[Array, Array]:
+        """Returns `[B]` moves to play and `[B, A]` policies to learn."""
+        return jax.vmap(lambda tree: self.rule.conclude(node_at(tree, ROOT), tree.extra_data.root))(
+            trees
+        )
 
+    def empty_trees(self, states: pgx.State) -> mctx.Tree:
+        """Returns a tree without nodes for each of a batch of states."""
 
-def rule_settings(rule: str) -> list[str]:
-    """Returns the fields of `SearchConfig` that belong to one rule."""
-    return [field.name for field in dataclasses.fields(_RULES[rule])]
+        def empty(state: pgx.State) -> mctx.Tree:
+            logits = jnp.zeros(state.legal_action_mask.shape)
+            leaf = Leaf(state, logits, jnp.float32(0), logits.astype(jnp.int8))
+            _, noise = self.rule.prepare(jax.random.key(0), logits)
+            root = Root(noise, logits.astype(jnp.int32), jnp.int32(0))
+            tally = self.rule.tally(leaf.value, leaf.played)
+            return empty_tree(self.config.capacity, leaf, tally, root)
 
+        return jax.vmap(empty)(states)
 
-def make_search(config: SearchConfig) -> Search:
-    values = {name: getattr(config, name) for name in rule_settings(config.rule)}
-    return Search(_RULES[config.rule](**values), config.simulations, config.loop)
+    def tree_bytes(self) -> int:
+        """Returns the memory of one tree."""
+        return tree_bytes(jax.eval_shape(self.empty_trees, self.game.state_shapes()))
+
+    def _plant(self, budget: Array | int, tree: mctx.Tree, leaf: Leaf, key: Array) -> mctx.Tree:
+        """Gives an empty tree its root, and any tree the noise of a new search."""
+        slot = jnp.where(tree.extra_data.size == 0, ROOT, len(tree.parents))
+        tree = fill_nodes(tree, slot, leaf, self.rule.tally(leaf.value, leaf.played))
+        logits, noise = self.rule.prepare(key, tree.children_prior_logits[ROOT])
+        root = Root(noise, jnp.zeros(len(logits), jnp.int32), jnp.int32(budget))
+        return tree.replace(
+            children_prior_logits=tree.children_prior_logits.at[ROOT].set(logits),
+            root_invalid_actions=logits == EXCLUDED,
+            extra_data=tree.extra_data.replace(root=root),
+        )
+
+    def _expand(
+        self, params: Params, key: Array, parents: pgx.State, moves: Array
+    ) -> tuple[Leaf, Array, Array]:
+        children = self.game.step(parents, moves)
+        rewards, discounts = outcome_of_move(parents, children)
+        leaves = self._evaluate(params, key, children)
+        return (
+            leaves.replace(value=jnp.where(discounts == 0, 0.0, leaves.value)),
+            rewards,
+            discounts,
+        )
+
+    def _evaluate(self, params: Params, key: Array, states: pgx.State) -> Leaf:
+        evaluation = self.evaluator(params, key, states)
+        logits = mask_logits(evaluation.logits, states.legal_action_mask)
+        played: Any = evaluation.played
+        if played is None:
+            played = jnp.zeros(logits.shape, jnp.int8)
+        return Leaf(states, logits, evaluation.value.astype(jnp.float32), played)

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from alphazero_jax.errors import RunError, UserError
 
 PathLike = str | os.PathLike[str]
@@ -40,6 +42,24 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def locked(directory: Path, *, by: str) -> Iterator[None]:
+    """Makes a directory and keeps others out. The system drops the lock when its process dies."""
+    lock = filelock.FileLock(directory / ".lock")
+    with writing(directory):
+        directory.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(
+                f"another {by} is using {directory}; stop it or choose another directory"
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def write_json(path: Path, content: Any) -> None:

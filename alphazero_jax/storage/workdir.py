@@ -4,11 +4,8 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-
-import filelock
 
 from alphazero_jax.config import TrainConfig
 from alphazero_jax.errors import UserError, first_line
@@ -97,20 +94,3 @@ class Workdir:
                 raise UserError(
                     f"{self.path} has {path.name} but no config.json; choose another directory"
                 )
-
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keeps other trainers out. The system drops the lock when its process dies."""
-        lock = filelock.FileLock(self.path / ".lock")
-        with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire(blocking=False)
-            except filelock.Timeout:
-                raise UserError(
-                    f"another trainer is using {self.path}; stop it or choose another directory"
-                ) from None
-        try:
-            yield
-        finally:
-            lock.release()

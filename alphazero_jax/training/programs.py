@@ -15,12 +15,11 @@ from alphazero_jax import runtime
 from alphazero_jax.config import TrainConfig
 from alphazero_jax.games.game import Game, make_game
 from alphazero_jax.networks.network import Params, encode, init_params
-from alphazero_jax.play.players import search_player
+from alphazero_jax.play.players import SearchPlayer, search_player
 from alphazero_jax.play.selfplay import Lanes, SelfPlay, Tally
 from alphazero_jax.records import replay
 from alphazero_jax.records.examples import transform
 from alphazero_jax.runtime import REPLICATED, SHARDED
-from alphazero_jax.search.search import make_search
 from alphazero_jax.training.update import Learner, LossSums, Weights
 
 # Every key is folded from the seed, one of these and the iteration, so no key is stored.
@@ -57,10 +56,13 @@ class Programs:
         return make_game(config.game, board=config.board, ko=config.ko, komi=config.komi)
 
     @property
+    def _player(self) -> SearchPlayer:
+        return search_player(self.game, self.config.network, self.config.search)
+
+    @property
     def _self_play(self) -> SelfPlay:
         config = self.config
-        player = search_player(self.game, config.network, config.search)
-        return SelfPlay(self.game, player, config.network, config.selfplay, config.komi)
+        return SelfPlay(self.game, self._player, config.network, config.selfplay, config.komi)
 
     @property
     def _learner(self) -> Learner:
@@ -147,7 +149,7 @@ class Programs:
         one_lane = {"selfplay.games": 1, "selfplay.moves": 1, "replay.capacity": 1}
         unit = Programs(config.updated(one_lane), runtime.make_mesh(1)).shapes()
         layer = self.game.go.size**2 * config.network.channels * 4
-        lane = make_search(config.search).tree_bytes(self.game) + _LIVE_LAYERS * layer
+        lane = self._player.search.tree_bytes() + _LIVE_LAYERS * layer
         saved_layers = _LIVE_LAYERS + 4 * config.network.blocks
         positions = config.selfplay.games * (config.replay_length + config.selfplay.moves)
         draws = config.steps_per_iteration * config.optimizer.batch

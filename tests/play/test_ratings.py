@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from alphazero_jax.play.ratings import Encounter, fit_ratings, score_interval
+from alphazero_jax.play.ratings import (
+    Encounter,
+    expected_score,
+    fit,
+    fit_ratings,
+    lead_over_seeds,
+    score_interval,
+)
 
 
 def test_two_players_get_the_elo_of_their_score():
@@ -43,3 +50,30 @@ def test_intervals_cover_the_truth_even_when_an_openings_games_are_alike(games_a
 def test_score_intervals_are_wilsons(wins):
     expected = stats.binomtest(wins, 100).proportion_ci(method="wilson")
     assert score_interval(wins, 100) == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize(("seeds", "spread"), [(3, 0), (3, 100), (5, 40)])
+def test_intervals_cover_the_truth_with_a_spread_between_training_seeds(seeds, spread):
+    random, truth, covered = np.random.default_rng(1), np.array([0, 100, -50]), []
+    for _ in range(200):
+        fits = []
+        for elo in truth + spread * random.normal(size=(seeds, 3)):
+            encounters = [
+                Encounter(first, second, float(points), 2)
+                for first, second in ((0, 1), (1, 2))
+                for points in random.binomial(2, expected_score(elo[first] - elo[second]), 40)
+            ]
+            fits.append(fit(3, encounters))
+        for first, second in ((1, 0), (2, 0)):
+            lead = lead_over_seeds(fits, first, second)
+            low, high = -np.inf if lead.low is None else lead.low, lead.high or np.inf
+            covered.append(low <= truth[first] - truth[second] <= high)
+    assert 0.90 <= np.mean(covered) <= 0.99
+
+
+def test_two_players_that_no_games_link_have_no_lead():
+    fitted = fit(4, [Encounter(0, 1, 1, 2), Encounter(2, 3, 1, 2)])
+    assert lead_over_seeds([fitted], 2, 0) is None
+    assert lead_over_seeds([fitted], 2, 3).high == pytest.approx(
+        lead_over_seeds([fitted], 0, 1).high
+    )

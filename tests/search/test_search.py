@@ -1,71 +1,81 @@
-import dataclasses
+"""The tree loop against stock mctx and minimax, and what it adds to them."""
+
 import functools
-import math
+import itertools
 
 import jax
 import jax.numpy as jnp
 import mctx
 import numpy as np
-import pgx
 import pytest
 
-from alphazero_jax import Evaluation, Game, make_game
+from alphazero_jax import make_game
 from alphazero_jax.config import SearchConfig
-from alphazero_jax.play.players import SearchPlayer
-from alphazero_jax.search.evaluators import EXCLUDED, mask_logits
-from alphazero_jax.search.loops import _new_tree
-from alphazero_jax.search.rules import Puct
-from alphazero_jax.search.search import make_search
+from alphazero_jax.play.players import SearchPlayer, search_player
+from alphazero_jax.search.evaluators import EXCLUDED
+from alphazero_jax.search.rules.catalogue import make_rule
+from alphazero_jax.search.search import Search
 from tests.helpers import batch_of, stones
-
-TIC_TAC_TOE = Game(pgx.make("tic_tac_toe"))
-KEY = jax.random.key(0)
-
-
-def scrambled(params, key, states):
-    """A fake network: arbitrary, but a function of the position."""
-    flat = states.observation.reshape(len(states.observation), -1).astype(jnp.float32)
-    mixed = flat @ np.random.default_rng(0).normal(size=(flat.shape[1], 10)).astype(np.float32)
-    return Evaluation(logits=jnp.sin(mixed[:, :9]), value=0.8 * jnp.sin(mixed[:, 9]))
+from tests.search import reference as plain
+from tests.search.reference import KEY, TIC_TAC_TOE, ignorant, scrambled, states_after, step
 
 
-def ignorant(params, key, states):
-    return Evaluation(jnp.zeros(states.legal_action_mask.shape), jnp.zeros(len(states.rewards)))
+def make(evaluator=scrambled, game=TIC_TAC_TOE, **settings):
+    config = SearchConfig(**settings)
+    return Search(game, evaluator, make_rule(config), config)
 
 
-def after(moves, count=8):
-    """The same line of tic-tac-toe in both seatings."""
-    states = TIC_TAC_TOE.start(KEY, count)
-    assert set(states.current_player.tolist()) == {0, 1}
-    for move in moves:
-        states = jax.jit(TIC_TAC_TOE.step)(states, jnp.full(count, move))
-    return states
+def run(states, *arguments, **settings):
+    search = make(*arguments, **settings)
+    return search, jax.jit(search.run)(None, KEY, states)
 
 
-def run(states, evaluator=scrambled, game=TIC_TAC_TOE, **settings):
-    search = make_search(SearchConfig(**settings))
-    return search, jax.jit(functools.partial(search.run, game, evaluator, None))(KEY, states)
+def assert_consistent(tree, simulations):
+    """Every simulation is counted once on each edge of its path, and no virtual loss is left."""
+    tree = jax.device_get(tree)
+    assert (tree.children_visits[:, 0].sum(axis=-1) == simulations).all()
+    assert not (tree.children_visits * ~tree.embeddings.legal_action_mask).any()
+    for lane, size in enumerate(tree.extra_data.size):
+        visits = tree.children_visits[lane, :size]
+        q = (tree.children_rewards + tree.children_discounts * tree.children_values)[lane, :size]
+        np.testing.assert_array_equal(tree.node_visits[lane, :size], 1 + visits.sum(axis=-1))
+        totals = tree.raw_values[lane, :size] + (visits * q).sum(axis=-1)
+        means = totals / tree.node_visits[lane, :size]
+        np.testing.assert_allclose(tree.node_values[lane, :size], means, atol=1e-4)
+        edges = tree.parents[lane, 1:size], tree.action_from_parent[lane, 1:size]
+        np.testing.assert_array_equal(tree.children_index[lane][edges], np.arange(1, size))
 
 
 @pytest.mark.parametrize(
-    "settings", [{"gumbel_scale": 1.0}, {"rule": "puct", "dirichlet_fraction": 0.25}]
+    "settings",
+    [{"gumbel_scale": 1.0}, {"rule": "puct", "paper": "alphazero", "dirichlet_fraction": 0.25}],
 )
-def test_the_linear_loop_builds_the_tree_that_mctx_builds(settings):
-    ours, stock = (run(after([4, 0, 8]), loop=loop, **settings)[1] for loop in ("linear", "mctx"))
+def test_the_linear_loop_visits_as_mctxs_loop_does(settings):
+    states = states_after([4, 0, 8], count=8)
+    ours, stock = (run(states, loop=loop, **settings)[1] for loop in ("linear", "mctx"))
     assert len(np.unique(ours.children_visits[:, 0], axis=0)) > 1, "the noise did nothing"
-    for name in ("children_visits", "children_index", "node_visits", "parents"):
-        np.testing.assert_array_equal(getattr(ours, name), getattr(stock, name))
-    np.testing.assert_allclose(ours.children_values, stock.children_values, atol=1e-6)
+    assert_consistent(ours, 64)
+
+    def compare(lane, node, twin):
+        np.testing.assert_array_equal(
+            ours.children_visits[lane, node], stock.children_visits[lane, twin]
+        )
+        for move in np.flatnonzero(ours.children_index[lane, node] >= 0):
+            compare(
+                lane, ours.children_index[lane, node, move], stock.children_index[lane, twin, move]
+            )
+
+    ours, stock = jax.device_get((ours, stock))
+    for lane in range(8):
+        compare(lane, 0, 0)
 
 
-def test_gumbel_equals_the_stock_policy():
-    states, env = TIC_TAC_TOE.step(after([4]), jnp.array([0, 1, 2, 3, 5, 6, 7, 8])), TIC_TAC_TOE.env
-
+def stock_policy(policy, states, **options):
     def recurrent(_, key, moves, parents):
-        children = jax.vmap(env.step)(parents, moves)
+        children = jax.vmap(TIC_TAC_TOE.env.step)(parents, moves)
         evaluation = scrambled(None, key, children)
         return mctx.RecurrentFnOutput(
-            reward=children.rewards[jnp.arange(8), parents.current_player],
+            reward=children.rewards[jnp.arange(len(moves)), parents.current_player],
             discount=jnp.where(children.terminated, 0.0, -1.0),
             prior_logits=jnp.where(children.legal_action_mask, evaluation.logits, -1e9),
             value=jnp.where(children.terminated, 0.0, evaluation.value),
@@ -73,95 +83,66 @@ def test_gumbel_equals_the_stock_policy():
 
     first = scrambled(None, KEY, states)
     root = mctx.RootFnOutput(prior_logits=first.logits, value=first.value, embedding=states)
-    stock = mctx.gumbel_muzero_policy(
-        None, KEY, root, recurrent, 32, ~states.legal_action_mask, gumbel_scale=0.0
+    return policy(None, KEY, root, recurrent, 48, ~states.legal_action_mask, **options)
+
+
+@pytest.mark.parametrize(
+    ("policy", "options", "settings"),
+    [
+        (
+            mctx.gumbel_muzero_policy,
+            {"gumbel_scale": 0.0},
+            {"considered": 16, "value_scale": 0.1, "rescale_values": True},
+        ),
+        (mctx.muzero_policy, {"dirichlet_fraction": 0.0}, {"rule": "puct", "paper": "muzero"}),
+    ],
+)
+def test_a_rule_equals_mctxs_stock_policy(policy, options, settings):
+    states = step(states_after([4], count=8), jnp.array([0, 1, 2, 3, 5, 6, 7, 8]))
+    stock = stock_policy(policy, states, **options)
+    search, tree = run(states, simulations=48, **settings)
+    np.testing.assert_array_equal(
+        tree.children_visits[:, 0], stock.search_tree.children_visits[:, 0]
     )
-    search, tree = run(states, simulations=32, considered=16, value_scale=0.1, rescale_values=True)
-    moves, policies = jax.vmap(search.rule.conclude)(tree)
-    np.testing.assert_array_equal(tree.children_visits, stock.search_tree.children_visits)
-    np.testing.assert_array_equal(moves, stock.action)
-    np.testing.assert_allclose(policies, stock.action_weights, atol=1e-5)
+    np.testing.assert_allclose(search.conclude(tree)[1], stock.action_weights, atol=1e-5)
 
 
-@pytest.mark.parametrize("rule", ["gumbel", "puct"])
-def test_search_wins_blocks_and_never_tries_an_illegal_move(rule):
-    player = SearchPlayer(TIC_TAC_TOE, ignorant, make_search(SearchConfig(rule, simulations=200)))
-    decide = jax.jit(functools.partial(player.decide, None, KEY))
-    win, block = decide(after([0, 3, 1, 4])), decide(after([4, 0, 6]))
-    assert win.move.tolist() == block.move.tolist() == [2] * 8
-    assert (win.value > 0.9).all()
-
-    _, tree = run(after([4, 0, 6]), rule=rule, simulations=200)
-    assert not (tree.children_visits * ~tree.embeddings.legal_action_mask).any()
-
-
-def test_puct_visits_like_a_plain_reference():
-    step, states = jax.jit(TIC_TAC_TOE.step), jax.tree.map(lambda x: x[:1], after([4, 0, 8, 2]))
-
-    @dataclasses.dataclass
-    class Node:
-        state: pgx.State
-        edges: dict = dataclasses.field(default_factory=dict)  # move: [child, visits, total]
-
-    def simulate(node):
-        logits = np.array(scrambled(None, None, node.state).logits[0], float)
-        weights = {m: math.exp(logits[m]) for m in np.flatnonzero(node.state.legal_action_mask[0])}
-        visited = sum(edge[1] for edge in node.edges.values())
-
-        def score(move):
-            _, visits, total = node.edges.get(move, (None, 0, 0.0))
-            prior = weights[move] / sum(weights.values())
-            return total / max(visits, 1) + 1.25 * prior * visited**0.5 / (1 + visits), prior
-
-        move = max(weights, key=score)
-        edge = node.edges.setdefault(move, [Node(step(node.state, np.array([move]))), 0, 0.0])
-        child = edge[0].state
-        if child.terminated[0]:
-            value = float(child.rewards[0, node.state.current_player[0]])
-        else:
-            value = -(
-                simulate(edge[0]) if edge[1] else float(scrambled(None, None, child).value[0])
-            )
-        edge[1:] = edge[1] + 1, edge[2] + value
-        return value
-
-    root = Node(states)
-    for _ in range(60):
-        simulate(root)
-    expected = [root.edges.get(move, (None, 0))[1] for move in range(9)]
-    assert run(states, rule="puct", simulations=60)[1].children_visits[0, 0].tolist() == expected
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"rule": "uct", "exploration": 1.0},
+        {"rule": "rave", "exploration": 0.5, "bias": 0.5},
+        {"rule": "gumbel", "considered": 9, "value_scale": 0.1},
+        *({"rule": "puct", "paper": name} for name in ("alphago", "alphazero")),
+        {"rule": "puct", "paper": "muzero", "simulations": 12_000},
+        {"rule": "puct", "leaves": 8},
+    ],
+    ids=str,
+)
+def test_with_random_playouts_every_tree_search_finds_minimaxs_result(settings):
+    player = search_player(TIC_TAC_TOE, None, SearchConfig(**{"simulations": 2000} | settings))
+    # Up to symmetry: every reply to a corner, an edge and the centre, where many lose by force.
+    lines = [(first, reply) for first in (0, 1, 4) for reply in range(9) if reply != first][::2]
+    lines += [(0,), (1,), (4,), (0, 4, 8), (4, 0, 8), (1, 4, 3)]
+    states = jax.tree.map(lambda *x: jnp.concatenate(x), *(states_after(n, 2) for n in lines))
+    moves = jax.jit(player.decide)(None, KEY, states).move.reshape(-1, 2).tolist()
+    for line, seatings in zip(lines, moves, strict=True):
+        board = plain.board_after(line)
+        results = [-plain.minimax(plain.play(board, move)) for move in seatings]
+        assert results == [plain.minimax(board)] * 2, line
 
 
-def test_priors_are_renormalised_over_legal_moves_and_so_is_the_noise():
-    logits = mask_logits(jnp.log(jnp.array([0.1, 0.1, 0.8])), jnp.array([True, True, False]))
-    np.testing.assert_allclose(jax.nn.softmax(logits), [0.5, 0.5, 0])
-
-    rule = Puct(exploration=1.0, dirichlet_fraction=0.25, dirichlet_alpha=0.03)
-    noisy = jnp.exp(jax.vmap(rule.prepare, (0, None))(jax.random.split(KEY, 200), logits)[0])
-    np.testing.assert_allclose(noisy.sum(axis=1), 1, atol=1e-6)
-    assert not noisy[:, 2].any()
-    # So sharp a noise gives nearly all of its 25% to one of the two legal moves.
-    assert np.median(noisy.max(axis=1)) == pytest.approx(0.625, abs=0.005)
+def test_terminal_values_are_exact_for_whoever_moves():
+    _, tree = run(states_after([0, 3, 1, 4]), rule="puct")
+    assert tree.summary().qvalues[:, 2].tolist() == [1] * 4
+    assert tree.children_index[:, 0, 2].tolist() == [-1] * 4
 
 
 def test_noise_changes_the_root_alone():
-    _, tree = run(after([4]), ignorant, rule="puct", dirichlet_fraction=0.25, simulations=8)
+    _, tree = run(states_after([4]), ignorant, rule="puct", dirichlet_fraction=0.25, simulations=8)
     logits = np.asarray(tree.children_prior_logits)
     assert len(np.unique(logits[0, 0])) > 3
     assert set(np.unique(logits[:, 1:])) == {np.float32(EXCLUDED), 0}
-
-
-@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
-def test_a_huge_illegal_logit_leaves_the_others_intact(dtype):
-    logits = mask_logits(jnp.array([1000, 0, 0], dtype), jnp.array([False, True, True]))
-    assert jax.nn.softmax(logits).tolist() == [0, 0.5, 0.5]
-
-
-def test_an_unvisited_move_has_q_zero_and_the_bonus_of_alphago_zero():
-    root = mctx.RootFnOutput(prior_logits=jnp.zeros((1, 2)), value=jnp.array([-0.8]), embedding=())
-    tree = jax.tree.map(lambda field: field[0], _new_tree(root, None, nodes=1))
-    tree = tree.replace(children_visits=jnp.array([[0, 4]]), node_visits=jnp.array([5]))
-    assert Puct(exploration=1.0, dirichlet_fraction=0, dirichlet_alpha=1).scores(tree, 0)[0] == 1.0
 
 
 @pytest.mark.parametrize("loop", ["linear", "mctx"])
@@ -172,15 +153,64 @@ def test_with_only_the_pass_legal_its_target_is_exactly_one(loop):
     search, tree = run(
         states, ignorant, game, loop=loop, simulations=16, considered=16, gumbel_scale=1.0
     )
-    move, policy = jax.vmap(search.rule.conclude)(tree)
+    move, policy = search.conclude(tree)
     assert move[0] == 25
     assert policy[0].tolist() == [0] * 25 + [1]
     assert np.isfinite(tree.node_values).all()
 
 
 def test_temperature_varies_the_first_moves_only():
-    search = make_search(SearchConfig("puct", simulations=16))
-    player = SearchPlayer(TIC_TAC_TOE, scrambled, search, temperature=2.0, temperature_moves=2)
-    decide = jax.jit(functools.partial(player.decide, None, KEY))
-    assert len(set(decide(after([4], count=32)).move.tolist())) > 1
-    assert len(set(decide(after([4, 0], count=32)).move.tolist())) == 1
+    search = make(rule="puct", simulations=16, temperature=2.0, temperature_moves=2)
+    decide = jax.jit(functools.partial(SearchPlayer(search).decide, None, KEY))
+    assert len(set(decide(states_after([4], count=32)).move.tolist())) > 1
+    assert len(set(decide(states_after([4, 0], count=32)).move.tolist())) == 1
+
+
+def test_a_full_tree_stops_growing_and_still_finds_the_move():
+    search, tree = run(states_after([0, 3, 1, 4]), rule="puct", simulations=100, nodes=3, leaves=2)
+    assert tree.extra_data.size.tolist() == [3] * 4
+    assert_consistent(tree, 100)
+    assert search.conclude(tree)[0].tolist() == [2] * 4
+
+
+@pytest.mark.parametrize("rule", ["puct", "gumbel"])
+def test_virtual_loss_spreads_a_batch_of_leaves_and_is_taken_back(rule):
+    trees = [
+        run(states_after([]), rule=rule, simulations=61, leaves=8, virtual_loss=loss)[1]
+        for loss in (0, 3)
+    ]
+    for tree in trees:
+        assert_consistent(tree, 61)
+    without, spread = (int(tree.extra_data.size[0]) for tree in trees)
+    assert without < 50 < spread
+
+
+def test_a_budget_given_as_an_array_equals_the_same_one_in_the_config():
+    timed = jax.jit(make(simulations=64).run)(None, KEY, states_after([4]), None, jnp.int32(20))
+    fixed = run(states_after([4]), simulations=20)[1]
+    np.testing.assert_array_equal(timed.children_visits[:, :21], fixed.children_visits)
+
+
+def test_a_kept_subtree_goes_on_as_the_plain_search_does():
+    player = SearchPlayer(make(rule="puct", simulations=40, reuse_tree=True))
+    decide, states = jax.jit(player.decide), states_after([], count=2)
+    searcher, memory = plain.Searcher(plain.alphago_zero(1.25)), player.init(states)
+    node, totals = plain.Node(plain.EMPTY), []
+    for turn in itertools.count():
+        decision = decide(None, KEY, states, memory)
+        memory, trees = decision.memory, decision.memory.trees
+        assert trees.children_visits[:, 0].tolist() == [searcher.run(node, 40).visits] * 2
+        totals.append(sum(node.visits))
+        assert_consistent(trees, totals[-1])
+        for _ in range(1 + turn % 2):  # As in self-play, and then as in a match.
+            move = max(node.prior, key=node.visits.__getitem__)
+            board = plain.play(node.board, move)
+            if plain.result(board) is not None:
+                assert min(totals[1:]) > 40
+                assert player.observe(memory, jnp.full(2, move)).current.tolist() == [-1, -1]
+                return
+            node = node.children.get(move) or plain.Node(board)
+            states, memory = (
+                step(states, jnp.full(2, move)),
+                player.observe(memory, jnp.full(2, move)),
+            )

@@ -100,3 +100,21 @@ def test_gumbel_trains_on_pgx_and_its_network_plays_only_its_own_size(tmp_path):
     assert az.match([f"policy:net={tmp_path}", "random"], {"pairs": 2}).games[0].record.size == 5
     with pytest.raises(az.UserError, match="a network for go_5x5, not go_9x9"):
         az.match([f"policy:net={tmp_path}", "random"], {"game": "go_9x9"})
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        {"rule": "puct", "dirichlet_fraction": 0.25, "forced_playouts": 2, "reuse_tree": True},
+        {"rule": "rave", "leaves": 2, "temperature": 1},
+    ],
+    ids=lambda search: search["rule"],
+)
+def test_other_rules_drive_self_play_with_their_own_targets(search):
+    config = make_config(TINY | {f"search.{name}": value for name, value in search.items()})
+    programs, zero = make_programs(config, runtime.make_mesh()), np.int32(0)
+    state, _ = programs.play(programs.start(zero), zero, zero)
+    targets = np.asarray(state.ring.policy, np.float32)[:, : config.selfplay.moves]
+    np.testing.assert_allclose(targets.sum(axis=-1), 1, atol=0.01)
+    # Gumbel's target gives every legal move some weight, and visits reach only a few.
+    assert (targets[:, 0] > 0).sum(axis=-1).max() <= config.search.simulations

@@ -1,0 +1,146 @@
+"""Playouts beside pgx's, the tree loop beside mctx's, and one search beside its network."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mctx
+import numpy as np
+import pgx
+from jax import Array
+
+from alphazero_jax import runtime
+from alphazero_jax.benchmarks.selfplay import network_trials
+from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rates
+from alphazero_jax.config import SearchConfig
+from alphazero_jax.games.game import Game, make_game, outcome_of_move
+from alphazero_jax.networks.files import load_network
+from alphazero_jax.networks.network import Params, encode
+from alphazero_jax.networks.signature import Evaluation
+from alphazero_jax.play.players import search_player
+from alphazero_jax.runtime import REPLICATED, SHARDED
+from alphazero_jax.search.evaluators import mask_logits
+from alphazero_jax.search.playouts import PlayoutEvaluator
+from alphazero_jax.search.rules.catalogue import make_rule
+from alphazero_jax.search.search import Search
+
+_MCTX_DEFAULTS = SearchConfig(considered=16, gumbel_scale=1, value_scale=0.1, rescale_values=True)
+_ENGINE_SIMULATIONS = 2048
+
+
+def playout_row(size: int) -> BenchRow:
+    def trials(board: str, batches: list[int]) -> list[Trial]:
+        game = make_game(f"go_{size}x{size}", board=board)
+
+        def play_out(key: Array, states: pgx.State) -> Array:
+            return PlayoutEvaluator(game)(None, key, states).value
+
+        return [_batch_trial(play_out, game, batch, work=batch) for batch in batches]
+
+    stock_batches = batch_sizes(4, 16, 64) if size < 13 else batch_sizes(1, 4)
+    value, baseline = best_rates(
+        trials("bitset", batch_sizes(32, 96)), trials("pgx", stock_batches)
+    )
+    return BenchRow(f"playout_{size}", "playouts/s", value, "the same on pgx", baseline)
+
+
+def tree_row(simulations: int) -> BenchRow:
+    value, baseline = best_rates(
+        _tree_trials(_our_search, simulations, batch_sizes(32, 64, 128)),
+        _tree_trials(_stock_search, simulations, batch_sizes(1, 2, 4)),
+    )
+    return BenchRow(f"tree_{simulations}", "simulations/s", value, "stock mctx", baseline)
+
+
+def tree_growth_row() -> BenchRow:
+    value, baseline = best_rates(
+        _tree_trials(_our_search, 8000, batch_sizes(16)),
+        _tree_trials(_our_search, 800, batch_sizes(64)),
+    )
+    return BenchRow("tree_8000", "simulations/s", value, "our loop at 800", baseline)
+
+
+def engine_row() -> BenchRow:
+    network, game = load_network("go9"), make_game("go_9x9", ko="superko")
+    position = _openings(game, 1)
+
+    def trial(leaves: int) -> Trial:
+        config = SearchConfig("puct", simulations=_ENGINE_SIMULATIONS, leaves=leaves)
+        search = search_player(game, network.config, config).search
+        # A node is made once, however many simulations of a batch reach it.
+        count = jax.jit(lambda *arguments: search.run(*arguments).extra_data.size[0])
+        return functools.partial(count, jax.device_put(network.params), jax.random.key(0), position)
+
+    inputs = jax.device_get(encode(network.config, game, _openings(game, 64)))
+    value, baseline = best_rates(
+        map(trial, (16, 32, 64) if jax.default_backend() == "cpu" else (64, 256, 1024)),
+        network_trials(network.config, game, network.params, inputs),
+    )
+    return BenchRow("engine_9", "leaves/s", value, "the network alone", baseline)
+
+
+def _near_free(params: Params, key: Array, states: pgx.State) -> Evaluation:
+    """Priors and values that vary with the position, at almost no cost."""
+    legal = states.legal_action_mask
+    weights = np.arange(1, legal.shape[-1] + 1, dtype=np.float32)
+    phase = (legal * weights).sum(axis=-1) * 0.618 % 1
+    return Evaluation(logits=4 * ((phase[:, None] + 7) * weights % 1), value=phase - 0.5)
+
+
+def _our_search(game: Game, simulations: int, key: Array, states: pgx.State) -> Array:
+    config = _MCTX_DEFAULTS.updated({"simulations": simulations})
+    search = Search(game, _near_free, make_rule(config), config)
+    return search.conclude(search.run(None, key, states))[1]
+
+
+def _stock_search(game: Game, simulations: int, key: Array, states: pgx.State) -> Array:
+    def recurrent(_: None, key: Array, moves: Array, parents: pgx.State) -> tuple[Any, pgx.State]:
+        children = game.step(parents, moves)
+        reward, discount = outcome_of_move(parents, children)
+        evaluation = _near_free(None, key, children)
+        logits = mask_logits(evaluation.logits, children.legal_action_mask)
+        value = jnp.where(discount == 0, 0.0, evaluation.value)
+        output = mctx.RecurrentFnOutput(
+            reward=reward, discount=discount, prior_logits=logits, value=value
+        )
+        return output, children
+
+    first = _near_free(None, key, states)
+    root = mctx.RootFnOutput(prior_logits=first.logits, value=first.value, embedding=states)
+    illegal = ~states.legal_action_mask
+    return mctx.gumbel_muzero_policy(
+        None, key, root, recurrent, simulations, illegal
+    ).action_weights
+
+
+def _tree_trials(search: Callable[..., Array], simulations: int, batches: list[int]) -> list[Trial]:
+    game = make_game("go_9x9")
+    run = functools.partial(search, game, simulations)
+    return [_batch_trial(run, game, batch, work=batch * simulations) for batch in batches]
+
+
+def _batch_trial(
+    function: Callable[[Array, pgx.State], Array], game: Game, batch: int, *, work: int
+) -> Trial:
+    """Runs `function` on empty boards, with new random numbers each time."""
+    mesh, seeds = runtime.make_mesh(), np.random.default_rng(0)
+
+    def on_device(seed: Array, states: pgx.State) -> Array:
+        return function(runtime.device_key(jax.random.key(seed)), states)
+
+    program = jax.jit(runtime.on_each_device(on_device, mesh, (REPLICATED, SHARDED), SHARDED))
+    start = jax.jit(game.start, static_argnums=1, out_shardings=runtime.shardings(mesh, SHARDED))
+    states = start(jax.random.key(0), batch)
+
+    def trial() -> float:
+        program(seeds.integers(2**31, dtype=np.int32), states).block_until_ready()
+        return work
+
+    return trial
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _openings(game: Game, count: int) -> pgx.State:
+    return game.step(game.start(jax.random.key(0), count), (40 + jnp.arange(count)) % 81)

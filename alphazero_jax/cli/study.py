@@ -1,0 +1,45 @@
+"""Runs or resumes an ablation from one file.
+
+usage: alphazero-jax study FILE --workdir=DIR [flags]
+
+FILE declares variants, seeds and a budget; docs/studies.md has the format, and experiments/ has
+examples. Finished cells are reused, so the same command resumes a study or extends a changed one.
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+import alphazero_jax
+from alphazero_jax.cli.progress import progress_bar
+from alphazero_jax.config import SCALES
+from alphazero_jax.errors import RunError, UserError
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("workdir", None, "The study's directory.", flag_values=values)
+    text = f"The size of the study. One of: {', '.join(SCALES)}."
+    flags.DEFINE_string("scale", "laptop", text, flag_values=values)
+    text = "One more player, which plays every variant. Repeat the flag for several."
+    flags.DEFINE_multi_string("opponent", None, text, flag_values=values)
+
+
+def run(values: flags.FlagValues, positional: list[str]) -> None:
+    if len(positional) != 1:
+        raise UserError("study needs one file, as in: study experiments/rules.toml --workdir=DIR")
+    if not values.workdir:
+        raise UserError("study needs a directory for its work; add --workdir=DIR")
+    with progress_bar("study") as show:
+        result = alphazero_jax.study(
+            positional[0],
+            values.workdir,
+            scale=values.scale,
+            opponents=values.opponent or (),
+            on_progress=show,
+        )
+    print(f"{result.as_text()}\n\nReport: {Path(values.workdir).expanduser() / 'report.html'}")
+    if result.failures:
+        raise RunError(
+            f"{'; '.join(result.failures)} failed, and the rest finished; mend that and run the "
+            "same command again"
+        )

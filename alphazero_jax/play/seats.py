@@ -1,0 +1,122 @@
+"""A `Player` as one side of a table: compiled once, sharded over a mesh, with its clock."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pgx
+from jax import Array
+from jax.sharding import Mesh
+
+from alphazero_jax import runtime
+from alphazero_jax.games.game import Game
+from alphazero_jax.networks.network import Params
+from alphazero_jax.play.clock import Clock
+from alphazero_jax.play.players import Memory, Player
+from alphazero_jax.play.table import Table, in_batches, put_rows, take_rows
+from alphazero_jax.runtime import REPLICATED, SHARDED
+
+_NO_MOVE = -1
+
+
+class DeviceSeat:
+    """Between its moves, the player's memory of each game waits on the host."""
+
+    def __init__(
+        self,
+        game: Game,
+        player: Player,
+        params: Params,
+        mesh: Mesh,
+        batch: int,
+        clock: Clock | None = None,
+    ) -> None:
+        self.batch, self._clock = batch, clock
+        self._params = jax.device_put(params, runtime.shardings(mesh, REPLICATED))
+        self._program = _compile(game, player, mesh, batch, bool(clock), *_signature(self._params))
+        self._init = functools.partial(_init, player)
+        self._memory: Memory = None
+
+    def start(self, table: Table) -> None:
+        """Forgets earlier games. A clock learns the player's speed, on nobody's time."""
+        self._memory = jax.tree.map(np.array, self._init(table.states))
+        lanes = np.arange(self.batch) % len(table.moves)
+        while self._clock and not self._clock.is_set:
+            self._decide(jax.random.key(0), *self._questions(table, lanes))
+
+    def choose(self, table: Table, lanes: np.ndarray, key: Array) -> np.ndarray:
+        decide = functools.partial(self._decide, key)
+        moves, memory = in_batches(decide, self.batch, *self._questions(table, lanes))
+        put_rows(self._memory, lanes, memory)
+        return np.asarray(moves)
+
+    def _questions(self, table: Table, lanes: np.ndarray) -> tuple[Any, ...]:
+        # At a first turn this is the last opening move or none, which fresh memory ignores.
+        replies = np.array([(table.moves[lane] or [_NO_MOVE])[-1] for lane in lanes], np.int32)
+        # The lane and the move number give each call its own random numbers.
+        ids = np.array([(lane, len(table.moves[lane])) for lane in lanes], np.int32)
+        return *take_rows((table.states, self._memory), lanes), replies, ids
+
+    def _decide(self, key: Array, *questions: Any) -> tuple[Array, Memory]:
+        if self._clock is None:
+            return self._program(self._params, key, None, *questions)
+        started, budget = time.perf_counter(), np.int32(self._clock.simulations)
+        answers = jax.block_until_ready(self._program(self._params, key, budget, *questions))
+        self._clock = self._clock.after((time.perf_counter() - started) / self.batch)
+        return answers
+
+
+def _signature(params: Params) -> tuple[Any, tuple[Any, ...]]:
+    leaves, structure = jax.tree.flatten(params)
+    return structure, tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _init(player: Player, states: pgx.State) -> Memory:
+    return player.init(states)
+
+
+@functools.lru_cache(maxsize=64)
+def _compile(
+    game: Game,
+    player: Player,
+    mesh: Mesh,
+    batch: int,
+    is_timed: bool,
+    structure: Any,
+    leaves: tuple[Any, ...],
+) -> Callable[..., tuple[Array, Memory]]:
+    """Compiles ahead of the first move, so that a player's seconds per move leave it out."""
+
+    def decide(
+        params: Params,
+        key: Array,
+        budget: Array | None,
+        states: pgx.State,
+        memory: Memory,
+        replies: Array,
+        ids: Array,
+    ) -> tuple[Array, Memory]:
+        key = runtime.device_key(functools.reduce(jax.random.fold_in, ids[0], key))
+        decision = player.decide(params, key, states, player.observe(memory, replies), budget)
+        return decision.move, player.observe(decision.memory, decision.move)
+
+    specs = (REPLICATED,) * 3 + (SHARDED,) * 4
+    program = jax.jit(
+        runtime.on_each_device(decide, mesh, specs, SHARDED),
+        in_shardings=runtime.shardings(mesh, specs),
+    )
+    states = game.state_shapes(batch)
+    return program.lower(
+        jax.tree.unflatten(structure, leaves),
+        jax.random.key(0),
+        jnp.int32(1) if is_timed else None,
+        states,
+        jax.eval_shape(player.init, states),
+        np.zeros(batch, np.int32),
+        np.zeros((batch, 2), np.int32),
+    ).compile()

@@ -1,0 +1,97 @@
+"""A user's own selection rule, named as `FILE.py:CLASS` or `MODULE:CLASS`."""
+
+import functools
+import hashlib
+import importlib
+import inspect
+import sys
+import types
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from alphazero_jax.errors import UserError, first_line, unknown
+from alphazero_jax.search.rules.rule import Rule
+from alphazero_jax.settings import Setting
+
+
+def load_rule_class(source: str) -> type[Rule]:
+    """Runs the user's code, and returns the class that it defines."""
+    place, _, name = source.rpartition(":")
+    if not place:
+        raise UserError("it needs a rule's file and class, as in rule=my_rule.py:MyRule")
+    try:
+        if place.endswith(".py"):
+            path = Path(place).expanduser()
+            module = _run_file(str(path), path.read_bytes())
+        else:
+            module = importlib.import_module(place)
+    except Exception as error:
+        raise UserError(f"cannot load {place}: {first_line(error)}; mend it or its name") from error
+    rules = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Rule) and not inspect.isabstract(value)
+    }
+    if name not in rules:
+        raise UserError(
+            f"{place} has no subclass of Rule called {name!r} with a select method; "
+            f"it has {', '.join(rules) or 'none'}"
+        )
+    return rules[name]
+
+
+def rule_keys(cls: type[Rule]) -> dict[str, Setting]:
+    """Returns the dataclass fields of a rule that can be written as text."""
+    hints = typing.get_type_hints(cls)
+    return {
+        name: Setting(name, kind=hints[name])
+        for name in inspect.signature(cls).parameters
+        if hints.get(name) in (bool, int, float, str)
+    }
+
+
+def make_own_rule(cls: type[Rule], keys: Mapping[str, object]) -> Rule:
+    declared = rule_keys(cls)
+    for name in keys:
+        if name not in declared:
+            raise unknown("key", name, declared)
+    try:
+        rule = cls(**{name: declared[name].checked(name, value) for name, value in keys.items()})
+        hash(rule)
+    except TypeError as error:
+        raise UserError(
+            f"{first_line(error)}; a rule is a frozen dataclass, with a key for each field that "
+            "has no default"
+        ) from error
+    return rule
+
+
+def rule_identity(rule: Rule) -> dict[str, Any]:
+    """Returns what changes when the rule's code or its fields do."""
+    cls = type(rule)
+    module = sys.modules[cls.__module__]
+    try:
+        code = getattr(module, "__source__", None) or inspect.getsource(module).encode()
+    except (OSError, TypeError):  # A notebook's cells have no file.
+        methods = [value for value in vars(cls).values() if inspect.isfunction(value)]
+        code = repr([_instructions(method.__code__) for method in methods]).encode()
+    fields = {name: getattr(rule, name) for name in rule_keys(cls)}
+    return {"class": cls.__name__, "code": hashlib.sha256(code).hexdigest(), "fields": fields}
+
+
+def _instructions(value: object) -> object:
+    if not isinstance(value, types.CodeType):
+        return value
+    return value.co_code, value.co_names, [_instructions(inner) for inner in value.co_consts]
+
+
+@functools.cache
+def _run_file(path: str, source: bytes) -> types.ModuleType:
+    """By its content, so that an edited file is a new module and an unchanged one compiles once."""
+    module = types.ModuleType(f"_rule_{hashlib.sha256(source).hexdigest()[:16]}")
+    vars(module).update(__file__=path, __source__=source)
+    sys.modules[module.__name__] = module  # `dataclasses` looks a class's module up there.
+    exec(compile(source, path, "exec"), vars(module))
+    return module

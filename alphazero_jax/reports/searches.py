@@ -1,0 +1,96 @@
+"""Drawings of one search: its tree, and its visits on the board."""
+
+import dataclasses
+import heapq
+import itertools
+
+import matplotlib
+import mctx
+import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from alphazero_jax.games.go.coordinates import to_vertex
+from alphazero_jax.play.inspection import SearchResult
+from alphazero_jax.reports.boards import draw_board, mark_move
+from alphazero_jax.search.tree import NO_NODE, ROOT
+
+
+@dataclasses.dataclass
+class _Branch:
+    """A drawn move. `q` is its mean result for the mover at the root."""
+
+    label: str
+    visits: int
+    q: float
+    depth: int
+    children: list["_Branch"] = dataclasses.field(default_factory=list)
+    row: float = 0.0
+
+
+def plot_visits(*results: SearchResult) -> Figure:
+    """Returns a board for each search, with the visits of each move."""
+    columns = min(len(results), 3)
+    rows = -(-len(results) // columns)
+    figure = Figure(figsize=(4.4 * columns, 4.8 * rows), layout="constrained")
+    for number, result in enumerate(results, start=1):
+        axes, visits = figure.add_subplot(rows, columns, number), result.visits
+        passes = f", {visits[-1]} visits to the pass" if visits[-1] else ""
+        title = f"{result.player}\nplays {result.move}{passes}"
+        draw_board(axes, result.stones, result.size, title)
+        for move in np.flatnonzero(visits[:-1]).tolist():
+            mark_move(axes, move, result.size, str(visits[move]), visits[move] / visits.max())
+    return figure
+
+
+def plot_tree(result: SearchResult, moves: int = 30) -> Figure:
+    """Returns the most visited `moves` of a search tree, coloured by their mean result."""
+    root = _most_visited(result.tree, result.size, moves)
+    branches = _arrange(root, rows=itertools.count())
+    depth, height = max(each.depth for each in branches), max(each.row for each in branches)
+    figure = Figure(figsize=(3.2 + 1.05 * depth, 2.2 + 0.3 * height), layout="constrained")
+    axes = figure.subplots()
+    colors = ScalarMappable(Normalize(-1, 1), matplotlib.colormaps["RdBu"])
+    for branch in branches:
+        for child in branch.children:
+            across = [branch.depth, branch.depth + 0.5, branch.depth + 0.5, child.depth]
+            width = 0.6 + 5 * child.visits / root.visits
+            axes.plot(across, [branch.row, branch.row, child.row, child.row], "#999999", lw=width)
+        box = {"boxstyle": "round", "fc": colors.to_rgba(np.array(branch.q)), "ec": "#555555"}
+        style = {"fontsize": 9, "color": "white" if abs(branch.q) > 0.6 else "black", "bbox": box}
+        text = f"{branch.label}: {branch.visits}"
+        axes.text(branch.depth, branch.row, text, style, ha="center", va="center")
+    axes.set(xlim=(-0.5, depth + 0.5), ylim=(height + 0.7, -0.7))
+    axes.set_title(f"{result.player}\nmoves and their visits", fontsize=11, parse_math=False)
+    axes.set_axis_off()
+    figure.colorbar(colors, ax=axes, shrink=0.7, label="Mean result for the first mover")
+    return figure
+
+
+def _most_visited(tree: mctx.Tree, size: int, count: int) -> _Branch:
+    q = tree.children_rewards + tree.children_discounts * tree.children_values
+    root = _Branch("root", int(tree.children_visits[ROOT].sum()), tree.node_values[ROOT], depth=0)
+    frontier: list[tuple[int, int, int, int, _Branch]] = []
+
+    def open_node(node: int, sign: int, branch: _Branch) -> None:
+        for move in np.flatnonzero(tree.children_visits[node]).tolist():
+            heapq.heappush(
+                frontier, (-int(tree.children_visits[node, move]), node, move, sign, branch)
+            )
+
+    open_node(ROOT, 1, root)
+    while frontier and (count := count - 1) >= 0:
+        fewest, node, move, sign, parent = heapq.heappop(frontier)
+        branch = _Branch(to_vertex(move, size), -fewest, sign * q[node, move], parent.depth + 1)
+        parent.children.append(branch)
+        if (child := int(tree.children_index[node, move])) != NO_NODE:
+            open_node(child, sign * int(tree.children_discounts[node, move]), branch)
+    return root
+
+
+def _arrange(branch: _Branch, rows: "itertools.count[int]") -> list[_Branch]:
+    """Gives each leaf a row, and puts a parent on its best child's. Returns all the branches."""
+    below = [each for child in branch.children for each in _arrange(child, rows)]
+    branch.row = branch.children[0].row if branch.children else next(rows)
+    return [branch, *below]

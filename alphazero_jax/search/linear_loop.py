@@ -1,0 +1,220 @@
+"""The tree loop whose cost per simulation does not grow with the tree.
+
+mctx maps an unbatched `while_loop` over the batch, which copies whole tree arrays at every level of
+a backup. Here the loops run over the batch and only their steps are mapped, so a step touches the
+nodes on a path and nothing else. A round sends `K` simulations down each tree at once.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import mctx
+from flax import struct
+from jax import Array
+
+from alphazero_jax.search.rules.rule import Node, Rule
+from alphazero_jax.search.tree import NO_NODE, ROOT, Leaf, fill_nodes, node_at
+
+_T = TypeVar("_T")
+
+Expand = Callable[[Array, Any, Array], tuple[Leaf, Array, Array]]
+"""From a key and a batch of states and moves to the leaves, rewards and discounts of the moves."""
+
+
+class _Round(struct.PyTreeNode):
+    """The `K` simulations that are under way in one tree.
+
+    Attributes:
+        nodes: `[K]` where each one is, or `NO_NODE` once it is backed up.
+        moves: `[K]` its move from there.
+        counts: `[K]` whether it is within the budget. The others leave no trace.
+        pending: `[N, A]` those that went down each edge below the root; None if `K` is 1.
+    """
+
+    nodes: Array
+    moves: Array
+    counts: Array
+    pending: Array | None
+
+
+@dataclasses.dataclass(frozen=True)
+class LinearLoop:
+    """Static. `SearchConfig` describes the fields."""
+
+    rule: Rule
+    leaves: int = 1
+    virtual_loss: int = 1
+    threshold: int = 0
+
+    def grow(
+        self, expand: Expand, key: Array, trees: mctx.Tree, simulations: Array | int
+    ) -> mctx.Tree:
+        """Adds `simulations` to each of a batch of trees."""
+
+        def run_round(index: Array, carry: tuple[mctx.Tree, Any]) -> tuple[mctx.Tree, Any]:
+            counts = index * self.leaves + jnp.arange(self.leaves) < simulations
+            trees, rounds = jax.vmap(functools.partial(self._leave_root, counts))(*carry)
+            rounds = _until_done(
+                lambda rounds: jax.vmap(_children)(trees, rounds) != NO_NODE,
+                lambda rounds: jax.vmap(self._step_down)(trees, rounds),
+                rounds,
+            )
+            states = jax.vmap(_take)(trees.embeddings, rounds.nodes)
+            found = _as_one_batch(expand, jax.random.fold_in(key, index), states, rounds.moves)
+            trees = jax.vmap(self._add_leaves)(trees, rounds, *found)
+            # The states stay out of the loop, so that fields which nothing reads are compiled away.
+            updated, rounds, _, _ = _until_done(
+                lambda climb: climb[1].nodes != NO_NODE,
+                lambda climb: jax.vmap(self._step_up)(*climb),
+                (trees.replace(embeddings=None), rounds, found[0].value, found[0].played),
+            )
+            return updated.replace(embeddings=trees.embeddings), rounds.pending
+
+        pending = jnp.zeros_like(trees.children_visits) if self.leaves > 1 else None
+        return jax.lax.fori_loop(0, -(-simulations // self.leaves), run_round, (trees, pending))[0]
+
+    def _leave_root(
+        self, counts: Array, tree: mctx.Tree, pending: Array | None
+    ) -> tuple[mctx.Tree, _Round]:
+        node, before = node_at(tree, ROOT), tree.extra_data.root
+
+        def choose(spent: Array, counted: Array) -> tuple[Array, Array]:
+            seen = node if pending is None else self._with_losses(node, spent - before.spent)
+            move = jnp.int32(self.rule.select_at_root(seen, before.replace(spent=spent)))
+            return spent + (counted & (jnp.arange(len(spent)) == move)), move
+
+        spent, moves = jax.lax.scan(choose, before.spent, counts)
+        tree = tree.replace(extra_data=tree.extra_data.replace(root=before.replace(spent=spent)))
+        return tree, _Round(jnp.full_like(moves, ROOT), moves, counts, pending)
+
+    def _step_down(self, tree: mctx.Tree, round: _Round) -> _Round:
+        """Simulations that reach the same node choose there in turn, as if they ran one by one."""
+        children, pending = _children(tree, round), round.pending
+
+        def choose(child: Array) -> Array:
+            node = node_at(tree, child)
+            seen = node if pending is None else self._with_losses(node, pending[child])
+            return jnp.int32(self.rule.select(seen))
+
+        goes_on = (children != NO_NODE) & _is_first(_same(children))
+        nodes = jnp.where(goes_on, children, round.nodes)
+        moves = jnp.where(goes_on, _each(choose, children), round.moves)
+        if pending is not None:
+            pending = pending.at[nodes, moves].add(jnp.int32(goes_on))
+        return round.replace(nodes=nodes, moves=moves, pending=pending)
+
+    def _with_losses(self, node: Node, pending: Array) -> Node:
+        losses = self.virtual_loss * pending
+        visits = node.visits + losses
+        q = jnp.where(losses > 0, (node.q * node.visits - losses) / visits, node.q)
+        return node.replace(visits=visits, q=q, count=node.count + losses.sum())
+
+    def _add_leaves(
+        self, tree: mctx.Tree, round: _Round, leaves: Leaf, rewards: Array, discounts: Array
+    ) -> mctx.Tree:
+        edges, capacity = (round.nodes, round.moves), len(tree.parents)
+        same_edge = _same(round.nodes) & _same(round.moves) & round.counts
+        is_due = tree.children_visits[edges] + same_edge.sum(axis=1) > self.threshold
+        is_new = round.counts & is_due & _is_first(same_edge) & (discounts != 0)
+        slots = jnp.where(is_new, tree.extra_data.size + jnp.cumsum(is_new) - 1, capacity)
+        links = jnp.where(slots < capacity, slots, NO_NODE)
+        tallies = jax.vmap(self.rule.tally)(leaves.value, leaves.played)
+        return fill_nodes(tree, slots, leaves, tallies).replace(
+            parents=tree.parents.at[slots].set(round.nodes, mode="drop"),
+            action_from_parent=tree.action_from_parent.at[slots].set(round.moves, mode="drop"),
+            children_index=tree.children_index.at[edges].max(links),
+            children_rewards=tree.children_rewards.at[edges].set(rewards),
+            children_discounts=tree.children_discounts.at[edges].set(discounts),
+        )
+
+    def _step_up(
+        self, tree: mctx.Tree, round: _Round, below: Array, played: Array
+    ) -> tuple[mctx.Tree, _Round, Array, Array]:
+        """Backs up a level. `below` `[K]` and `played` `[K, A]` are for the next mover."""
+        is_climbing, moves = round.nodes != NO_NODE, round.moves
+        nodes = jnp.where(is_climbing, round.nodes, len(tree.parents))  # Writes there are dropped.
+        discounts = tree.children_discounts[nodes, moves]
+        values = tree.children_rewards[nodes, moves] + discounts * below
+        is_move = jnp.arange(tree.num_actions) == moves[:, None]
+        played = jnp.where(is_move, 1, played * discounts[:, None].astype(played.dtype))
+
+        same_node = _same(nodes) & round.counts
+        node_values, node_visits = _add_to_means(
+            tree.node_values, tree.node_visits, nodes, values, same_node
+        )
+        edge_values, edge_visits = _add_to_means(
+            tree.children_values,
+            tree.children_visits,
+            (nodes, moves),
+            below,
+            same_node & _same(moves),
+        )
+        counted = jnp.where(round.counts, nodes, len(tree.parents))
+        statistics = jax.tree.map(
+            lambda sums, tallies: sums.at[counted].add(tallies, mode="drop"),
+            tree.extra_data.statistics,
+            jax.vmap(self.rule.tally)(values, played),
+        )
+        above = round.replace(
+            nodes=jnp.where(is_climbing, tree.parents[nodes], NO_NODE),
+            moves=tree.action_from_parent[nodes],
+            pending=jax.tree.map(lambda p: p.at[nodes, moves].set(0, mode="drop"), round.pending),
+        )
+        tree = tree.replace(
+            node_values=node_values,
+            node_visits=node_visits,
+            children_values=edge_values,
+            children_visits=edge_visits,
+            extra_data=tree.extra_data.replace(statistics=statistics),
+        )
+        return tree, above, values, played
+
+
+def _add_to_means(
+    means: Array, visits: Array, index: Any, values: Array, together: Array
+) -> tuple[Array, Array]:
+    """Adds `[K]` values at `index`. `together` `[K, K]` says which of them land on each place."""
+    before = visits[index]
+    after = before + together.sum(axis=1)
+    total = means[index] * before + jnp.where(together, values, 0).sum(axis=1)
+    return (
+        means.at[index].set(total / jnp.maximum(after, 1), mode="drop"),
+        visits.at[index].set(after, mode="drop"),
+    )
+
+
+def _children(tree: mctx.Tree, round: _Round) -> Array:
+    return tree.children_index[round.nodes, round.moves]
+
+
+def _each(function: Callable[[Array], Array], values: Array) -> Array:
+    """`vmap`, but without an axis of length one, which slows XLA's reductions on a CPU."""
+    return function(values[0])[None] if len(values) == 1 else jax.vmap(function)(values)
+
+
+def _take(fields: Any, index: Array) -> Any:
+    return jax.tree.map(lambda rows: rows[index], fields)
+
+
+def _same(values: Array) -> Array:
+    return values[:, None] == values
+
+
+def _is_first(same: Array) -> Array:
+    return ~jnp.tril(same, k=-1).any(axis=1)
+
+
+def _until_done(goes_on: Callable[[_T], Array], step: Callable[[_T], _T], start: _T) -> _T:
+    return jax.lax.while_loop(lambda carry: goes_on(carry).any(), step, start)
+
+
+def _as_one_batch(expand: Expand, key: Array, states: Any, moves: Array) -> Any:
+    """Calls `expand` on the `[B, K]` edges of all trees together."""
+    flat = jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), (states, moves))
+    return jax.tree.map(
+        lambda field: field.reshape(moves.shape + field.shape[1:]), expand(key, *flat)
+    )

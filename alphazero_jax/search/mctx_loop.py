@@ -1,0 +1,53 @@
+"""mctx's own tree loop, under our rules: the reference for the linear one."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mctx
+from jax import Array
+
+from alphazero_jax.search.linear_loop import Expand
+from alphazero_jax.search.rules.rule import Root, Rule
+from alphazero_jax.search.tree import ROOT, Extra, node_at
+
+
+def mctx_search(
+    rule: Rule, expand: Expand, key: Array, trees: mctx.Tree, simulations: int
+) -> mctx.Tree:
+    """Searches afresh from the roots of a batch of trees, with one node per simulation."""
+
+    def recurrent(_: None, key: Array, moves: Array, states: Any) -> tuple[Any, Any]:
+        leaves, rewards, discounts = expand(key, states, moves)
+        output = mctx.RecurrentFnOutput(
+            reward=rewards, discount=discounts, prior_logits=leaves.logits, value=leaves.value
+        )
+        return output, leaves.state
+
+    def root_of(tree: mctx.Tree) -> Root:
+        return tree.extra_data.root.replace(spent=tree.children_visits[ROOT])
+
+    def select_at_root(_: Array, tree: mctx.Tree, node: Array) -> Array:
+        return jnp.int32(rule.select_at_root(node_at(tree, node), root_of(tree)))
+
+    def select(_: Array, tree: mctx.Tree, node: Array, depth: Array) -> Array:
+        return jnp.int32(rule.select(node_at(tree, node)))
+
+    roots = mctx.RootFnOutput(
+        prior_logits=trees.children_prior_logits[:, ROOT],
+        value=trees.raw_values[:, ROOT],
+        embedding=jax.tree.map(lambda field: field[:, ROOT], trees.embeddings),
+    )
+    grown = mctx.search(
+        None,
+        key,
+        root=roots,
+        recurrent_fn=recurrent,
+        root_action_selection_fn=select_at_root,
+        interior_action_selection_fn=select,
+        num_simulations=simulations,
+        invalid_actions=trees.root_invalid_actions,
+        extra_data=trees.extra_data,
+    )
+    sizes = jnp.full_like(trees.extra_data.size, simulations + 1)
+    return grown.replace(extra_data=Extra(sizes, None, jax.vmap(root_of)(grown)))

@@ -1,0 +1,1 @@
+"""Selection rules: what one is, and those of the papers."""

@@ -1,0 +1,102 @@
+"""`Rule`, and what it sees of a tree. Everything here is unbatched; the tree loop maps it."""
+
+import abc
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from alphazero_jax.search.evaluators import EXCLUDED
+
+
+class Node(struct.PyTreeNode):
+    """One position of a search tree. Values are in [-1, 1], for the player to move there.
+
+    Attributes:
+        logits: `[A]` the evaluator's preferences, with any root noise.
+        visits: `[A]` simulations through each move, virtual losses included.
+        q: `[A]` their mean result, and 0 for an unvisited move.
+        count: the node's own visits: those of its moves, and one for its evaluation.
+        value: the mean result of those.
+        raw_value: the evaluator's value.
+        statistics: the sum of what `Rule.tally` returned for those.
+    """
+
+    logits: Array
+    visits: Array
+    q: Array
+    count: Array
+    value: Array
+    raw_value: Array
+    statistics: Any = None
+
+    @property
+    def allowed(self) -> Array:
+        """`[A]` the moves that are legal, and that the evaluator considers."""
+        return self.logits > EXCLUDED
+
+    @property
+    def prior(self) -> Array:
+        """`[A]` probabilities over the allowed moves."""
+        return jax.nn.softmax(self.logits)
+
+    def best(self, scores: Array) -> Array:
+        """Returns the allowed move with the highest of `[A]` scores. Ties go to the prior."""
+        scores = jnp.where(self.allowed & ~jnp.isnan(scores), scores, -jnp.inf)
+        entries = scores.astype(jnp.float32), self.logits, jnp.arange(len(scores), dtype=jnp.int32)
+        least = jnp.float32(-jnp.inf), jnp.float32(-jnp.inf), jnp.int32(0)
+        return jax.lax.reduce(entries, least, _better, (0,))[2]
+
+
+def _better(one: tuple[Array, ...], other: tuple[Array, ...]) -> tuple[Array, ...]:
+    """Compares scores, then logits, then moves. One pass, so no score is computed twice."""
+    by_logit = (one[1] > other[1]) | (one[1] == other[1]) & (one[2] < other[2])
+    is_better = (one[0] > other[0]) | (one[0] == other[0]) & by_logit
+    return tuple(jnp.where(is_better, a, b) for a, b in zip(one, other, strict=True))
+
+
+class Root(struct.PyTreeNode):
+    """What belongs to one search and not to its tree, which may be older.
+
+    Attributes:
+        noise: what `Rule.prepare` drew.
+        spent: `[A]` the simulations that this search has started with each move.
+        budget: the simulations that it will have in all.
+    """
+
+    noise: Any
+    spent: Array
+    budget: Array
+
+
+class Rule(abc.ABC):
+    """How a search spends its simulations. Subclass it as a frozen dataclass with a `select`."""
+
+    @abc.abstractmethod
+    def select(self, node: Node) -> Array:
+        """Returns the move to try."""
+
+    def select_at_root(self, node: Node, root: Root) -> Array:
+        """Returns the move to try at the root; by default as anywhere else."""
+        return self.select(node)
+
+    def prepare(self, key: Array, logits: Array) -> tuple[Array, Any]:
+        """Draws noise, once per search. Returns the root's `[A]` logits and `Root.noise`."""
+        return logits, None
+
+    def tally(self, value: Array, played: Array) -> Any:
+        """Returns arrays to add to a node's `statistics` for one simulation through it.
+
+        Args:
+            value: the result for the node's mover.
+            played: `[A]` who was the first to play each move from the node on, playouts included:
+                1 for its mover, -1 for the opponent and 0 for neither.
+        """
+        return None
+
+    def conclude(self, node: Node, root: Root) -> tuple[Array, Array]:
+        """Returns the move to play and the `[A]` policy to learn; by default from the visits."""
+        most_visited = node.visits == node.visits.max()
+        return node.best(jnp.where(most_visited, node.q, -jnp.inf)), node.visits / node.visits.sum()

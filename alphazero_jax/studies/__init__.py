@@ -1,0 +1,1 @@
+"""Ablations from one file: variants, their runs and matches, and ratings with intervals."""

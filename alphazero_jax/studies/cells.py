@@ -1,0 +1,89 @@
+"""A study's directory: one small file for each finished cell, named by the cell's fingerprint."""
+
+import dataclasses
+import json
+import logging
+from collections.abc import Collection
+from pathlib import Path
+
+from alphazero_jax.errors import UserError
+from alphazero_jax.storage.files import require_version, write_json, writing
+
+_log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+OUTPUTS = (
+    *("results.md", "results.json", "variants.csv", "matches.csv"),
+    *("ratings.svg", "grids.svg", "report.html"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """A finished run or match.
+
+    Attributes:
+        label: what it was called when it was made.
+        seconds: the wall-clock time that it took, compiling included.
+        machine: the devices that it ran on.
+        networks: digests of the weights that it trained or played with.
+        points: of a match, per opening, what the first side scored in each counted game.
+        seconds_per_move: of a match, for each side.
+    """
+
+    label: str
+    seconds: float
+    machine: str
+    networks: list[str | None]
+    points: list[list[float]] = dataclasses.field(default_factory=list)
+    seconds_per_move: list[float] = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass(frozen=True)
+class StudyDir:
+    """Where a study keeps each of its files."""
+
+    path: Path
+
+    @property
+    def cells(self) -> Path:
+        return self.path / "cells"
+
+    def run(self, id: str) -> Path:
+        return self.path / "runs" / id
+
+    def games(self, id: str) -> Path:
+        return self.path / "games" / f"{id}.sgf"
+
+    def require_usable(self) -> None:
+        """Refuses a directory in which a study would overwrite files that it did not write."""
+        with writing(self.path):
+            for name in ("config.json", *OUTPUTS):
+                if (self.path / name).exists() and not self.cells.is_dir():
+                    raise UserError(
+                        f"{self.path} has {name} but holds no study; choose another directory"
+                    )
+
+    def read(self, id: str) -> Cell | None:
+        """Returns a finished cell. One that is damaged counts as not finished."""
+        path = self.cells / f"{id}.json"
+        try:
+            stored = json.loads(path.read_bytes())
+            require_version(stored, FORMAT_VERSION, path)
+            return Cell(**stored["cell"])
+        except FileNotFoundError:
+            return None
+        except UserError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError):
+            _log.warning("%s is damaged, so it is not used", path)
+            return None
+
+    def write(self, id: str, cell: Cell) -> None:
+        content = {"format_version": FORMAT_VERSION, "cell": dataclasses.asdict(cell)}
+        write_json(self.cells / f"{id}.json", content)
+
+    def others(self, ids: Collection[str]) -> list[str]:
+        """Returns the labels of the finished cells that are not among `ids`."""
+        stems = (path.stem for path in sorted(self.cells.glob("[!.]*.json")))
+        return sorted(cell.label for id in stems if id not in ids and (cell := self.read(id)))

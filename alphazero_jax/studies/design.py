@@ -1,0 +1,189 @@
+"""A study file, read and checked: its variants, who plays whom, and under what conditions."""
+
+import dataclasses
+import itertools
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from alphazero_jax.config import MAX_SIMULATIONS, SCALES, MatchConfig
+from alphazero_jax.errors import UserError, about, first_line, unknown
+from alphazero_jax.settings import Setting, Settings, setting
+from alphazero_jax.studies.variants import (
+    SHARED_FIELDS,
+    Variant,
+    dotted,
+    read_variants,
+    require_fields,
+)
+
+_MAX_BYTES, _MAX_SEEDS = 2**20, 100
+_SCALED_FIELDS = {"seeds": list, "match": dict, "budget": dict, "keys": dict, "train": dict}
+_FIELDS = {
+    **{"title": str, "question": str, "published": str, "variant": list, "scale": dict},
+    **_SCALED_FIELDS,
+    **SHARED_FIELDS,
+}
+_SEED = Setting("A seed.", low=0, kind=int)
+_SMOKE_PAIRS = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class MoveBudget(Settings):
+    """What each search may spend on a move, unless its variant says otherwise."""
+
+    simulations: int | None = setting(None, "Simulations.", low=1, high=MAX_SIMULATIONS)
+    seconds: float | None = setting(None, "Seconds of the whole machine.", low=1e-6, high=3600)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainBudget(Settings):
+    """What each run may spend, unless its variant has a total of its own."""
+
+    positions: int | None = setting(None, "Positions of self-play.", low=1, high=10**15)
+    simulations: int | None = setting(None, "Simulations of self-play.", low=1, high=10**18)
+    seconds: float | None = setting(None, "Wall-clock seconds.", low=0.1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget(Settings):
+    """The `[budget]` table. Each half has one unit, or none."""
+
+    move: MoveBudget = MoveBudget()
+    train: TrainBudget = TrainBudget()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for half in ("move", "train"):
+            units = [unit for unit, value in getattr(self, half).flat().items() if value]
+            if len(units) > 1:
+                raise UserError(f"{half} is in both {units[0]} and {units[1]}; keep one")
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """A study at one scale. `pairings` are indices into `variants`, the challenger first."""
+
+    title: str
+    question: str
+    published: str
+    folder: Path
+    scale: str
+    seeds: tuple[int, ...]
+    match: MatchConfig
+    budget: Budget
+    variants: tuple[Variant, ...]
+    pairings: tuple[tuple[int, int], ...]
+
+
+def read_design(path: Path, scale: str, opponents: Sequence[str] = ()) -> Design:
+    """Reads a study file. Each of `opponents` is added as a variant that plays all the file's."""
+    if scale not in SCALES:
+        raise unknown("scale", scale, SCALES)
+    top = _read_toml(path)
+    with about(str(path)):
+        require_fields(top, _FIELDS)
+        top = _at_scale(top, scale)
+        variants = read_variants(top.get("variant", []), top)
+        names = tuple(variant.name for variant in variants)
+        for number, opponent in enumerate(opponents):
+            if opponent in (*names, *opponents[:number]):
+                raise UserError(f"the opponent {opponent!r} is in the study already; leave it out")
+            variants.append(Variant(opponent, player=opponent, against=names))
+        if len(variants) < 2 or not names:
+            raise UserError("a study needs two or more variants; add a [[variant]] table for each")
+        if "seed" in top.get("match", {}) or any("seed" in (v.train or {}) for v in variants):
+            raise UserError("seed is set by the study; list it in seeds = [...]")
+        with about("[match]"):
+            match = MatchConfig().updated(dotted(top.get("match", {})))
+        with about("[budget]"):
+            budget = Budget().updated(dotted(top.get("budget", {})))
+        return Design(
+            title=top.get("title", path.stem),
+            question=top.get("question", "").strip(),
+            published=top.get("published", "").strip(),
+            folder=path.parent,
+            scale=scale,
+            seeds=_seeds(top.get("seeds", [0])),
+            match=match,
+            budget=budget,
+            variants=tuple(variants),
+            pairings=_pairings(variants, in_file=len(names)),
+        )
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(
+            f"cannot read {path}: {error.strerror}; name a study file, as in experiments/"
+        ) from error
+    if len(content) > _MAX_BYTES:
+        raise UserError(f"{path} is over 1 MiB, the most for a study file; name another")
+    try:
+        is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+        return tomllib.loads(content.decode("utf-16" if is_wide else "utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not TOML in UTF-8: {first_line(error)}; mend it") from error
+
+
+def _at_scale(top: Mapping[str, Any], scale: str) -> dict[str, Any]:
+    """Applies `[scale.NAME]`. Before that, `smoke` cuts the seeds, the games and the training."""
+    for name, table in top.get("scale", {}).items():
+        if name not in SCALES:
+            raise unknown("scale", name, SCALES)
+        with about(f"[scale.{name}]"):
+            if not isinstance(table, dict):
+                raise UserError(f"it must be a table, not {table!r}")
+            require_fields(table, _SCALED_FIELDS)
+    scaled = dict(top)
+    if scale == "smoke":
+        scaled["seeds"] = _seeds(top.get("seeds", [0]))[:1]
+        scaled["match"] = top.get("match", {}) | {"pairs": _SMOKE_PAIRS}
+        scaled["budget"] = top.get("budget", {}) | {"train": {"positions": 1}}
+    for field, value in top.get("scale", {}).get(scale, {}).items():
+        if field == "seeds":
+            scaled[field] = value
+        else:  # A half of the budget is replaced whole, since its unit may change.
+            flat = dict if field == "budget" else dotted
+            scaled[field] = flat(scaled.get(field, {})) | flat(value)
+    return scaled
+
+
+def _seeds(values: Sequence[object]) -> tuple[int, ...]:
+    seeds = tuple(_SEED.checked("a seed", value) for value in values)
+    if not 0 < len(set(seeds)) == len(seeds) <= _MAX_SEEDS:
+        raise UserError(f"seeds must list 1 to {_MAX_SEEDS} different numbers, as in [1, 2, 3]")
+    return seeds
+
+
+def _pairings(variants: Sequence[Variant], in_file: int) -> tuple[tuple[int, int], ...]:
+    """A variant plays those in its `against`. Those that have none play each other."""
+    index = {variant.name: number for number, variant in enumerate(variants)}
+    free = [number for number in range(in_file) if not variants[number].against]
+    wanted = [(later, earlier) for earlier, later in itertools.combinations(free, 2)]
+    for number, variant in enumerate(variants):
+        for rival in variant.against:
+            if rival not in index:
+                with about(f"against of {variant.name!r}"):
+                    raise unknown("variant", rival, index)
+            wanted.append((number, index[rival]))
+
+    pairings, meets = [], np.eye(len(variants), dtype=bool)
+    for first, second in wanted:
+        if not meets[first, second]:
+            meets[first, second] = meets[second, first] = True
+            pairings.append((first, second))
+    _, groups = csgraph.connected_components(meets)
+    if groups.any():
+        raise UserError(
+            f"no chain of matches links {variants[groups.argmax()].name!r} to "
+            f"{variants[0].name!r}, so they cannot share a scale; add to an against"
+        )
+    return tuple(pairings)

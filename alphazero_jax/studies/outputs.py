@@ -1,0 +1,114 @@
+"""The files in which a study is written up: Markdown, CSV, JSON, plots and one HTML page."""
+
+import csv
+import dataclasses
+import io
+import re
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from alphazero_jax.reports import html
+from alphazero_jax.storage.files import write_atomically, write_json, writing
+from alphazero_jax.studies.design import Design
+from alphazero_jax.studies.plots import plot_grids, plot_ratings
+from alphazero_jax.studies.results import (
+    UNDECIDED,
+    Comparison,
+    StudyResult,
+    VariantResult,
+    match_table,
+    problems,
+    variant_table,
+)
+
+_PLOTS = {"grids.svg": "Elo along each grid", "ratings.svg": "Each variant's Elo"}
+
+
+def write_outputs(design: Design, result: StudyResult, folder: Path) -> None:
+    figures = zip(_PLOTS, (plot_grids(design.variants, result), plot_ratings(result)), strict=True)
+    plots = {name: html.svg(figure) for name, figure in figures if figure}
+    files: dict[str, bytes | str] = {
+        "variants.csv": _csv(VariantResult, result.variants),
+        "matches.csv": _csv(Comparison, result.comparisons),
+        "results.md": _markdown(design, result, list(plots)),
+        "report.html": _page(design, result, plots),
+        **plots,
+    }
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    write_json(folder / "results.json", result.as_json())
+    if "grids.svg" not in plots:
+        with writing(folder):
+            (folder / "grids.svg").unlink(missing_ok=True)
+
+
+def _csv(record: type[Any], rows: Sequence[Any]) -> str:
+    def cell(value: object) -> object:
+        # A spreadsheet would run a name that starts like a formula.
+        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula else round(value, 6) if isinstance(value, float) else value
+
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(field.name for field in dataclasses.fields(record))
+    writer.writerows(map(cell, dataclasses.astuple(row)) for row in rows)
+    return text.getvalue()
+
+
+def _markdown(design: Design, result: StudyResult, plots: Sequence[str]) -> str:
+    def plain(text: str) -> str:
+        return re.sub(r"[\\`*\[\]<>|&#]|(?<!\w)_", r"\\\g<0>", text)
+
+    def table(rows: list[list[str]]) -> str:
+        heading, *body = ([plain(" ".join(cell.split())) for cell in row] for row in rows)
+        return "\n".join(
+            f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *body)
+        )
+
+    parts = [
+        f"# {plain(result.title)}",
+        plain(design.question),
+        *(["## Published", plain(design.published)] if design.published else []),
+        "## Measured",
+        *map(plain, (result.method, *problems(result))),
+        *(f"![{_PLOTS[name]}]({name})" for name in plots),
+        table(variant_table(result)),
+        table(match_table(result)),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _page(design: Design, result: StudyResult, plots: dict[str, bytes]) -> str:
+    def paragraphs(*texts: str) -> str:
+        pieces = (piece for text in texts for piece in text.split("\n\n") if piece)
+        return "\n".join(f'<p class="note">{escape(piece)}</p>' for piece in pieces)
+
+    def table(rows: list[list[str]]) -> str:
+        heading, *body = (list(map(escape, row)) for row in rows)
+        return html.table(heading, body)
+
+    parts = [
+        paragraphs(design.question),
+        *(["<h2>Published</h2>", paragraphs(design.published)] if design.published else []),
+        "<h2>Measured</h2>",
+        paragraphs(result.method, *problems(result)),
+        *(f"<p>{html.image(plot, _PLOTS[name])}</p>" for name, plot in plots.items()),
+        table(variant_table(result)),
+        "<h2>Matches</h2>",
+        paragraphs("A score is from the games of the two. The lead and verdict use every match."),
+        table(match_table(result)),
+        "<h2>What the games do not decide</h2>",
+        table([["Variant", f"{UNDECIDED.capitalize()} from"], *_undecided(result)]),
+    ]
+    return html.page(result.title, "\n".join(parts))
+
+
+def _undecided(result: StudyResult) -> list[list[str]]:
+    close = {frozenset((c.first, c.second)) for c in result.comparisons if c.verdict == UNDECIDED}
+    names = [each.name for each in result.variants if each.games]
+    return [
+        [name, "; ".join(other for other in names if frozenset((name, other)) in close) or "none"]
+        for name in names
+    ]

@@ -1,0 +1,197 @@
+"""The cells of a study: each run to train and each match to play, named by what decides it."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from alphazero_jax.config import DEFAULT_GAME, MatchConfig, TrainConfig
+from alphazero_jax.errors import UserError, about
+from alphazero_jax.networks.files import is_bundled, load_network
+from alphazero_jax.networks.network import Network
+from alphazero_jax.recipes.matches import with_game
+from alphazero_jax.recipes.players import (
+    NETWORK_KINDS,
+    SEARCH_KINDS,
+    PlayerSpec,
+    make_spec,
+    split_player,
+)
+from alphazero_jax.recipes.rule_files import rule_identity
+from alphazero_jax.recipes.training import make_config
+from alphazero_jax.settings import Settings
+from alphazero_jax.studies.design import Design, TrainBudget
+from alphazero_jax.studies.variants import Variant
+from alphazero_jax.training.placement import place
+
+_TRAINED = "its own run"
+
+
+@dataclasses.dataclass(frozen=True)
+class RunCell:
+    """One network to train. Variants with equal settings share it."""
+
+    id: str
+    label: str
+    config: TrainConfig
+
+
+@dataclasses.dataclass(frozen=True)
+class Side:
+    """A variant under one seed: its player, and the run or the network that it plays with."""
+
+    variant: int
+    name: str
+    spec: PlayerSpec
+    run: RunCell | None = None
+    network: Network | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class MatchCell:
+    """The games of two sides, on the openings of `config.seed`."""
+
+    id: str
+    label: str
+    sides: tuple[Side, Side]
+    config: MatchConfig
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """All the work of a study, in order. `sides` has each variant under each seed."""
+
+    match: MatchConfig
+    sides: tuple[Side, ...]
+    runs: tuple[RunCell, ...]
+    matches: tuple[MatchCell, ...]
+
+
+def make_plan(design: Design) -> Plan:
+    """Checks every player and every run, and starts none."""
+    by_variant, load = [], functools.cache(load_network)
+    for index, variant in enumerate(design.variants):
+        with about(f"variant {variant.name!r}"):
+            by_variant.append(_sides(design, index, variant, load))
+    firsts = [sides[0] for sides in by_variant]
+    match = with_game(design.match, {s.name: n for s in firsts if (n := _network_of(s))})
+    identities = [[_identity(side) for side in sides] for sides in by_variant]
+
+    matches = []
+    for turn, seed in enumerate(design.seeds):
+        config = match.updated({"seed": seed})
+        # Neither of these two changes a game.
+        conditions = _changes(config.updated({"engines": None, "engine_timeout": 60}))
+        for pairing in design.pairings:
+            first, second = (by_variant[index][turn] for index in pairing)
+            id = _fingerprint([conditions, *(identities[index][turn] for index in pairing)])
+            label = f"{first.name} against {second.name}, seed {seed}"
+            matches.append(MatchCell(f"match-{id}", label, (first, second), config))
+    sides = tuple(side for turn in zip(*by_variant, strict=True) for side in turn)
+    runs = {side.run.id: side.run for side in reversed(sides) if side.run}
+    return Plan(match, sides, tuple(reversed(runs.values())), tuple(matches))
+
+
+def network_digest(network: Network) -> str:
+    digest = hashlib.sha256(json.dumps(_changes(network.config), sort_keys=True).encode())
+    for weights in jax.tree.leaves(network.params):
+        digest.update(np.asarray(weights).tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _sides(
+    design: Design, index: int, variant: Variant, load: Callable[[str], Network]
+) -> list[Side]:
+    kind, keys = split_player(variant.player)
+    keys |= variant.keys
+    if kind in SEARCH_KINDS and not {"simulations", "seconds"} & keys.keys():
+        keys |= {unit: value for unit, value in design.budget.move.flat().items() if value}
+    if keys.get("net") and not is_bundled(str(keys["net"])):
+        keys["net"] = _found(design.folder, str(keys["net"]))
+    if "rule" in keys:
+        file, colon, name = str(keys["rule"]).rpartition(":")
+        keys["rule"] = (
+            (_found(design.folder, file) if file.endswith(".py") else file) + colon + name
+        )
+
+    takes_network = kind in (*NETWORK_KINDS, *SEARCH_KINDS) and "net" not in keys
+    if variant.train is None or not takes_network:
+        spec = make_spec(kind, keys)
+        network = load(spec.net) if spec.net else None
+        return [Side(index, variant.name, spec, network=network)] * len(design.seeds)
+    spec = make_spec(kind, keys | {"net": _TRAINED})
+    return [Side(index, variant.name, spec, _run(design, variant, seed)) for seed in design.seeds]
+
+
+def _run(design: Design, variant: Variant, seed: int) -> RunCell:
+    # The study's matches rate the runs, so by default they do not rate themselves.
+    settings = {"scale": design.scale, "game": design.match.game or DEFAULT_GAME}
+    given = settings | {"komi": design.match.komi, "monitor.pairs": 0, **(variant.train or {})}
+    start = given.get("initial_network")
+    if start and not is_bundled(str(start)):
+        given["initial_network"] = _found(design.folder, str(start))
+    config = make_config(given | {"seed": seed})
+    if design.scale == "smoke" or not {"minutes", "iterations"} & given.keys():
+        config = config.updated(_total(design.budget.train, config))
+    if seed == design.seeds[0]:
+        place(config, is_new=True)
+
+    identity = {k: v for k, v in _changes(config).items() if not k.startswith("monitor.")}
+    if config.initial_network:
+        identity["initial_network"] = network_digest(load_network(config.initial_network))
+    return RunCell(f"run-{_fingerprint(identity)}", f"training {variant.name}, seed {seed}", config)
+
+
+def _total(budget: TrainBudget, config: TrainConfig) -> dict[str, object]:
+    """Returns a budget as a run's totals, in whole iterations rounded up."""
+    if budget.seconds:
+        return {"minutes": budget.seconds / 60, "iterations": None}
+    positions = budget.positions or -(-(budget.simulations or 0) // config.search.simulations)
+    if not positions:
+        return {}
+    return {"minutes": None, "iterations": -(-positions // config.positions_per_iteration)}
+
+
+def _network_of(side: Side) -> Network | None:
+    """Of a run, only what says which games its network can play."""
+    return (
+        Network(side.run.config.network, side.run.config.game, None) if side.run else side.network
+    )
+
+
+def _identity(side: Side) -> dict[str, Any]:
+    spec = side.spec
+    identity = {
+        "kind": spec.kind,
+        "search": _changes(spec.search),
+        "seconds": spec.seconds,
+        "rule": spec.rule and rule_identity(spec.rule),
+        "engine": spec.engine and [Path(spec.engine.command[0]).name, *spec.engine.command[1:]],
+        "run": side.run and side.run.id,
+        "network": side.network and network_digest(side.network),
+    }
+    return {name: value for name, value in identity.items() if value}
+
+
+def _changes(settings: Settings) -> Mapping[str, Any]:
+    """Leaves out defaults, so that a field which a later release adds makes no cell stale."""
+    defaults = type(settings)().flat()
+    return {name: value for name, value in settings.flat().items() if value != defaults[name]}
+
+
+def _fingerprint(identity: object) -> str:
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _found(folder: Path, name: str) -> str:
+    """A path in a study is looked for beside its file, and then in the current directory."""
+    try:
+        return str((folder / name).absolute()) if (folder / name).exists() else name
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot look for {name[:80]!r}; mend the path") from error

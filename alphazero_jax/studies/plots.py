@@ -1,0 +1,96 @@
+"""A study's ratings: all on one scale, and along each numeric axis of its grids."""
+
+import collections
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from alphazero_jax.reports.curves import run_color
+from alphazero_jax.studies.results import StudyResult, VariantResult
+from alphazero_jax.studies.variants import Variant
+
+_Line = list[tuple[float, VariantResult]]
+
+
+def plot_ratings(result: StudyResult) -> Figure:
+    """Returns each variant's Elo with its interval. An arrow marks an open end."""
+    rated = [each for each in result.variants if each.elo is not None]
+    figure = Figure(figsize=(8, 0.9 + 0.26 * len(rated)), layout="constrained")
+    axes = figure.subplots()
+    axes.axvline(0, color="grey", linewidth=0.8)
+    _draw(axes, np.arange(len(rated)), rated, run_color(0), sideways=True)
+    axes.set_yticks(range(len(rated)), [_label(each.name) for each in rated], parse_math=False)
+    axes.set_ylim(max(len(rated), 1) - 0.4, -0.6)
+    axes.set_xlabel(_scale(result), parse_math=False)
+    return figure
+
+
+def plot_grids(variants: Sequence[Variant], result: StudyResult) -> Figure | None:
+    """Returns a panel for each setting that a grid gives several numbers; None without one."""
+    panels: dict[str, dict[str, _Line]] = {}
+    for variant, each in zip(variants, result.variants, strict=True):
+        for axis, value in variant.point.items():
+            if each.elo is not None and isinstance(value, int | float) and type(value) is not bool:
+                lines = panels.setdefault(axis, collections.defaultdict(list))
+                lines[variant.line(axis)].append((value, each))
+    panels = {
+        axis: drawn
+        for axis, lines in panels.items()
+        if (drawn := {name: line for name, line in lines.items() if len(line) > 1})
+    }
+    if not panels:
+        return None
+    columns = min(len(panels), 3)
+    rows = -(-len(panels) // columns)
+    figure = Figure(figsize=(max(4 * columns, 6), 3.6 * rows), layout="constrained")
+    for number, (axis, lines) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(rows, columns, number)
+        _plot_lines(axes, lines)
+        axes.set_xlabel(axis, parse_math=False)
+    figure.supylabel(_scale(result), fontsize="medium", parse_math=False)
+    return figure
+
+
+def _plot_lines(axes: Axes, lines: dict[str, _Line]) -> None:
+    handles = []
+    for index, line in enumerate(lines.values()):
+        values, rated = zip(*sorted(line, key=lambda point: point[0]), strict=True)
+        handles += axes.plot(values, [each.elo for each in rated], color=run_color(index))
+        _draw(axes, np.array(values), rated, run_color(index), sideways=False)
+    ticks = sorted({value for line in lines.values() for value, _ in line})
+    if 0 < 4 * ticks[0] <= ticks[-1]:
+        axes.set_xscale("log")
+        axes.minorticks_off()
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    # Set afterwards, since a legend drops any label that starts with an underscore.
+    legend = axes.legend(handles, ["."] * len(lines), frameon=False)
+    for text, name in zip(legend.get_texts(), lines, strict=True):
+        text.set(text=_label(name), parse_math=False)
+
+
+def _draw(
+    axes: Axes, places: np.ndarray, rated: Sequence[VariantResult], color: str, *, sideways: bool
+) -> None:
+    rows = [(each.elo, each.elo_low, each.elo_high) for each in rated]
+    elo, low, high = np.array(rows, float).reshape(-1, 3).T
+    stub = 0.05 * np.abs(elo).max(initial=100)
+    ends = np.where(np.isnan(low), elo - stub, low), np.where(np.isnan(high), elo + stub, high)
+    (axes.hlines if sideways else axes.vlines)(places, *ends, color=color)
+    marks = zip((elo, *ends), (elo == elo, np.isnan(low), np.isnan(high)), strict=True)
+    for (values, shown), marker in zip(marks, "o<>" if sideways else "ov^", strict=True):
+        points = (values[shown], places[shown])[:: 1 if sideways else -1]
+        axes.plot(*points, marker, color=color, markersize=5)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(visible=True, alpha=0.25)
+
+
+def _scale(result: StudyResult) -> str:
+    anchor = next((each.name for each in result.variants if each.elo is not None), "the first")
+    return f"Elo against {_label(anchor)} (95%)"
+
+
+def _label(name: str) -> str:
+    printable = "".join(filter(str.isprintable, name))
+    return printable if len(printable) <= 48 else f"{printable[:45]}..."

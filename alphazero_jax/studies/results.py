@@ -1,0 +1,112 @@
+"""What a study found, and its two tables."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from alphazero_jax.play.ratings import Rating
+from alphazero_jax.play.standings import aligned
+
+FORMAT_VERSION = 1
+UNDECIDED = "cannot be told apart"
+
+
+@dataclasses.dataclass(frozen=True)
+class VariantResult:
+    """One variant. Its Elo is against the first that has games, and None without a link to it."""
+
+    name: str
+    games: int
+    elo: float | None
+    elo_low: float | None
+    elo_high: float | None
+    seconds_per_move: float | None
+    training_seconds: float | None
+    published: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """Two variants, from `first`'s point of view. An end of an interval that is open is None.
+
+    The games and the score are those between the two, if they met. The Elo and the verdict,
+    `stronger`, `weaker` or `cannot be told apart`, come from all matches of the study.
+    """
+
+    first: str
+    second: str
+    games: int
+    disputed: int
+    score: float | None
+    score_low: float | None
+    score_high: float | None
+    elo: float
+    elo_low: float | None
+    elo_high: float | None
+    verdict: str
+
+
+@dataclasses.dataclass(frozen=True)
+class StudyResult:
+    """A finished study.
+
+    Attributes:
+        title: from its file.
+        method: the conditions, the cost and the hardware, in a few sentences.
+        variants: in the file's order.
+        comparisons: every two variants that matches link; first those that met.
+        failures: a message for each variant or match that failed, by its name.
+        stale: the cells in the directory that were not used.
+    """
+
+    title: str
+    method: str
+    variants: tuple[VariantResult, ...]
+    comparisons: tuple[Comparison, ...]
+    failures: Mapping[str, str]
+    stale: tuple[str, ...]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+
+    def as_text(self) -> str:
+        """Returns both tables, and any failures."""
+        tables = (aligned(rows) for rows in (variant_table(self), match_table(self)))
+        return "\n\n".join([*tables, self.method, *problems(self)])
+
+
+def verdict(lead: Rating) -> str:
+    if lead.low is not None and lead.low > 0:
+        return "stronger"
+    return "weaker" if lead.high is not None and lead.high < 0 else UNDECIDED
+
+
+def variant_table(result: StudyResult) -> list[list[str]]:
+    """Returns a heading and a row per variant, without the columns that are empty."""
+    rows = [["Variant", "Games", "Elo", "ms per move", "Training, s", "Published"]]
+    for each in result.variants:
+        elo = "failed" if each.name in result.failures else "not rated"
+        if each.elo is not None:
+            elo = Rating(each.elo, each.elo_low, each.elo_high).as_text()
+        speed = "" if each.seconds_per_move is None else f"{1000 * each.seconds_per_move:.2f}"
+        training = "" if each.training_seconds is None else f"{each.training_seconds:.0f}"
+        rows.append([each.name, str(each.games), elo, speed, training, each.published])
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def match_table(result: StudyResult) -> list[list[str]]:
+    """Returns a heading and a row for each two variants that met."""
+    rows = [["Variant", "Against", "Games", "Score", "Elo lead", "Verdict"]]
+    for each in result.comparisons:
+        if each.score is not None:
+            games = f"{each.games} ({each.disputed} disputed)" if each.disputed else str(each.games)
+            score = f"{each.score:.1%} ({each.score_low:.0%} to {each.score_high:.0%})"
+            lead = Rating(each.elo, each.elo_low, each.elo_high).as_text()
+            rows.append([each.first, each.second, games, score, lead, each.verdict])
+    return rows
+
+
+def problems(result: StudyResult) -> list[str]:
+    failed = [f"Failed: {name}: {message}" for name, message in result.failures.items()]
+    return failed + [f"Stale, and not used: {'; '.join(result.stale)}."] * bool(result.stale)

@@ -1,0 +1,172 @@
+"""Runs or resumes a study: trains what is missing, plays what is missing, and writes it up."""
+
+import functools
+import itertools
+import logging
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import jax
+
+from alphazero_jax import runtime
+from alphazero_jax.errors import first_line
+from alphazero_jax.networks.files import load_network
+from alphazero_jax.networks.network import Network
+from alphazero_jax.play.match import match_game, play_match
+from alphazero_jax.play.pairings import Entrant
+from alphazero_jax.recipes.training import train
+from alphazero_jax.storage.files import PathLike, locked, write_atomically, writing
+from alphazero_jax.storage.metrics import read_metrics
+from alphazero_jax.studies.cells import Cell, StudyDir
+from alphazero_jax.studies.design import read_design
+from alphazero_jax.studies.outputs import write_outputs
+from alphazero_jax.studies.plan import MatchCell, Plan, RunCell, Side, make_plan, network_digest
+from alphazero_jax.studies.results import StudyResult
+from alphazero_jax.studies.summary import summarise
+
+_log = logging.getLogger(__name__)
+
+
+def study(
+    file: PathLike,
+    workdir: PathLike,
+    *,
+    scale: str = "laptop",
+    opponents: Sequence[str] = (),
+    on_progress: Callable[[float, str], object] | None = None,
+) -> StudyResult:
+    """Runs the study in a TOML `file`, or resumes it, and writes its results into `workdir`.
+
+    A variant that fails is left out and named in the result's `failures`; the others finish.
+
+    Args:
+        file: the study.
+        workdir: its directory.
+        scale: `smoke`, `laptop` or `gpu`.
+        opponents: more players in their text form, each of which plays every variant.
+        on_progress: called with the share of the cells that is done, and the current one's name.
+
+    Raises:
+        UserError: before any work, if the file is wrong.
+    """
+    opponents = [opponents] if isinstance(opponents, str) else opponents
+    design = read_design(Path(file).expanduser(), scale, opponents)
+    plan, directory = make_plan(design), StudyDir(Path(workdir).expanduser())
+    directory.require_usable()
+    with locked(directory.path, by="study"):
+        with writing(directory.cells):
+            directory.cells.mkdir(exist_ok=True)
+        runner = _Runner(plan, directory, on_progress or (lambda *_: None))
+        runner.run()
+        result = summarise(design, plan, runner.finished, runner.failures, runner.stale)
+        write_outputs(design, result, directory.path)
+    return result
+
+
+class _Runner:
+    """Works through a plan. `failures` holds a message by the name of a variant or a match."""
+
+    def __init__(
+        self, plan: Plan, directory: StudyDir, on_progress: Callable[[float, str], object]
+    ) -> None:
+        self._plan, self._directory, self._on_progress = plan, directory, on_progress
+        ids = {cell.id for cell in plan.runs} | {cell.id for cell in plan.matches}
+        self.finished = {id: cell for id in ids if (cell := directory.read(id))}
+        self.failures: dict[str, str] = {}
+        self.stale: list[str] = []
+        self._done, self._networks = 0, functools.lru_cache(maxsize=8)(load_network)
+        for label in directory.others(ids):
+            self._set_aside(label, "it is no longer part of the study")
+
+    def run(self) -> None:
+        for run in self._plan.runs:
+            users = [side.name for side in self._plan.sides if side.run and side.run.id == run.id]
+            if set(users) - self.failures.keys():
+                self._attempt(functools.partial(self._train, run), blamed=users)
+            self._done += 1
+        tried = set()
+        for match in self._plan.matches:
+            if not self._is_current(match):
+                for side in match.sides:
+                    if side.name not in tried and side.name not in self.failures:
+                        tried.add(side.name)
+                        self._attempt(functools.partial(self._trace, side), blamed=[side.name])
+                if not any(side.name in self.failures for side in match.sides):
+                    self._attempt(functools.partial(self._play, match), blamed=[match.label])
+            self._done += 1
+
+    def _attempt(self, work: Callable[[], None], blamed: Sequence[str]) -> None:
+        try:
+            work()
+        except Exception as error:  # A user's own rule may raise anything.
+            is_ours = type(error).__module__.startswith("alphazero_jax")
+            message = str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}"
+            for name in blamed:
+                self.failures[name] = message
+                _log.warning("%s failed, and the rest goes on: %s", name, message)
+
+    def _train(self, run: RunCell) -> None:
+        path = self._directory.run(run.id)
+        if run.id in self.finished and path.exists():
+            return
+        self._show(run.label, 0)
+        train(path, run.config.flat(), on_iteration=lambda m: self._show(run.label, m["progress"]))
+        seconds, digest = read_metrics(path)[-1]["seconds"], network_digest(self._networks(path))
+        self._finish(run.id, Cell(run.label, seconds, runtime.describe_machine(), [digest]))
+
+    def _trace(self, side: Side) -> None:
+        """Finds a player's own faults, which a match could blame on either side."""
+        entrant, game = (
+            side.spec.enter(side.name, self._network(side)),
+            match_game(self._plan.match),
+        )
+        if isinstance(entrant, Entrant):
+            decide = entrant.make_player(game).decide
+            jax.eval_shape(decide, entrant.params, jax.random.key(0), game.state_shapes())
+
+    def _play(self, match: MatchCell) -> None:
+        started, played, total = time.time(), itertools.count(1), 2 * match.config.pairs
+        self._show(match.label, 0)
+        result = play_match(
+            [side.spec.enter(side.name, self._network(side)) for side in match.sides],
+            match.config,
+            on_game=lambda _: self._show(match.label, next(played) / total),
+        )
+        points: list[list[float]] = [[] for _ in range(match.config.pairs)]
+        for game in result.games:
+            if (scored := game.points(0)) is not None:
+                points[game.opening].append(scored)
+        records = b"".join(game.record.to_sgf() for game in result.games)
+        write_atomically(self._directory.games(match.id), records)
+        speeds = [player.seconds_per_move for player in result.players]
+        machine, digests = runtime.describe_machine(), self._digests(match)
+        self._finish(
+            match.id, Cell(match.label, time.time() - started, machine, digests, points, speeds)
+        )
+
+    def _is_current(self, match: MatchCell) -> bool:
+        """A run that was deleted and trained again may have other weights under the same name."""
+        cell = self.finished.get(match.id)
+        if cell and cell.networks != self._digests(match):
+            self._set_aside(self.finished.pop(match.id).label, "its network was trained again")
+        return match.id in self.finished
+
+    def _digests(self, match: MatchCell) -> list[str | None]:
+        runs = (side.run and self.finished.get(side.run.id) for side in match.sides)
+        return [run.networks[0] if run else None for run in runs]
+
+    def _network(self, side: Side) -> Network | None:
+        return self._networks(self._directory.run(side.run.id)) if side.run else side.network
+
+    def _finish(self, id: str, cell: Cell) -> None:
+        self._directory.write(id, cell)
+        self.finished[id] = cell
+
+    def _set_aside(self, label: str, reason: str) -> None:
+        self.stale.append(label)
+        _log.warning("stale, and not used: %s (%s)", label, reason)
+
+    def _show(self, label: str, share: float) -> None:
+        total = len(self._plan.runs) + len(self._plan.matches)
+        self._on_progress((self._done + share) / total, f"{self._done + 1} of {total}: {label}")

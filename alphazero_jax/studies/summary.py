@@ -1,0 +1,124 @@
+"""From a study's finished cells to its ratings."""
+
+import collections
+import itertools
+import statistics
+from collections.abc import Mapping, Sequence
+
+from alphazero_jax.play.ratings import Encounter, Rating, expected_score, fit, lead_over_seeds
+from alphazero_jax.studies.cells import Cell
+from alphazero_jax.studies.design import Design
+from alphazero_jax.studies.plan import MatchCell, Plan
+from alphazero_jax.studies.results import Comparison, StudyResult, VariantResult, verdict
+
+_Played = Sequence[tuple[MatchCell, Cell]]
+
+
+def summarise(
+    design: Design,
+    plan: Plan,
+    finished: Mapping[str, Cell],
+    failures: Mapping[str, str],
+    stale: Sequence[str],
+) -> StudyResult:
+    """Rates the variants. One that failed under any seed is left out under all."""
+    played = [
+        (match, finished[match.id])
+        for match in plan.matches
+        if match.id in finished and not any(side.name in failures for side in match.sides)
+    ]
+    count = len(design.variants)
+    fits = [fit(count, group) for group in _by_seed(plan, played)]
+    anchor = min((side.variant for match, _ in played for side in match.sides), default=0)
+
+    variants = []
+    for index, variant in enumerate(design.variants):
+        own = [(m, c, n) for m, c in played for n, s in enumerate(m.sides) if s.variant == index]
+        runs = [side.run.id for side in plan.sides if side.variant == index and side.run]
+        rating = lead_over_seeds(fits, index, anchor) if own else None
+        variants.append(
+            VariantResult(
+                name=variant.name,
+                games=sum(2 * match.config.pairs for match, _, _ in own),
+                elo=rating.elo if rating else None,
+                elo_low=rating.low if rating else None,
+                elo_high=rating.high if rating else None,
+                seconds_per_move=_mean([cell.seconds_per_move[side] for _, cell, side in own]),
+                training_seconds=_mean([finished[run].seconds for run in runs if run in finished]),
+                published=variant.published,
+            )
+        )
+
+    met = collections.defaultdict(list)
+    for match, cell in played:
+        met[match.sides[0].variant, match.sides[1].variant].append((match, cell))
+    others = [(b, a) for a, b in itertools.combinations(range(count), 2)]
+    comparisons = [
+        _compare(design, plan, pair, lead, met.get(pair, []))
+        for pair in (*met, *(p for p in others if p not in met and p[::-1] not in met))
+        if (lead := lead_over_seeds(fits, *pair))
+    ]
+    method = _method(design, plan, list(finished.values()))
+    return StudyResult(
+        design.title, method, tuple(variants), tuple(comparisons), dict(failures), tuple(stale)
+    )
+
+
+def _by_seed(plan: Plan, played: _Played, *, alone: bool = False) -> list[list[Encounter]]:
+    """Without training, seeds only add openings, so all games are one group.
+
+    With `alone`, the two sides of each match are players 0 and 1.
+    """
+    groups: dict[int, list[Encounter]] = collections.defaultdict(list)
+    for match, cell in played:
+        first, second = (0, 1) if alone else (side.variant for side in match.sides)
+        groups[match.config.seed if plan.runs else 0] += [
+            Encounter(first, second, sum(points), len(points)) for points in cell.points if points
+        ]
+    return list(groups.values())
+
+
+def _compare(
+    design: Design, plan: Plan, pair: tuple[int, int], lead: Rating, played: _Played
+) -> Comparison:
+    points = [point for _, cell in played for opening in cell.points for point in opening]
+    games = sum(2 * match.config.pairs for match, _ in played)
+    direct = lead_over_seeds([fit(2, g) for g in _by_seed(plan, played, alone=True)], 0, 1)
+    score = low = high = None
+    if direct:
+        score = statistics.fmean(points)
+        low = min(score, 0.0 if direct.low is None else expected_score(direct.low))
+        high = max(score, 1.0 if direct.high is None else expected_score(direct.high))
+    first, second = (design.variants[index].name for index in pair)
+    counts = games, games - len(points)
+    return Comparison(
+        first, second, *counts, score, low, high, lead.elo, lead.low, lead.high, verdict(lead)
+    )
+
+
+def _method(design: Design, plan: Plan, cells: Sequence[Cell]) -> str:
+    match, seeds = plan.match, design.seeds
+    budgets = [
+        f"{value:,} {name.partition('.')[2]} per {'move' if name.startswith('move') else 'run'}"
+        for name, value in design.budget.flat().items()
+        if value and (plan.runs or name.startswith("move"))
+    ]
+    spread = ""
+    if plan.runs:
+        spread = " They include the spread between training seeds."
+        if len(seeds) == 1:
+            spread = " With one seed they leave out the spread between training runs."
+    machines = " and ".join(sorted({cell.machine for cell in cells}))
+    return (
+        f"{match.game}, komi {match.komi:g}, {match.ko} rule, {design.scale} scale. "
+        + (f"The budget is {' and '.join(budgets)}, unless a variant has its own. " * bool(budgets))
+        + f"A match is {match.pairs} openings with both colours, under "
+        f"{'each of the seeds' if seeds[1:] else 'seed'} {', '.join(map(str, seeds))}. "
+        f"Intervals are 95% and count an opening as one sample.{spread}"
+        + f" It took {sum(c.seconds for c in cells) / 60:.0f} minutes on {machines}."
+        * bool(cells)
+    )
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return statistics.fmean(values) if values else None

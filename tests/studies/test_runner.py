@@ -1,0 +1,182 @@
+import csv
+import json
+import shutil
+import time
+
+import pytest
+
+import alphazero_jax as az
+from alphazero_jax.cli.main import run
+from alphazero_jax.storage.files import locked
+from tests.helpers import FIXTURES, TINY, fake_engine, files_of, start_command
+
+STUDY = """
+match = { game = "go_5x5", komi = 0.5, pairs = 8 }
+[[variant]]
+name = "random"
+player = "random"
+[[variant]]
+name = "=<b>$twin|"
+player = "random:"
+[[variant]]
+name = "net"
+player = "policy:net=go9"
+keys.temperature = [0, 0.1]
+against = "random"
+"""
+BROKEN_RULE = """
+import alphazero_jax as az
+class Broken(az.Rule):
+    def select(self, node):
+        return node.no_such_field
+"""
+
+
+def study(folder, text=STUDY, **options):
+    """Returns the result, and the names of the cells that were worked on."""
+    (folder / "study.toml").write_text(text)
+    labels = []
+    result = az.study(
+        folder / "study.toml",
+        folder / "work",
+        on_progress=lambda _, status: labels.append(status.partition(": ")[2]),
+        **options,
+    )
+    return result, list(dict.fromkeys(labels))
+
+
+def test_a_study_rates_its_variants_and_says_what_it_cannot_tell_apart(tmp_path):
+    result, worked = study(tmp_path)
+    anchor, _, net, _ = result.variants
+    assert (len(worked), anchor.elo, anchor.games, net.games) == (3, 0, 48, 16)
+    assert (0 < net.elo_low < net.elo < 1000, net.elo_high) == (True, None)
+    twins, winner, *_ = result.comparisons
+    assert (twins.verdict, winner.verdict) == ("cannot be told apart", "stronger")
+    assert (winner.score, winner.score_high, len(result.comparisons)) == (1, 1, 6)
+    assert "cannot be told apart" in result.as_text()
+
+    work = tmp_path / "work"
+    assert json.loads((work / "results.json").read_text())["variants"][2]["elo"] == net.elo
+    rows = list(csv.DictReader((work / "variants.csv").read_text().splitlines()))
+    assert [row["name"] for row in rows[:2]] == ["random", "'=<b>$twin|"]
+    page = (work / "report.html").read_text()
+    assert ("<b>" in page, "=&lt;b&gt;$twin|" in page, page.count("<img")) == (False, True, 2)
+    assert r"=\<b\>$twin\|" in (work / "results.md").read_text()
+
+    before = files_of(work)
+    assert study(tmp_path) == (result, [])
+    assert files_of(work) == before
+
+
+def test_a_changed_study_names_its_stale_cells_and_never_uses_them(tmp_path, caplog):
+    first, _ = study(tmp_path)
+    changed = STUDY.replace("[0, 0.1]", "[0, 9]").replace('name = "net"', 'name = "go9"')
+    second, worked = study(tmp_path, changed)
+    assert worked == ["go9 temperature=9 against random, seed 0"]
+    assert second.stale == ("net temperature=0.1 against random, seed 0",)
+    assert second.stale[0] in caplog.text
+    (tmp_path / "fresh").mkdir()
+    assert second.comparisons == study(tmp_path / "fresh", changed)[0].comparisons
+    assert study(tmp_path)[0].variants == first.variants
+    assert len(study(tmp_path, STUDY.replace("0.5", "1.5"))[1]) == 3
+
+
+def test_a_variant_that_fails_is_reported_and_the_others_finish(tmp_path, capsys):
+    (tmp_path / "rule.py").write_text(BROKEN_RULE)
+    broken = '[[variant]]\nname = "broken"\nplayer = "search:rule=rule.py:Broken"\n'
+    (tmp_path / "study.toml").write_text(STUDY.replace("[[variant]]", broken + "[[variant]]", 1))
+    command = ["study", f"{tmp_path}/study.toml", f"--workdir={tmp_path}/work"]
+    assert run([*command, f"--opponent={fake_engine('die')}"]) == 1
+    assert "Failed: broken: AttributeError" in capsys.readouterr().out
+    results = json.loads((tmp_path / "work" / "results.json").read_text())
+    assert [each["elo"] is None for each in results["variants"]] == [1, 0, 0, 0, 0, 1]
+    assert results["variants"][1]["elo"] == 0
+    assert sum("exited" in message for message in results["failures"].values()) == 4
+
+
+def test_a_killed_study_resumes_to_the_same_result(tmp_path):
+    text = f"seeds = {list(range(3))}\n{STUDY}"
+    (tmp_path / "study.toml").write_text(text)
+    process = start_command("study", tmp_path / "study.toml", f"--workdir={tmp_path}/work")
+    while not list((tmp_path / "work" / "cells").glob("match*")) and process.poll() is None:
+        time.sleep(0.005)
+    process.kill()
+    process.communicate()
+    resumed, worked = study(tmp_path, text)
+    assert 0 < len(worked) < 9
+    (tmp_path / "fresh").mkdir()
+    assert resumed.comparisons == study(tmp_path / "fresh", text)[0].comparisons
+
+
+def test_trained_variants_get_a_run_per_seed_and_one_that_diverges_is_left_out(tmp_path):
+    settings = "\n".join(f'"{name}" = {json.dumps(v)}' for name, v in TINY.items() if "." in name)
+    text = f"""
+        seeds = [1, 2]
+        player = "policy"
+        match = {{ game = "go_5x5", komi = 0.5, pairs = 4 }}
+        budget.train.positions = 200
+        [train]
+        {settings}
+        [[variant]]
+        name = "random"
+        player = "random"
+        [[variant]]
+        name = "trained"
+        [[variant]]
+        name = "wild"
+        train.optimizer.learning_rate = 1e9
+        train.optimizer.weight_decay = 1e9
+    """
+    result, worked = study(tmp_path, text)
+    assert worked[:3] == [
+        "training trained, seed 1",
+        "training wild, seed 1",
+        "training trained, seed 2",
+    ]
+    assert "not finite" in result.failures["wild"]
+    assert [(each.games, each.elo is None) for each in result.variants] == [
+        (16, 0),
+        (16, 0),
+        (0, 1),
+    ]
+    assert "spread between training seeds" in result.method
+    runs = sorted((tmp_path / "work" / "runs").iterdir())
+    assert sorted(len(az.read_metrics(path)) for path in runs) == [0, 2, 2]
+
+    # As if a run had been trained again to other weights.
+    cell = next((tmp_path / "work" / "cells").glob("run-*"))
+    stored = json.loads(cell.read_text())
+    stored["cell"]["networks"] = ["other"]
+    cell.write_text(json.dumps(stored))
+    again, worked = study(tmp_path, text)
+    assert len(again.stale) == 1
+    assert worked == ["training wild, seed 1", *again.stale]
+
+
+def test_a_damaged_cell_is_played_again_and_a_newer_one_is_refused(tmp_path):
+    first, _ = study(tmp_path)
+    cell = next((tmp_path / "work" / "cells").iterdir())
+    cell.write_text("{")
+    again, worked = study(tmp_path)
+    assert (again.comparisons, len(worked)) == (first.comparisons, 1)
+    cell.write_text('{"format_version": 2}')
+    with pytest.raises(az.UserError, match="upgrade"):
+        study(tmp_path)
+
+
+def test_a_directory_that_is_in_use_or_holds_other_work_is_refused(tmp_path):
+    with locked(tmp_path / "work", by="study"), pytest.raises(az.UserError, match="another study"):
+        study(tmp_path)
+    (tmp_path / "work" / "report.html").write_text("mine")
+    with pytest.raises(az.UserError, match="holds no study"):
+        study(tmp_path)
+
+
+def test_a_version_1_study_is_reused_whole(tmp_path):
+    shutil.copytree(FIXTURES / "study_v1", tmp_path / "work")
+    result, worked = study(tmp_path, (FIXTURES / "study_v1.toml").read_text())
+    stored = json.loads((FIXTURES / "study_v1" / "results.json").read_text())
+    assert (worked, result.stale) == ([], ())
+    assert [each.elo for each in result.variants] == pytest.approx(
+        [each["elo"] for each in stored["variants"]], abs=0.01
+    )
