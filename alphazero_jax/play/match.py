@@ -41,8 +41,12 @@ def play_match(
     *,
     out: Path | None = None,
     on_game: Callable[[MatchGame], object] | None = None,
+    on_progress: Callable[[float], object] = lambda _: None,
 ) -> MatchResult:
-    """Plays every pair of players on the same openings. Each game goes to `out` as it ends."""
+    """Plays every pair of players on the same openings. Each game goes to `out` as it ends.
+
+    `on_progress` gets the share of the current pairing that is done.
+    """
     if len(players) < 2:
         raise UserError("a match needs two or more players, such as `policy:net=go9 random`")
     game = match_game(config)
@@ -58,7 +62,8 @@ def play_match(
 
     for index, sides in enumerate(itertools.combinations(range(len(players)), 2)):
         key = jax.random.fold_in(play_key, index)
-        pairing = Pairing(game, config, (players[sides[0]], players[sides[1]]), openings, key)
+        rivals = players[sides[0]], players[sides[1]]
+        pairing = Pairing(game, config, rivals, openings, key, on_progress)
         try:
             with contextlib.closing(pairing.play()) as batches:
                 for finished in batches:

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import dataclasses
+import functools
 import queue
 from collections.abc import Callable, Generator, Sequence
 
@@ -63,6 +64,7 @@ class Pairing:
     sides: tuple[Entrant | Engine, Entrant | Engine]
     openings: np.ndarray
     key: Array
+    on_progress: Callable[[float], object]
 
     def play(self) -> Generator[Finished, None, None]:
         first, second = self.sides
@@ -83,7 +85,11 @@ class Pairing:
             table = Table(self.game, self.config.komi, self.openings[numbers // 2], max(batches))
             for seat in seats:
                 seat.start(table)
-            effort = play_out(table, seats, numbers % 2, jax.random.fold_in(self.key, first))
+            key, report = (
+                jax.random.fold_in(self.key, first),
+                functools.partial(self._report, table, first),
+            )
+            effort = play_out(table, seats, numbers % 2, key, report)
             records = {n: self._record(table, lane, n) for lane, n in enumerate(numbers.tolist())}
             yield Finished(records, effort)
 
@@ -107,8 +113,12 @@ class Pairing:
             # On the way out, drop the waiting games first, and then close the engines.
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)
             games = [pool.submit(play, number) for number in range(count)]
-            for game in concurrent.futures.as_completed(games):
+            for done, game in enumerate(concurrent.futures.as_completed(games), start=1):
+                self.on_progress(done / count)
                 yield game.result()
+
+    def _report(self, table: Table, earlier_games: int) -> None:
+        self.on_progress((earlier_games + table.progress) / (2 * len(self.openings)))
 
     def _referee(self, seats: Sequence[Seat], number: int) -> Finished:
         """Plays one game. Stones that an engine calls dead are captured, never agreed away."""

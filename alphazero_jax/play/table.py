@@ -47,6 +47,12 @@ class Table:
         """`[G]` the colour to move."""
         return np.asarray(self.game.go.position(self.states).color)
 
+    @property
+    def progress(self) -> float:
+        """A guess at how many games' worth has been played. Most last over a move per point."""
+        lengths = np.array([len(moves) for moves in self.moves]) / self.game.go.size**2
+        return float(np.where(self.live, np.minimum(lengths / 1.3, 0.95), 1).sum())
+
     def stones(self, lane: int) -> np.ndarray:
         return np.array(self.game.go.position(self.states).stones[lane])
 
@@ -78,7 +84,13 @@ class Seat(Protocol):
         """Returns a legal move or `RESIGN` for each of `lanes`."""
 
 
-def play_out(table: Table, seats: Sequence[Seat], blacks: np.ndarray, key: Array) -> np.ndarray:
+def play_out(
+    table: Table,
+    seats: Sequence[Seat],
+    blacks: np.ndarray,
+    key: Array,
+    on_round: Callable[[], object] = lambda: None,
+) -> np.ndarray:
     """Plays every game to its end. `blacks` `[G]` says which of the two seats has Black.
 
     Returns:
@@ -95,6 +107,7 @@ def play_out(table: Table, seats: Sequence[Seat], blacks: np.ndarray, key: Array
                 used = lanes.size / runtime.round_up(lanes.size, seat.batch)
                 effort[side] += used * (time.perf_counter() - started), lanes.size
                 table.play(lanes, moves)
+        on_round()
     return effort
 
 

@@ -128,7 +128,7 @@ class LinearLoop:
             action_from_parent=tree.action_from_parent.at[slots].set(round.moves, mode="drop"),
             children_index=tree.children_index.at[edges].max(links),
             children_rewards=tree.children_rewards.at[edges].set(rewards),
-            children_discounts=tree.children_discounts.at[edges].set(discounts),
+            children_discounts=tree.children_discounts.at[edges].set(jnp.int8(discounts)),
         )
 
     def _step_up(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -52,10 +51,10 @@ class Search:
         root_key, noise_key, loop_key = jax.random.split(key, 3)
         trees = jax.vmap(functools.partial(self._plant, budget))(
             self.empty_trees(states) if kept is None else kept,
-            self._evaluate(params, root_key, states),
+            _evaluate(self.evaluator, params, root_key, states),
             jax.random.split(noise_key, len(states.rewards)),
         )
-        expand = functools.partial(self._expand, params)
+        expand = functools.partial(_expand, self.game, self.evaluator, params)
         if config.loop == "mctx":
             return mctx_search(self.rule, expand, loop_key, trees, config.simulations)
         loop = LinearLoop(self.rule, config.leaves, config.virtual_loss, config.threshold)
@@ -96,22 +95,21 @@ class Search:
             extra_data=tree.extra_data.replace(root=root),
         )
 
-    def _expand(
-        self, params: Params, key: Array, parents: pgx.State, moves: Array
-    ) -> tuple[Leaf, Array, Array]:
-        children = self.game.step(parents, moves)
-        rewards, discounts = outcome_of_move(parents, children)
-        leaves = self._evaluate(params, key, children)
-        return (
-            leaves.replace(value=jnp.where(discounts == 0, 0.0, leaves.value)),
-            rewards,
-            discounts,
-        )
 
-    def _evaluate(self, params: Params, key: Array, states: pgx.State) -> Leaf:
-        evaluation = self.evaluator(params, key, states)
-        logits = mask_logits(evaluation.logits, states.legal_action_mask)
-        played: Any = evaluation.played
-        if played is None:
-            played = jnp.zeros(logits.shape, jnp.int8)
-        return Leaf(states, logits, evaluation.value.astype(jnp.float32), played)
+# Jitted so that a game and an evaluator are traced once, however many searches use them.
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _expand(
+    game: Game, evaluator: Evaluator, params: Params, key: Array, parents: pgx.State, moves: Array
+) -> tuple[Leaf, Array, Array]:
+    children = game.step(parents, moves)
+    rewards, discounts = outcome_of_move(parents, children)
+    leaves = _evaluate(evaluator, params, key, children)
+    return leaves.replace(value=jnp.where(discounts == 0, 0.0, leaves.value)), rewards, discounts
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _evaluate(evaluator: Evaluator, params: Params, key: Array, states: pgx.State) -> Leaf:
+    evaluation = evaluator(params, key, states)
+    logits = mask_logits(evaluation.logits, states.legal_action_mask)
+    played = jnp.zeros(logits.shape, jnp.int8) if evaluation.played is None else evaluation.played
+    return Leaf(states, logits, evaluation.value.astype(jnp.float32), played)

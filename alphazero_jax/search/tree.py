@@ -65,7 +65,7 @@ def empty_tree(capacity: int, leaf: Leaf, tally: Any, root: Root) -> mctx.Tree:
         children_prior_logits=per_edge,
         children_visits=per_edge.astype(jnp.int32),
         children_rewards=per_edge,
-        children_discounts=per_edge,
+        children_discounts=per_edge.astype(jnp.int8),  # Only ever 1, 0 or -1, and read often.
         children_values=per_edge,
         embeddings=per_node(leaf.state),
         root_invalid_actions=jnp.zeros(leaf.logits.shape, bool),

@@ -54,18 +54,26 @@ def plot_grids(variants: Sequence[Variant], result: StudyResult) -> Figure | Non
 
 
 def _plot_lines(axes: Axes, lines: dict[str, _Line]) -> None:
+    ticks = sorted({value for line in lines.values() for value, _ in line})
+    is_logarithmic = 0 < 4 * ticks[0] <= ticks[-1]
     handles = []
     for index, line in enumerate(lines.values()):
         values, rated = zip(*sorted(line, key=lambda point: point[0]), strict=True)
-        handles += axes.plot(values, [each.elo for each in rated], color=run_color(index))
-        _draw(axes, np.array(values), rated, run_color(index), sideways=False)
-    ticks = sorted({value for line in lines.values() for value, _ in line})
-    if 0 < 4 * ticks[0] <= ticks[-1]:
+        # Side by side, so that the lines' intervals do not hide each other.
+        shift, places = 0.012 * (index - (len(lines) - 1) / 2), np.array(values, float)
+        if is_logarithmic:
+            places *= (ticks[-1] / ticks[0]) ** shift
+        else:
+            places += (ticks[-1] - ticks[0]) * shift
+        handles += axes.plot(places, [each.elo for each in rated], color=run_color(index))
+        _draw(axes, places, rated, run_color(index), sideways=False)
+    if is_logarithmic:
         axes.set_xscale("log")
         axes.minorticks_off()
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     # Set afterwards, since a legend drops any label that starts with an underscore.
-    legend = axes.legend(handles, ["."] * len(lines), frameon=False)
+    above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3, "columnspacing": 1}
+    legend = axes.legend(handles, ["."] * len(lines), frameon=False, **above)
     for text, name in zip(legend.get_texts(), lines, strict=True):
         text.set(text=_label(name), parse_math=False)
 

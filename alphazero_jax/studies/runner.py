@@ -1,7 +1,6 @@
 """Runs or resumes a study: trains what is missing, plays what is missing, and writes it up."""
 
 import functools
-import itertools
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -117,21 +116,19 @@ class _Runner:
 
     def _trace(self, side: Side) -> None:
         """Finds a player's own faults, which a match could blame on either side."""
-        entrant, game = (
-            side.spec.enter(side.name, self._network(side)),
-            match_game(self._plan.match),
-        )
+        entrant = side.spec.enter(side.name, self._network(side))
+        game = match_game(self._plan.match)
         if isinstance(entrant, Entrant):
             decide = entrant.make_player(game).decide
             jax.eval_shape(decide, entrant.params, jax.random.key(0), game.state_shapes())
 
     def _play(self, match: MatchCell) -> None:
-        started, played, total = time.time(), itertools.count(1), 2 * match.config.pairs
+        started = time.time()
         self._show(match.label, 0)
         result = play_match(
             [side.spec.enter(side.name, self._network(side)) for side in match.sides],
             match.config,
-            on_game=lambda _: self._show(match.label, next(played) / total),
+            on_progress=functools.partial(self._show, match.label),
         )
         points: list[list[float]] = [[] for _ in range(match.config.pairs)]
         for game in result.games:

@@ -47,7 +47,7 @@ class Variant:
     def line(self, axis: str) -> str:
         """Returns the name shared by the variants of its grid that differ only on `axis`."""
         others = {name: value for name, value in self.point.items() if name != axis}
-        return _fill(self.grid, others | {axis: _short(axis)}, listed=others)
+        return _fill(self.grid, others | {axis: ""}, listed=others).strip(" ,=") or _short(axis)
 
 
 def require_fields(table: Mapping[str, Any], fields: Mapping[str, Any]) -> None:

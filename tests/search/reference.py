@@ -38,14 +38,15 @@ def ignorant(params, key, states):
 
 
 step = jax.jit(TIC_TAC_TOE.step)
+_start = jax.jit(TIC_TAC_TOE.start, static_argnums=1)
 
 
 def states_after(moves, count=4):
     """The same line on pgx's board, in both seatings."""
-    states = TIC_TAC_TOE.start(KEY, count)
-    states = states.replace(current_player=jnp.arange(count) % 2)
+    states = _start(KEY, count)
+    states = states.replace(current_player=np.arange(count, dtype=np.int32) % 2)
     for move in moves:
-        states = step(states, jnp.full(count, move))
+        states = step(states, np.full(count, move))
     return states
 
 

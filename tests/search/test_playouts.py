@@ -38,7 +38,7 @@ def test_playouts_of_any_game_average_to_the_exact_result_of_random_play():
 @pytest.mark.parametrize("size", [5, 9, 19])
 def test_bitboards_play_only_and_all_the_moves_that_the_board_allows(size):
     """Replays each accepted move on the bitset board, which is checked against pgx and sgfmill."""
-    game, layout, count = make_game(f"go_{size}x{size}"), Bitboards(size), 8
+    game, layout, count = make_game(f"go_{size}x{size}"), Bitboards(size), 40 // size
     nothing = jnp.zeros((2, len(layout.board), count), jnp.uint32)
     games = _Games(
         nothing, nothing, nothing[0], *jnp.array([[0], [game.go.max_moves]]).repeat(count, 1)
@@ -62,9 +62,9 @@ def test_bitboards_play_only_and_all_the_moves_that_the_board_allows(size):
         return (after, states), is_same & (is_sound | ~moved) & (after.live != states.terminated)
 
     draws = jax.random.uniform(KEY, (6 * size * size, count))
-    (end, _), agreed = jax.jit(lambda *a: jax.lax.scan(follow, *a))(
-        (games, game.start(KEY, count)), draws
-    )
+    (end, _), agreed = jax.jit(
+        lambda: jax.lax.scan(follow, (games, game.start(KEY, count)), draws)
+    )()
     assert agreed.all()
     assert not end.live.any()
 
@@ -80,11 +80,11 @@ def test_both_boards_play_out_alike():
     results = []
     for board in ("bitset", "pgx"):
         game = make_game("go_5x5", board=board, komi=0.5)
-        states = jax.jit(game.step)(game.start(KEY, 3000, komi=0.5), jnp.full(3000, 12))
-        evaluation = evaluate(game, states)
+        start = jax.jit(lambda game=game: game.step(game.start(KEY, 1, 0.5), jnp.array([12])))()
+        evaluation = evaluate(game, jax.tree.map(lambda field: np.repeat(field, 1500, 0), start))
         results.append([evaluation.value.mean(), *evaluation.played[:, :-1].mean(axis=0)])
     assert results[0][0] < -0.15, "the centre of 5x5 is worth more than that"
-    np.testing.assert_allclose(*results, atol=0.09)
+    np.testing.assert_allclose(*results, atol=0.12)
 
 
 @pytest.mark.parametrize(

@@ -99,12 +99,20 @@ def stock_policy(policy, states, **options):
 )
 def test_a_rule_equals_mctxs_stock_policy(policy, options, settings):
     states = step(states_after([4], count=8), jnp.array([0, 1, 2, 3, 5, 6, 7, 8]))
-    stock = stock_policy(policy, states, **options)
+    stock = jax.jit(functools.partial(stock_policy, policy, **options))(states)
     search, tree = run(states, simulations=48, **settings)
     np.testing.assert_array_equal(
         tree.children_visits[:, 0], stock.search_tree.children_visits[:, 0]
     )
-    np.testing.assert_allclose(search.conclude(tree)[1], stock.action_weights, atol=1e-5)
+    np.testing.assert_allclose(jax.jit(search.conclude)(tree)[1], stock.action_weights, atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def puzzles():
+    """Replies to a corner, an edge and the centre, many of which lose by force, and some forks."""
+    lines = [(first, reply) for first in (0, 1, 4) for reply in range(9) if reply != first][::2]
+    lines += [(0,), (1,), (4,), (0, 4, 8), (4, 0, 8), (1, 4, 3)]
+    return lines, jax.tree.map(lambda *x: np.concatenate(x), *(states_after(n, 2) for n in lines))
 
 
 @pytest.mark.parametrize(
@@ -119,12 +127,9 @@ def test_a_rule_equals_mctxs_stock_policy(policy, options, settings):
     ],
     ids=str,
 )
-def test_with_random_playouts_every_tree_search_finds_minimaxs_result(settings):
+def test_with_random_playouts_every_tree_search_finds_minimaxs_result(settings, puzzles):
     player = search_player(TIC_TAC_TOE, None, SearchConfig(**{"simulations": 2000} | settings))
-    # Up to symmetry: every reply to a corner, an edge and the centre, where many lose by force.
-    lines = [(first, reply) for first in (0, 1, 4) for reply in range(9) if reply != first][::2]
-    lines += [(0,), (1,), (4,), (0, 4, 8), (4, 0, 8), (1, 4, 3)]
-    states = jax.tree.map(lambda *x: jnp.concatenate(x), *(states_after(n, 2) for n in lines))
+    lines, states = puzzles
     moves = jax.jit(player.decide)(None, KEY, states).move.reshape(-1, 2).tolist()
     for line, seatings in zip(lines, moves, strict=True):
         board = plain.board_after(line)
@@ -153,7 +158,7 @@ def test_with_only_the_pass_legal_its_target_is_exactly_one(loop):
     search, tree = run(
         states, ignorant, game, loop=loop, simulations=16, considered=16, gumbel_scale=1.0
     )
-    move, policy = search.conclude(tree)
+    move, policy = jax.jit(search.conclude)(tree)
     assert move[0] == 25
     assert policy[0].tolist() == [0] * 25 + [1]
     assert np.isfinite(tree.node_values).all()
@@ -170,7 +175,7 @@ def test_a_full_tree_stops_growing_and_still_finds_the_move():
     search, tree = run(states_after([0, 3, 1, 4]), rule="puct", simulations=100, nodes=3, leaves=2)
     assert tree.extra_data.size.tolist() == [3] * 4
     assert_consistent(tree, 100)
-    assert search.conclude(tree)[0].tolist() == [2] * 4
+    assert jax.jit(search.conclude)(tree)[0].tolist() == [2] * 4
 
 
 @pytest.mark.parametrize("rule", ["puct", "gumbel"])

@@ -102,7 +102,10 @@ def play(board: Board, move: Array) -> Board:
 
     stones = jnp.where(chain, before.sign, jnp.where(captured, 0, before.stones))
     adjacent = jnp.where(chain, merged[:, None], jnp.where(captured, 0, board.adjacent))
-    liberties = _liberties(adjacent, stones)
+    # XLA stores a sum, but would redo the work above for each of the mask's shifts of `stones`.
+    counts = jax.lax.population_count(_liberty_sets(adjacent, stones)).astype(jnp.int32)
+    signed = (counts * stones).sum(axis=0)
+    stones, liberties = jnp.sign(signed).astype(jnp.int8), jnp.abs(signed).astype(jnp.int16)
 
     # One sum finds a lone captured stone: two or more add up to at least `2 * points`.
     captures = jnp.where(captured, points + np.arange(points), 0).sum() - points
