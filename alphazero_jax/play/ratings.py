@@ -1,5 +1,6 @@
 """Bradley-Terry ratings on the Elo scale, with 95% intervals."""
 
+import collections
 import dataclasses
 from collections.abc import Sequence
 
@@ -70,8 +71,8 @@ class Fit:
 def fit(players: int, encounters: Sequence[Encounter]) -> Fit:
     """Fits ratings by maximum likelihood, with one extra draw per pairing to keep them finite.
 
-    The covariance comes from the curvature of the likelihood, scaled by how much the encounters
-    scatter compared with independent games. So the two games of an opening count as one sample.
+    The covariance comes from the curvature of the likelihood, scaled by how much each pairing's
+    encounters scatter compared with independent games. So an opening counts as one sample.
     """
     points = np.zeros((players, players))
     for encounter in encounters:
@@ -82,11 +83,11 @@ def fit(players: int, encounters: Sequence[Encounter]) -> Fit:
 
     chances = special.expit(strengths[:, None] - strengths)
     weights = (smoothed + smoothed.T) * chances * chances.T
-    information = np.diag(weights.sum(axis=1)) - weights
-    covariance = np.linalg.pinv(information, rtol=1e-10, hermitian=True)
+    inverse = np.linalg.pinv(_laplacian(weights), rtol=1e-10, hermitian=True)
+    covariance = inverse @ _laplacian(weights * _dispersions(players, encounters)) @ inverse
     return Fit(
         elo=_ELO_PER_LOGIT * strengths,
-        covariance=_ELO_PER_LOGIT**2 * covariance * _dispersion(encounters, chances),
+        covariance=_ELO_PER_LOGIT**2 * covariance,
         linked=np.isfinite(csgraph.shortest_path(smoothed > 0, unweighted=True)),
         scored=np.isfinite(csgraph.shortest_path(points > 0, unweighted=True)),
     )
@@ -152,11 +153,24 @@ def _maximise_likelihood(points: np.ndarray) -> np.ndarray:
     return np.append(0, optimize.minimize(cost, start, jac=True, method="L-BFGS-B", tol=1e-12).x)
 
 
-def _dispersion(encounters: Sequence[Encounter], chances: np.ndarray) -> float:
-    """Returns observed over expected variance, drawn towards 1 where there is little evidence."""
-    observed = expected = _PRIOR_CLUSTERS * 0.5
-    for encounter in encounters:
-        chance = chances[encounter.first, encounter.second]
-        observed += (encounter.points - encounter.games * chance) ** 2
-        expected += encounter.games * chance * (1 - chance)
-    return observed / expected
+def _laplacian(weights: np.ndarray) -> np.ndarray:
+    return np.asarray(np.diag(weights.sum(axis=1)) - weights)
+
+
+def _dispersions(players: int, encounters: Sequence[Encounter]) -> np.ndarray:
+    """Returns `[N, N]` observed over expected variance, drawn towards 1 by scant evidence."""
+    pairings = collections.defaultdict(list)
+    for each in encounters:
+        points = each.points if each.first < each.second else each.games - each.points
+        pairings[min(each.first, each.second), max(each.first, each.second)].append(
+            (points, each.games)
+        )
+    dispersions, prior = np.ones((players, players)), _PRIOR_CLUSTERS * 0.5
+    for pair, results in pairings.items():
+        if len(results) > 1:
+            scored, games = np.transpose(results)
+            share = scored.sum() / games.sum()
+            observed = len(results) * np.var(scored - share * games, ddof=1)
+            expected = games.sum() * share * (1 - share)
+            dispersions[pair] = dispersions[pair[::-1]] = (prior + observed) / (prior + expected)
+    return dispersions

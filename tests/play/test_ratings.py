@@ -77,3 +77,11 @@ def test_two_players_that_no_games_link_have_no_lead():
     assert lead_over_seeds([fitted], 2, 3).high == pytest.approx(
         lead_over_seeds([fitted], 0, 1).high
     )
+
+
+def test_near_twins_that_split_every_opening_do_not_narrow_another_players_interval():
+    other = [Encounter(0, 2, points, 2) for points in (0, 1, 1, 2)] * 25
+    twin = [Encounter(0, 1, 1, 2)] * 100
+    alone, (_, close, beside) = fit_ratings(3, other)[2], fit_ratings(3, twin + other)
+    assert beside.high == pytest.approx(alone.high)
+    assert close.high < alone.high / 4
