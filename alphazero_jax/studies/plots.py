@@ -72,8 +72,7 @@ def _plot_lines(axes: Axes, lines: dict[str, _Line]) -> None:
         axes.minorticks_off()
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     # Set afterwards, since a legend drops any label that starts with an underscore.
-    above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3, "columnspacing": 1}
-    legend = axes.legend(handles, ["."] * len(lines), frameon=False, **above)
+    legend = axes.legend(handles, ["."] * len(lines), frameon=False, loc=(0, 1), ncols=3)
     for text, name in zip(legend.get_texts(), lines, strict=True):
         text.set(text=_label(name), parse_math=False)
 
