@@ -11,7 +11,7 @@ from alphazero_jax.config import NetworkConfig, ReplayConfig, SelfPlayConfig
 from alphazero_jax.games.go.coordinates import from_vertex
 from alphazero_jax.games.go.position import ownership
 from alphazero_jax.networks.signature import Inputs
-from alphazero_jax.play.players import Decision
+from alphazero_jax.play.players import Decision, Player
 from alphazero_jax.play.selfplay import SelfPlay
 from alphazero_jax.records import replay
 from alphazero_jax.records.examples import Example, Targets, transform
@@ -22,10 +22,10 @@ GAME = make_game("go_5x5")
 SCRIPT, VALUES = np.array([12, 25, 6, 25, 25]), np.array([0.1, -0.2, 0.99, -0.4, 0.5])
 
 
-class Scripted:
+class Scripted(Player):
     """Black plays two stones and White passes: a game of five moves that Black wins by 24.5."""
 
-    def decide(self, params, key, states):
+    def decide(self, params, key, states, *_):
         move = jnp.asarray(SCRIPT)[states._step_count]
         return Decision(move, jax.nn.one_hot(move, 26), jnp.asarray(VALUES)[states._step_count])
 
