@@ -25,6 +25,7 @@ from alphazero_jax.search.evaluators import mask_logits
 from alphazero_jax.search.playouts import PlayoutEvaluator
 from alphazero_jax.search.rules.catalogue import make_rule
 from alphazero_jax.search.search import Search
+from alphazero_jax.search.shared import run_shared
 
 _MCTX_DEFAULTS = SearchConfig(considered=16, gumbel_scale=1, value_scale=0.1, rescale_values=True)
 _ENGINE_SIMULATIONS = 2048
@@ -64,14 +65,15 @@ def tree_growth_row() -> BenchRow:
 
 def engine_row() -> BenchRow:
     network, game = load_network("go9"), make_game("go_9x9", ko="superko")
-    position = _openings(game, 1)
+    mesh, position = runtime.make_mesh(), _openings(game, 1)
+    params = jax.device_put(network.params, runtime.shardings(mesh, REPLICATED))
 
     def trial(leaves: int) -> Trial:
         config = SearchConfig("puct", simulations=_ENGINE_SIMULATIONS, leaves=leaves)
         search = search_player(game, network.config, config).search
         # A node is made once, however many simulations of a batch reach it.
-        count = jax.jit(lambda *arguments: search.run(*arguments).extra_data.size[0])
-        return functools.partial(count, jax.device_put(network.params), jax.random.key(0), position)
+        count = jax.jit(lambda *arguments: run_shared(search, mesh, *arguments).extra_data.size[0])
+        return functools.partial(count, params, jax.random.key(0), position)
 
     inputs = jax.device_get(encode(network.config, game, _openings(game, 64)))
     value, baseline = best_rates(

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 import jax
 
 _REPEATS = 9
+_SHORT_SECONDS = 0.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,15 +34,22 @@ Trial = Callable[[], jax.Array | float]
 def best_rates(*groups: Iterable[Trial]) -> list[float]:
     """Returns, for each group of trials, the best of their median rates. A first call compiles.
 
-    All trials take turns, so that a machine whose speed drifts treats them alike.
+    All trials take turns, so that a machine whose speed drifts treats them alike. A short one is
+    timed on its second call: the first, right after other work, is up to a third slower.
     """
     timed: list[list[tuple[Trial, list[float]]]] = [[(t, []) for t in group] for group in groups]
     for _ in range(1 + _REPEATS):
         for trial, rates in itertools.chain.from_iterable(timed):
-            started = time.perf_counter()
-            work = float(trial())
-            rates.append(work / (time.perf_counter() - started))
+            work, seconds = _timed(trial)
+            if seconds < _SHORT_SECONDS:
+                work, seconds = _timed(trial)
+            rates.append(work / seconds)
     return [max(statistics.median(rates[1:]) for _, rates in group) for group in timed]
+
+
+def _timed(trial: Trial) -> tuple[float, float]:
+    started = time.perf_counter()
+    return float(trial()), time.perf_counter() - started
 
 
 def batch_sizes(*per_core: int) -> list[int]:

@@ -20,6 +20,7 @@ from alphazero_jax.play.pairings import Entrant
 from alphazero_jax.play.players import SearchPlayer
 from alphazero_jax.play.table import Table
 from alphazero_jax.search.search import Search
+from alphazero_jax.search.shared import run_shared
 from alphazero_jax.search.tree import ROOT
 
 
@@ -77,5 +78,5 @@ def search_once(entrant: Entrant, vertices: Sequence[str], config: MatchConfig) 
 def _search(
     search: Search, params: Params, key: Array, states: pgx.State
 ) -> tuple[mctx.Tree, Array, Array]:
-    trees = search.run(params, key, states)
+    trees = run_shared(search, runtime.make_mesh(), params, key, states)
     return trees.replace(embeddings=None, extra_data=None), *search.conclude(trees)
