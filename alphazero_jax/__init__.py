@@ -11,23 +11,27 @@ __version__ = "0.1.0"
 _MODULES = {
     "errors": ("RunError", "UserError"),
     "runtime": ("default_scale", "start_runtime"),
+    "hosts": ("join_hosts",),
     "storage.metrics": ("read_metrics",),
     "games.game": ("Game", "make_game"),
     "networks.files": ("load_network", "save_network"),
     "networks.network": ("Network",),
     "networks.signature": ("Evaluation",),
+    "records.pgn": ("Transcript",),
     "records.sgf": ("GameRecord",),
     "search.evaluators": ("NetworkEvaluator",),
     "search.rules.rule": ("Node", "Root", "Rule"),
     "play.inspection": ("SearchResult",),
+    "play.sitting": ("Sitting",),
     "play.match": ("MatchError",),
-    "play.standings": ("MatchGame", "MatchResult", "Standing"),
+    "play.standings": ("MatchGame", "MatchResult", "OpeningResult", "Standing"),
     "reports.boards": ("plot_game",),
     "reports.curves": ("plot_metrics",),
     "reports.page": ("report",),
     "reports.searches": ("plot_tree", "plot_visits"),
-    "recipes.matches": ("match", "search_position"),
-    "recipes.training": ("train",),
+    "training.costs": ("Estimate",),
+    "recipes.matches": ("match", "search_position", "sit_down"),
+    "recipes.training": ("dry_run", "train"),
     "studies.results": ("StudyResult",),
     "studies.runner": ("study",),
     "benchmarks.suite": ("bench",),
@@ -43,18 +47,24 @@ if TYPE_CHECKING:
     from alphazero_jax.errors import UserError as UserError
     from alphazero_jax.games.game import Game as Game
     from alphazero_jax.games.game import make_game as make_game
+    from alphazero_jax.hosts import join_hosts as join_hosts
     from alphazero_jax.networks.files import load_network as load_network
     from alphazero_jax.networks.files import save_network as save_network
     from alphazero_jax.networks.network import Network as Network
     from alphazero_jax.networks.signature import Evaluation as Evaluation
     from alphazero_jax.play.inspection import SearchResult as SearchResult
     from alphazero_jax.play.match import MatchError as MatchError
+    from alphazero_jax.play.sitting import Sitting as Sitting
     from alphazero_jax.play.standings import MatchGame as MatchGame
     from alphazero_jax.play.standings import MatchResult as MatchResult
+    from alphazero_jax.play.standings import OpeningResult as OpeningResult
     from alphazero_jax.play.standings import Standing as Standing
     from alphazero_jax.recipes.matches import match as match
     from alphazero_jax.recipes.matches import search_position as search_position
+    from alphazero_jax.recipes.matches import sit_down as sit_down
+    from alphazero_jax.recipes.training import dry_run as dry_run
     from alphazero_jax.recipes.training import train as train
+    from alphazero_jax.records.pgn import Transcript as Transcript
     from alphazero_jax.records.sgf import GameRecord as GameRecord
     from alphazero_jax.reports.boards import plot_game as plot_game
     from alphazero_jax.reports.curves import plot_metrics as plot_metrics
@@ -70,6 +80,7 @@ if TYPE_CHECKING:
     from alphazero_jax.storage.metrics import read_metrics as read_metrics
     from alphazero_jax.studies.results import StudyResult as StudyResult
     from alphazero_jax.studies.runner import study as study
+    from alphazero_jax.training.costs import Estimate as Estimate
 else:
 
     def __getattr__(name: str) -> Any:

@@ -4,22 +4,31 @@ The defaults are the plain algorithm with each trick off; a recipe turns on what
 lets a stored run open after a field is added, so a new field's default must keep the old behaviour.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
+from alphazero_jax import game_names
 from alphazero_jax.errors import UserError
+from alphazero_jax.game_names import DEFAULT_GAME
 from alphazero_jax.settings import Settings, setting
 
-GO_SIZES = range(5, 20)
-GAMES = tuple(f"go_{size}x{size}" for size in GO_SIZES)
 BOARDS = ("bitset", "pgx")
 KO_RULES = ("simple", "superko")
-SCALES = ("smoke", "laptop", "gpu")
-DEFAULT_GAME = "go_9x9"
+SCALES = ("smoke", "laptop", "gpu", "paper")
 DEFAULT_KOMI = 7.5
 MAX_KOMI = 361
 MAX_SIMULATIONS = 100_000
 RULES = ("gumbel", "puct", "uct", "rave", "flat_mc")
 PAPERS = ("alphago", "alphago_zero", "alphazero", "muzero")
+TOWERS = ("dual_res", "sep_res", "dual_conv", "sep_conv")
+GO_RULES = ("komi", "ko")
+GO_ONLY = (
+    *(*GO_RULES, "board", "selfplay.komi_share", "replay.symmetries", "search.random_symmetry"),
+    *("network.planes", "network.komi_input", "network.mask_eyes", "network.pass_after"),
+    *("loss.ownership", "loss.score"),
+)
+"""The settings of a run that must keep their defaults in any other game."""
 
 
 @dataclass(frozen=True)
@@ -28,18 +37,20 @@ class NetworkConfig(Settings):
 
     architecture: str = setting(
         "resnet_v2",
-        "resnet_v2 has batch norm and dense heads for one board size; pooled runs on any size.",
-        choices=("resnet_v2", "pooled"),
+        "resnet_v2 is pgx's example, and pooled plays Go on any size. AlphaGo Zero's dual_res, "
+        "sep_res, dual_conv and sep_conv have one tower or two, residual or plain.",
+        choices=("resnet_v2", "pooled", *TOWERS),
     )
-    blocks: int = setting(6, "Residual blocks.", low=1, high=256)
+    blocks: int = setting(6, "Blocks after the first convolution.", low=1, high=256)
     channels: int = setting(128, "Channels in each block.", low=1, high=4096)
     pooling_every: int = setting(
         0, "Every n-th block of a pooled network has a global-pooling bias; 0 for none.", low=0
     )
     planes: str = setting(
         "observation",
-        "observation is pgx's 17 planes; tactical is 16 with liberties, ko and eyes.",
-        choices=("observation", "tactical"),
+        "observation is the game's own. Go also has zero, the papers' 17, and tactical, which is "
+        "16 with liberties, ko and eyes.",
+        choices=("observation", "zero", "tactical"),
     )
     komi_input: bool = setting(False, "Give the network the komi.")
     mask_eyes: bool = setting(False, "Never consider filling one's own true eye.")
@@ -63,6 +74,7 @@ class SearchConfig(Settings):
     )
     temperature_moves: int = setting(30, "Moves of each game that temperature applies to.", low=0)
     reuse_tree: bool = setting(False, "Keep the subtree of the moves played for the next search.")
+    random_symmetry: bool = setting(False, "Evaluate each leaf under a random symmetry.")
     leaves: int = setting(1, "Leaves of one tree that are evaluated together.", low=1, high=1024)
     virtual_loss: int = setting(
         1, "Losses that a move counts for each leaf on its way through it.", low=0, high=1000
@@ -147,6 +159,27 @@ class SelfPlayConfig(Settings):
 
 
 @dataclass(frozen=True)
+class ResignConfig(Settings):
+    """Resignation in self-play, at a threshold that the run tunes."""
+
+    enabled: bool = setting(False, "Resign games that look lost.")
+    play_on: float = setting(0.1, "Share of the games that never resign.", low=0.001, high=1)
+    false_rate: float = setting(
+        0.05, "Most resignations that may be in games which were not lost.", low=0, high=1
+    )
+    memory: int = setting(400, "Recent played-on games that the threshold follows.", low=1)
+
+
+@dataclass(frozen=True)
+class GateConfig(Settings):
+    """The match that a candidate must win to replace the network that plays."""
+
+    every: int = setting(0, "Iterations between matches; 0 always plays the latest.", low=0)
+    pairs: int = setting(200, "Openings, each played with both colours.", low=1, high=100_000)
+    threshold: float = setting(0.55, "The candidate must score above this.", low=0, high=1)
+
+
+@dataclass(frozen=True)
 class ReplayConfig(Settings):
     """Which positions are trained on, how often, and with what value target."""
 
@@ -155,6 +188,8 @@ class ReplayConfig(Settings):
     window_growth: float = setting(
         0.0, "Share of all positions so far that is added to the window.", low=0, high=1
     )
+    games: int = setting(0, "Draw from this many recent games, in place of the window.", low=0)
+    finished_only: bool = setting(False, "Draw no position whose game is still going on.")
     reuse: float = setting(1.0, "Examples drawn per position played.", low=0.01, high=1000)
     symmetries: bool = setting(False, "Draw each example under a random symmetry of the board.")
     decided_share: float = setting(1.0, "Share of decided positions kept.", low=0, high=1)
@@ -175,6 +210,7 @@ class LossConfig(Settings):
     value: float = setting(0.5, "Weight of the squared value error.", low=0)
     ownership: float = setting(0.0, "Weight of the mean squared ownership error.", low=0)
     score: float = setting(0.0, "Weight of the Huber loss on the score.", low=0)
+    l2: float = setting(0.0, "Weight of the parameters' sum of squares.", low=0)
 
 
 @dataclass(frozen=True)
@@ -182,18 +218,34 @@ class OptimizerConfig(Settings):
     """One gradient step."""
 
     name: str = setting(
-        "adamw", "muon orthogonalises the updates of 3x3 kernels.", choices=("adamw", "muon")
+        "adamw", "muon orthogonalises the updates of 3x3 kernels.", choices=("adamw", "muon", "sgd")
     )
+    momentum: float = setting(0.9, "The momentum of sgd.", low=0, high=0.9999)
+    steps: int | None = setting(None, "Steps per iteration; by default from replay.reuse.", low=1)
     batch: int = setting(4096, "Examples per step, over all devices.", low=1)
     learning_rate: float = setting(0.001, "Learning rate at the start of the run.", low=0)
     final_rate: float = setting(
         1.0, "Share of that rate left at the end; it falls linearly.", low=0, high=1
     )
+    drops: str = setting("", "Shares of the run at which the rate is divided by 10, as 4/7,6/7.")
     weight_decay: float = setting(0.0, "Decoupled weight decay.", low=0)
     clip_norm: float = setting(0.0, "Largest gradient norm; 0 for no limit.", low=0)
     averaging: float = setting(
         0.0, "Decay per step of the moving average that plays; 0 for none.", low=0, high=0.9999
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            is_valid = "e" not in self.drops.lower() and all(0 < s < 1 for s in self.drop_shares)
+        except (ValueError, ZeroDivisionError):
+            is_valid = False
+        if not is_valid:
+            raise UserError(f"drops must be shares of the run, as in 0.5,6/7, not {self.drops!r}")
+
+    @property
+    def drop_shares(self) -> list[Fraction]:
+        return [Fraction(share) for share in self.drops.split(",") if share.strip()]
 
 
 @dataclass(frozen=True)
@@ -203,15 +255,18 @@ class MonitorConfig(Settings):
     checkpoint_seconds: float = setting(60.0, "Seconds between checkpoints.", low=0)
     snapshot_every: int = setting(10, "Iterations between rated snapshots.", low=1)
     pairs: int = setting(32, "Openings that a snapshot plays per opponent; 0 for none.", low=0)
+    opening_moves: int = setting(
+        2, "Moves in the openings and corner patterns that are counted.", low=1, high=20
+    )
 
 
 @dataclass(frozen=True)
 class TrainConfig(Settings):
     """A whole run. Make one with `make_config`."""
 
-    recipe: str = setting("fast", "The system to train: fast or gumbel.")
+    recipe: str = setting("fast", "The system to train: fast, gumbel, alphazero or alphago_zero.")
     scale: str = setting("laptop", "The size of the run.", choices=SCALES)
-    game: str = setting(DEFAULT_GAME, "go_NxN, for N from 5 to 19.", choices=GAMES)
+    game: str = setting(DEFAULT_GAME, game_names.HELP)
     board: str = setting("pgx", "The implementation of Go.", choices=BOARDS)
     komi: float = setting(DEFAULT_KOMI, "Points added to White.", low=-MAX_KOMI, high=MAX_KOMI)
     ko: str = setting("simple", "The ko rule of self-play.", choices=KO_RULES)
@@ -219,9 +274,12 @@ class TrainConfig(Settings):
     minutes: float | None = setting(None, "Total wall-clock minutes of the run.", low=0.001)
     iterations: int | None = setting(None, "Total iterations of the run.", low=1)
     initial_network: str | None = setting(None, "Start from this network, not random weights.")
+    games_from: str | None = setting(None, "Learn from this run's replay window, and play nothing.")
     network: NetworkConfig = NetworkConfig()
     search: SearchConfig = SearchConfig()
     selfplay: SelfPlayConfig = SelfPlayConfig()
+    resign: ResignConfig = ResignConfig()
+    gate: GateConfig = GateConfig()
     replay: ReplayConfig = ReplayConfig()
     loss: LossConfig = LossConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
@@ -229,6 +287,11 @@ class TrainConfig(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _require_game(self, self.game, GO_ONLY)
+        if self.resign.enabled and (self.loss.ownership or self.loss.score):
+            raise UserError("a resigned game has no ownership or score; set both losses to 0")
+        if self.games_from and (self.gate.every or self.resign.enabled):
+            raise UserError("games_from plays no games; set gate.every=0 and resign.enabled=false")
         if self.board == "pgx" and self.selfplay.komi_share > 0:
             raise UserError("pgx's board has one komi; set selfplay.komi_share=0 or board=bitset")
 
@@ -239,7 +302,7 @@ class TrainConfig(Settings):
     @property
     def steps_per_iteration(self) -> int:
         examples = self.replay.reuse * self.positions_per_iteration
-        return max(1, round(examples / self.optimizer.batch))
+        return self.optimizer.steps or max(1, round(examples / self.optimizer.batch))
 
     @property
     def replay_length(self) -> int:
@@ -252,7 +315,7 @@ class MatchConfig(Settings):
     """The conditions of a match."""
 
     game: str | None = setting(
-        None, "go_NxN; by default the first network's game, or go_9x9.", choices=GAMES
+        None, f"{game_names.HELP} By default the first network's, or go_9x9."
     )
     pairs: int = setting(
         50, "Openings per pairing, each played with both colours.", low=1, high=100_000
@@ -260,10 +323,39 @@ class MatchConfig(Settings):
     seed: int = setting(0, "Seeds the openings and the players.", low=0)
     komi: float = setting(DEFAULT_KOMI, "Points added to White.", low=-MAX_KOMI, high=MAX_KOMI)
     ko: str = setting("superko", "The ko rule; superko is positional.", choices=KO_RULES)
-    opening_moves: int = setting(2, "Random moves that start each game.", low=0, high=100)
+    opening_moves: int | None = setting(
+        None,
+        "Random moves that start each game: 2, but 0 in tic-tac-toe and after given openings.",
+        low=0,
+        high=100,
+    )
+    openings: str | None = setting(
+        None, "A file of openings, one per line, played in turn; by default each once."
+    )
     engines: int | None = setting(
         None, "Games at once with an outside engine; by default one per core.", low=1, high=256
     )
     engine_timeout: float = setting(
         60.0, "Seconds that an outside engine has for one reply.", low=0.01, high=86_400
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_game(self, self.game or DEFAULT_GAME, go_only=(*GO_RULES, "engines"))
+
+
+def _require_game(settings: Settings, game: str, go_only: Sequence[str]) -> None:
+    game_names.require_game_name(game)
+    if not game_names.is_go(game):
+        values, defaults = settings.flat(), type(settings)().flat()
+        changes = {name: values[name] for name in go_only if values[name] != defaults[name]}
+        refuse_outside_go(game, changes, go_only)
+
+
+def refuse_outside_go(
+    game: str, given: Mapping[str, object], names: Sequence[str] = GO_RULES
+) -> None:
+    """Refuses the `names` that are among `given`, unless the game is Go."""
+    for name in () if game_names.is_go(game) else names:
+        if name in given:
+            raise UserError(f"{name}={given[name]} is for Go, not {game}; leave it out")

@@ -66,9 +66,13 @@ def describe_machine() -> str:
 
 
 def make_mesh(count: int | None = None) -> Mesh:
-    """Returns a one-axis mesh of the first `count` devices, or of all."""
+    """Returns a one-axis mesh of this host's first `count` devices, or of all of them."""
     # Not `jax.make_mesh`: its explicit axes break pgx.
-    return Mesh(np.array(jax.devices()[:count]), (AXIS,))
+    return Mesh(np.array(jax.local_devices()[:count]), (AXIS,))
+
+
+def mesh_of_all_hosts() -> Mesh:
+    return Mesh(np.array(jax.devices()), (AXIS,))
 
 
 def on_each_device(
@@ -112,14 +116,14 @@ def tree_bytes(tree: Any) -> int:
 
 def device_memory(mesh: Mesh) -> int:
     """Returns the bytes that each device of the mesh can hold."""
-    stats = mesh.devices.flat[0].memory_stats()
+    stats = mesh.local_devices[0].memory_stats()
     if stats and "bytes_limit" in stats:
         return int(stats["bytes_limit"])
     total = psutil.virtual_memory().total
     for limit in ("memory.max", "memory/memory.limit_in_bytes"):  # A container may have less.
         with contextlib.suppress(OSError, ValueError):
             total = min(total, int(Path("/sys/fs/cgroup", limit).read_text()))
-    return int(total // mesh.size)
+    return int(total // len(mesh.local_devices))
 
 
 def require_memory(mesh: Mesh, needs: dict[str, int]) -> None:

@@ -1,4 +1,5 @@
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -10,7 +11,13 @@ from hypothesis import settings
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 # The tests' programs are tiny, so their time goes to compiling.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes "
+    "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1",
+)
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+gc.set_threshold(200_000, 20, 100)  # Tracing makes many objects, and JAX's caches keep them.
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = cache = tempfile.mkdtemp(prefix="alphazero-jax-")
     atexit.register(shutil.rmtree, cache, ignore_errors=True)
@@ -21,6 +28,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--positions", type=int, default=3000, help="Go positions to cross-check.")
+    parser.addoption("--thorough", action="store_true", help="Train every game, every way.")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from alphazero_jax.games.go.coordinates import from_vertex
+from alphazero_jax.play.table import Table
 from alphazero_jax.storage import checkpoints
 
 ROOT = Path(__file__).parents[1]
@@ -30,6 +31,35 @@ TINY = {
     "monitor.snapshot_every": 4,
     "monitor.pairs": 4,
 }
+SMALLEST = {
+    "iterations": 1,
+    "network.blocks": 1,
+    "network.channels": 4,
+    "search.simulations": 2,
+    "selfplay.games": 2,
+    "selfplay.moves": 4,
+    "replay.capacity": 0,
+    "optimizer.batch": 8,
+    "monitor.pairs": 0,
+}
+_TABLE_BATCH = 4  # One size, so that each game's step compiles once.
+
+
+def random_games(game):
+    """Yields a table before each move of a few random games."""
+    table, random = Table(game, 0, [()] * _TABLE_BATCH, _TABLE_BATCH), np.random.default_rng(0)
+    while table.live.any():
+        yield table
+        legal = table.states.legal_action_mask[table.live]
+        table.play(np.flatnonzero(table.live), (legal * random.random(legal.shape)).argmax(axis=1))
+
+
+def table_after(game, moves):
+    table = Table(game, 0, [()], _TABLE_BATCH)
+    for text in moves.split():
+        assert table.live[0]
+        table.play(np.array([0]), np.array([game.traits.notation.parse(table.state(0), text)]))
+    return table
 
 
 def as_flags(settings):

@@ -7,7 +7,7 @@ import nbformat
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
-from alphazero_jax.config import SearchConfig
+from alphazero_jax.config import SearchConfig, TrainConfig
 from alphazero_jax.settings import describe
 from alphazero_jax.studies.design import read_design
 from alphazero_jax.studies.plan import make_plan
@@ -66,6 +66,30 @@ def test_the_guide_enters_a_readers_rule_in_a_study(tmp_path, monkeypatch, capsy
     assert cells() == {path.stem for path in tmp_path.glob("runs/mine/cells/*")}
     (tmp_path / "my_rule.py").write_text(rule.replace("/ 4", "/ 5"))
     assert cells().isdisjoint(path.stem for path in tmp_path.glob("runs/mine/cells/*"))
+
+
+def test_the_guide_trains_and_plays_a_readers_game(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "nim.py").write_text(*code_of("games.md", "python"))
+    train, match = (line.split()[1:] for line in code_of("games.md", "sh")[0].splitlines())
+    assert run(train) == run([*match, "--out=games"]) == 0
+    assert int(re.search(r"puct:net=runs/nim +100 +(\d+)", capsys.readouterr().out)[1]) > 90
+    assert "1. take1 " in (tmp_path / "games" / "00001.pgn").read_text()
+
+    (tmp_path / "nim.py").write_text("raise SystemExit('the file ran')")
+    assert run(["report", "runs/nim"]) == run(["export", "runs/nim", "nim.safetensors"]) == 0
+    assert run(["train", "--workdir=runs/nim"]) == run(match[:3]) == 2
+    assert capsys.readouterr().err.count("add --game=nim.py:Nim") == 2
+
+
+def test_the_fidelity_page_names_real_tests_and_settings():
+    page = (ROOT / "docs" / "fidelity.md").read_text()
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    named = set(re.findall(r"`(test_\w+)`", page))
+    assert len(named) > 10
+    assert {name for name in named if f"def {name}(" not in tests} == set()
+    groups = "network|search|selfplay|resign|gate|replay|loss|optimizer"
+    assert set(re.findall(rf"`((?:{groups})\.\w+)[`=]", page)) <= describe(TrainConfig).keys()
 
 
 def test_the_study_example_plans_three_runs_per_seed(tmp_path):

@@ -18,7 +18,7 @@ from alphazero_jax.config import NetworkConfig, TrainConfig
 from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params, encode, predict
 from alphazero_jax.networks.signature import Inputs
-from alphazero_jax.recipes.training import make_config
+from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.runtime import REPLICATED, SHARDED
 from alphazero_jax.training.programs import make_programs
 

@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import os
 import signal
 import sys
 import textwrap
@@ -13,7 +14,7 @@ from absl import flags
 import alphazero_jax
 from alphazero_jax.errors import RunError, UserError, first_line, unknown
 
-_COMMANDS = ("train", "match", "study", "export", "report", "bench")
+_COMMANDS = ("train", "match", "play", "study", "export", "report", "bench")
 _HELP = ("-h", "-help", "--help", "--helpshort", "--helpfull")
 
 
@@ -27,7 +28,11 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Also when a script started us.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.unraisablehook = _report_unraisable
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    if status == 1 and "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
+        sys.stdout.flush()
+        os._exit(status)  # An orderly exit would wait for the host that has gone.
+    sys.exit(status)
 
 
 def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:

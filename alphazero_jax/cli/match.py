@@ -32,13 +32,17 @@ from alphazero_jax.settings import describe
 
 def define_flags(values: flags.FlagValues) -> None:
     define_settings(values, MatchConfig, defaults=list(describe(MatchConfig)))
-    flags.DEFINE_string("out", None, "A directory for one SGF file per game.", flag_values=values)
+    flags.DEFINE_string(
+        "out", None, "A directory for one SGF or PGN file per game.", flag_values=values
+    )
     flags.DEFINE_boolean("json", False, "Print JSON and nothing else.", flag_values=values)
 
 
 def run(values: flags.FlagValues, positional: list[str]) -> None:
+    from alphazero_jax.recipes.matches import match_config
+
     settings = given_settings(values, MatchConfig)
-    total = 2 * MatchConfig().updated(settings).pairs * math.comb(len(positional), 2)
+    total = 2 * match_config(settings).pairs * math.comb(len(positional), 2)
     counter = itertools.count(1)
 
     def show_result(result: "alphazero_jax.MatchResult") -> None:

@@ -8,11 +8,14 @@ from alphazero_jax.errors import UserError
 from alphazero_jax.settings import Settings, describe
 
 
-def define_settings(values: flags.FlagValues, cls: type[Settings], defaults: Sequence[str]) -> None:
-    """Defines a dotted flag for each field. Help shows the default of those in `defaults`."""
-    for name, declared in describe(cls).items():
+def define_settings(
+    values: flags.FlagValues, cls: type[Settings], defaults: Sequence[str], only: Sequence[str] = ()
+) -> None:
+    """Defines a dotted flag for each field, or `only` some. Help shows those `defaults`."""
+    for name in only or describe(cls):
+        declared = describe(cls)[name]
         text = declared.help
-        if 0 < len(declared.choices) < 6:
+        if 0 < len(declared.choices) < 7:
             text += f" One of: {', '.join(declared.choices)}."
         default = cls().flat()[name] if name in defaults else None
         if declared.kind is bool:
@@ -25,7 +28,8 @@ def define_settings(values: flags.FlagValues, cls: type[Settings], defaults: Seq
 
 def given_settings(values: flags.FlagValues, cls: type[Settings]) -> dict[str, object]:
     """Returns the settings that the command line set, and no defaults."""
-    return {name: values[name].value for name in describe(cls) if values[name].present}
+    names = (name for name in describe(cls) if name in values)
+    return {name: values[name].value for name in names if values[name].present}
 
 
 def require_no_arguments(positional: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """`Game`: the static description of what is being played."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -9,10 +10,16 @@ import numpy as np
 import pgx
 from jax import Array
 
-from alphazero_jax.config import BOARDS, DEFAULT_GAME, DEFAULT_KOMI, GAMES, GO_SIZES, KO_RULES
+from alphazero_jax.config import BOARDS, DEFAULT_KOMI, KO_RULES
 from alphazero_jax.errors import UserError, unknown
+from alphazero_jax.game_names import DEFAULT_GAME, GO_SIZES, is_go, require_game_name
+from alphazero_jax.games.catalogue import find_game
 from alphazero_jax.games.go import coordinates
 from alphazero_jax.games.go.env import BitsetGo, GoEnv, PgxGo
+from alphazero_jax.games.notation import Vertices
+from alphazero_jax.games.traits import Traits
+
+_GO_NOTATION = Vertices()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,10 +27,23 @@ class Game:
     """A two-player pgx environment, hashed by value so that it can be static under `jit`."""
 
     env: pgx.Env
+    traits: Traits = Traits()
 
     @property
     def name(self) -> str:
         return str(self.env.id)
+
+    @property
+    def is_go(self) -> bool:
+        return isinstance(self.env, GoEnv)
+
+    @property
+    def max_moves(self) -> int:
+        return self.go.max_moves if self.is_go else self.traits.max_moves
+
+    @functools.cached_property
+    def num_actions(self) -> int:
+        return int(self.state_shapes().legal_action_mask.shape[-1])
 
     @property
     def go(self) -> GoEnv:
@@ -46,7 +66,10 @@ class Game:
 
     def step(self, states: pgx.State, moves: Array) -> pgx.State:
         """Plays `moves` `[B]` in a batch of states."""
-        return jax.vmap(self.env.step)(states, moves)
+        after = jax.vmap(self.env.step)(states, moves)
+        if self.is_go:
+            return after
+        return after.replace(terminated=after.terminated | (after._step_count >= self.max_moves))
 
     def state_shapes(self, count: int = 1) -> Any:
         """Returns the shapes of a batch of states, without computing one."""
@@ -72,26 +95,25 @@ def make_game(
     komi: float = DEFAULT_KOMI,
     moves_per_point: int = 2,
 ) -> Game:
-    """Returns the game `go_NxN`.
+    """Returns a game by its name. The other arguments apply to Go alone.
 
     Args:
-        name: `go_5x5` to `go_19x19`.
+        name: `go_5x5` to `go_19x19`, a pgx id such as `chess`, or `FILE.py:CLASS`.
         board: `bitset` or `pgx`.
         ko: `simple`, or `superko` for positional superko on the bitset board.
         komi: the komi of pgx's board. The bitset board takes it in `Game.start` instead.
         moves_per_point: a game is scored as it stands after this many moves per point.
     """
-    for kind, value, known in (
-        ("game", name, GAMES),
-        ("board", board, BOARDS),
-        ("ko", ko, KO_RULES),
-    ):
+    require_game_name(name)
+    if not is_go(name):
+        return Game(*find_game(name))
+    for kind, value, known in (("board", board, BOARDS), ("ko", ko, KO_RULES)):
         if value not in known:
             raise unknown(kind, value, known)
-    size = GO_SIZES[GAMES.index(name)]
+    size, traits = GO_SIZES[name], Traits(notation=_GO_NOTATION)
     max_moves = moves_per_point * size * size
     if board == "bitset":
-        return Game(BitsetGo(size, max_moves, superko=ko == "superko"))
+        return Game(BitsetGo(size, max_moves, superko=ko == "superko"), traits)
     if ko == "superko":
         raise UserError("pgx's board cannot mask superko; set ko=simple or board=bitset")
-    return Game(PgxGo(size, max_moves, komi))
+    return Game(PgxGo(size, max_moves, komi), traits)

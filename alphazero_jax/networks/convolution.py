@@ -11,12 +11,15 @@ class Conv3x3(nn.Module):
 
     features: int
     kernel_init: nn.initializers.Initializer = nn.initializers.lecun_normal()
+    use_bias: bool = True
 
     @nn.compact
     def __call__(self, inputs: Array) -> Array:
         kernel = self.param("kernel", self.kernel_init, (3, 3, inputs.shape[-1], self.features))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return _convolve(inputs, kernel) + bias
+        outputs: Array = _convolve(inputs, kernel)
+        if not self.use_bias:
+            return outputs
+        return outputs + self.param("bias", nn.initializers.zeros, (self.features,))
 
 
 def _plain(inputs: Array, kernel: Array) -> Array:

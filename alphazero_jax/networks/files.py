@@ -12,6 +12,7 @@ from flax import traverse_util
 
 from alphazero_jax.config import NetworkConfig
 from alphazero_jax.errors import UserError, first_line
+from alphazero_jax.game_names import is_own_game
 from alphazero_jax.games.game import make_game
 from alphazero_jax.networks.network import Network, Params, param_shapes
 from alphazero_jax.storage import checkpoints
@@ -60,15 +61,18 @@ def load_network(source: PathLike) -> Network:
     return network
 
 
-def _shapes(header: dict[str, Any]) -> Network:
-    """Returns the network that a header describes, with shapes in place of its weights."""
-    config = NetworkConfig().updated(header["network"])
-    return Network(config, header["game"], param_shapes(config, make_game(header["game"])))
+def _checked(header: dict[str, Any], params: Params) -> Network:
+    """A stored name never runs code, so a user's own game is checked when it is played."""
+    config, game = NetworkConfig().updated(header["network"]), header["game"]
+    shapes = params if is_own_game(game) else param_shapes(config, make_game(game))
+    jax.tree.map(_require_like, params, shapes)
+    return Network(config, game, params)
 
 
 def _load_checkpoint(path: Path) -> Network:
-    network = _shapes(checkpoints.load_header(path))
-    return network.replace(params=checkpoints.load_tree(path, "network", network.params))
+    header, arrays = checkpoints.load_header(path), checkpoints.load_arrays(path, "network")
+    with checkpoints.reading(path):
+        return _checked(header, traverse_util.unflatten_dict(arrays, sep=checkpoints.SEPARATOR))
 
 
 def _load_exported(path: Path) -> Network:
@@ -76,17 +80,14 @@ def _load_exported(path: Path) -> Network:
         with safetensors.safe_open(path, framework="numpy") as file:
             header = json.loads((file.metadata() or {})[_HEADER_KEY])
             require_version(header, FORMAT_VERSION, path)
-            network = _shapes(header)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        params = traverse_util.unflatten_dict(arrays, sep="/")
-        jax.tree.map(_require_like, params, network.params)
+        return _checked(header, traverse_util.unflatten_dict(arrays, sep="/"))
     except UserError:
         raise
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(
             f"{path} is damaged or not an alphazero-jax network; name {_SOURCES}"
         ) from error
-    return network.replace(params=params)
 
 
 def _require_like(array: np.ndarray, shape: Params) -> None:

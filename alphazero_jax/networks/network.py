@@ -12,11 +12,13 @@ from jax import Array
 
 from alphazero_jax.config import NetworkConfig
 from alphazero_jax.errors import UserError
-from alphazero_jax.games.game import Game
+from alphazero_jax.game_names import is_go, is_own_game
+from alphazero_jax.games.game import Game, make_game
 from alphazero_jax.games.go.planes import sensible_moves, tactical_planes
 from alphazero_jax.networks.pooled import PooledResNet, score_unit
 from alphazero_jax.networks.resnet_v2 import ResNetV2
 from alphazero_jax.networks.signature import Evaluation, Inputs
+from alphazero_jax.networks.zero import ZeroNet
 
 Params = Any
 """Flax variables: `params`, and `batch_stats` where there is batch norm."""
@@ -37,39 +39,71 @@ class Network(struct.PyTreeNode):
 
     def require_game(self, game: str, name: str) -> None:
         """Refuses a game that the network, called `name` in the message, cannot play."""
-        if game != self.game and self.config.architecture != "pooled":
+        if is_own_game(game) and is_own_game(self.game):  # Its file may have moved.
+            fits = game.rpartition(":")[2] == self.game.rpartition(":")[2]
+            if fits and self.params is not None:
+                wanted = param_shapes(self.config, make_game(game))
+                fits = jax.tree.map(jnp.shape, self.params) == jax.tree.map(jnp.shape, wanted)
+        else:
+            on_any_size = self.config.architecture == "pooled" and is_go(self.game)
+            fits = game == self.game or (on_any_size and is_go(game))
+        if not fits:
+            was = "an earlier form of " * (game == self.game)
             raise UserError(
-                f"{name} is a network for {self.game}, not {game}; set the game to that"
+                f"{name} is a network for {was}{self.game}, not {game}; set the game to that"
             )
 
 
 def _module(config: NetworkConfig, game: Game) -> nn.Module:
+    size, turns = (config.blocks, config.channels), game.traits.board_turns
     if config.architecture == "pooled":
-        return PooledResNet(config.blocks, config.channels, config.pooling_every)
-    return ResNetV2(config.blocks, config.channels, moves=game.go.size**2 + 1)
+        moves = None if game.is_go else game.num_actions
+        return PooledResNet(*size, config.pooling_every, moves, turns)
+    if config.architecture == "resnet_v2":
+        return ResNetV2(*size, game.num_actions)
+    towers, blocks = config.architecture.split("_")
+    return ZeroNet(*size, game.num_actions, turns, towers == "dual", blocks == "res")
+
+
+def judges_territory(config: NetworkConfig, game: Game) -> bool:
+    """Whether the network has heads for ownership and score."""
+    return game.is_go and config.architecture == "pooled"
 
 
 def encode(config: NetworkConfig, game: Game, states: pgx.State) -> Inputs:
     """Returns what the network reads of a batch of states."""
+    planes = states.observation
+    if not game.is_go:
+        return Inputs(planes, scalars=None)
     positions = jax.vmap(game.go.position)(states)
-    is_tactical = config.planes == "tactical"
-    planes = jax.vmap(tactical_planes)(positions) if is_tactical else states.observation
+    if config.planes == "tactical":
+        planes = jax.vmap(tactical_planes)(positions)
+    elif config.planes == "zero":  # The last plane is 1 for Black, and pgx's for White.
+        planes ^= jnp.arange(planes.shape[-1]) == planes.shape[-1] - 1
     movers_komi = -positions.sign * positions.komi / score_unit(game.go.size**2)
     return Inputs(planes, scalars=movers_komi[:, None] if config.komi_input else None)
 
 
+def input_shapes(config: NetworkConfig, game: Game) -> Inputs:
+    """Returns the shapes of a batch of one."""
+    shapes: Inputs = jax.eval_shape(functools.partial(encode, config, game), game.state_shapes())
+    return shapes
+
+
 def considered_moves(config: NetworkConfig, game: Game, states: pgx.State) -> Array:
     """Returns `[B, A]`: the legal moves that the network was trained to choose between."""
+    if not game.is_go:
+        return states.legal_action_mask
     mask = functools.partial(
         sensible_moves, mask_eyes=config.mask_eyes, pass_after=config.pass_after
     )
     return jax.vmap(mask)(jax.vmap(game.go.position)(states), states.legal_action_mask)
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def init_params(config: NetworkConfig, game: Game, key: Array) -> Params:
     """Returns random weights."""
-    shapes = jax.eval_shape(functools.partial(encode, config, game), game.state_shapes())
-    return _module(config, game).init(key, jax.tree.map(jnp.zeros_like, shapes))
+    return _module(config, game).init(key, jax.tree.map(jnp.zeros_like, input_shapes(config, game)))
 
 
 def param_shapes(config: NetworkConfig, game: Game) -> Params:

@@ -1,11 +1,11 @@
-"""A Go network for any board size: convolutions and global pooling, after KataGo."""
+"""Convolutions and global pooling, after KataGo. In Go one network plays any board size."""
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
 from alphazero_jax.networks.convolution import Conv3x3
-from alphazero_jax.networks.signature import Evaluation, Inputs
+from alphazero_jax.networks.signature import Evaluation, Inputs, logits_by_square
 
 _KEEP_VARIANCE = nn.initializers.he_normal()
 _ZEROS = nn.initializers.zeros
@@ -38,11 +38,16 @@ class _Block(nn.Module):
 
 
 class PooledResNet(nn.Module):
-    """Policy and ownership per point; pass, value and score from the pooled board."""
+    """In Go, policy and ownership per point; pass, value and score from the pooled board.
+
+    Any other game gives its `moves` and `Traits.board_turns`, and gets a policy and a value.
+    """
 
     blocks: int
     channels: int
     pooling_every: int
+    moves: int | None = None
+    board_turns: int | None = None
 
     @nn.compact
     def __call__(
@@ -57,12 +62,16 @@ class PooledResNet(nn.Module):
             trunk = _Block(pools, name=f"block_{block}")(trunk)
         trunk = nn.relu(trunk)
 
-        per_point = nn.Dense(2, kernel_init=_ZEROS, name="points")(trunk)
-        placements, ownership = per_point.reshape(len(trunk), -1, 2).transpose(2, 0, 1)
         summary = _pool(trunk)
         if inputs.scalars is not None:
             summary = jnp.concatenate([summary, inputs.scalars], axis=-1)
         summary = nn.relu(nn.Dense(2 * self.channels, name="summary")(summary))
+        if self.moves:
+            value = nn.Dense(1, kernel_init=_ZEROS, name="board")(summary)[:, 0]
+            return Evaluation(self._logits(trunk, self.moves), jnp.tanh(value))
+
+        per_point = nn.Dense(2, kernel_init=_ZEROS, name="points")(trunk)
+        placements, ownership = per_point.reshape(len(trunk), -1, 2).transpose(2, 0, 1)
         passing, value, score = nn.Dense(3, kernel_init=_ZEROS, name="board")(summary).T
         return Evaluation(
             logits=jnp.concatenate([placements, passing[:, None]], axis=-1),
@@ -70,3 +79,10 @@ class PooledResNet(nn.Module):
             ownership=jnp.tanh(ownership),
             score=score * score_unit(placements.shape[-1]),
         )
+
+    def _logits(self, trunk: Array, moves: int) -> Array:
+        if self.board_turns is None:
+            return nn.Dense(moves, kernel_init=_ZEROS, name="moves")(trunk.reshape(len(trunk), -1))
+        kinds = moves // (trunk.shape[1] * trunk.shape[2])
+        planes = nn.Dense(kinds, kernel_init=_ZEROS, name="points")(trunk)
+        return logits_by_square(planes, self.board_turns)

@@ -1,5 +1,6 @@
 """What goes into a network and what comes out."""
 
+import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
@@ -8,7 +9,7 @@ class Inputs(struct.PyTreeNode):
     """A batch of positions as their movers see them.
 
     Attributes:
-        planes: `[B, H, W, C]` bool.
+        planes: `[B, H, W, C]` bool, or float32 in a game that has counts among them.
         scalars: `[B, S]` facts about the whole game, such as komi; or None.
     """
 
@@ -33,3 +34,8 @@ class Evaluation(struct.PyTreeNode):
     ownership: Array | None = None
     score: Array | None = None
     played: Array | None = None
+
+
+def logits_by_square(planes: Array, board_turns: int) -> Array:
+    """Returns `[B, A]` logits from `[B, H, W, kinds]`, in the order of `Traits.board_turns`."""
+    return jnp.rot90(planes, board_turns, axes=(1, 2)).reshape(len(planes), -1)

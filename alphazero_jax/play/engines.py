@@ -4,6 +4,7 @@ import dataclasses
 import os
 import shutil
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -60,11 +61,11 @@ class EngineSeat:
         self._client = GtpClient(engine.name, [*engine.command, *ko], timeout)
         self._genmove, self._moves_known = "genmove", 0
 
-    def new_game(self, table: Table, seed: int) -> None:
+    def start(self, table: Table, key: Array) -> None:
         for command in (f"boardsize {table.game.go.size}", "clear_board", f"komi {table.komi:g}"):
             self._client.ask(command)
         if self._engine.is_gnugo:
-            self._client.ask(f"set_random_seed {seed}")
+            self._client.ask(f"set_random_seed {int(jax.random.bits(key)) // 2}")
         self._genmove, self._moves_known = "genmove", 0
 
     def choose(self, table: Table, lanes: np.ndarray, key: Array) -> np.ndarray:

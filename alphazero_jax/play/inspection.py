@@ -13,10 +13,10 @@ from jax import Array
 from alphazero_jax import runtime
 from alphazero_jax.config import MatchConfig
 from alphazero_jax.errors import UserError
-from alphazero_jax.games.go.coordinates import from_vertex, to_vertex
+from alphazero_jax.games.go.coordinates import to_vertex
 from alphazero_jax.networks.network import Params
+from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.match import match_game
-from alphazero_jax.play.pairings import Entrant
 from alphazero_jax.play.players import SearchPlayer
 from alphazero_jax.play.table import Table
 from alphazero_jax.search.search import Search
@@ -57,17 +57,7 @@ def search_once(entrant: Entrant, vertices: Sequence[str], config: MatchConfig) 
     if not isinstance(player, SearchPlayer):
         raise UserError(f"{entrant.name} does not search; try uct or gumbel:net=go9")
     runtime.require_memory(runtime.make_mesh(1), {"the simulations": player.search.tree_bytes()})
-    table = Table(game, config.komi, np.zeros((1, 0), int), batch=1)
-    for number, vertex in enumerate(vertices, start=1):
-        try:
-            move = from_vertex(vertex, size)
-        except ValueError:
-            raise UserError(f"move {number}, {vertex!r}, is not on the board; mend it") from None
-        if not table.states.legal_action_mask[0, move]:
-            raise UserError(f"move {number}, {vertex}, is illegal; mend it")
-        table.play(np.array([0]), np.array([move]))
-        if not table.live[0]:
-            raise UserError(f"move {number} ends the game; leave it out")
+    table = Table.after(game, config.komi, vertices)
     found = _search(player.search, entrant.params, jax.random.key(config.seed), table.states)
     tree, move, policy = jax.tree.map(lambda field: np.asarray(field)[0], found)
     vertex = to_vertex(int(move), size)

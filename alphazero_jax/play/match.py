@@ -9,13 +9,15 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from alphazero_jax.config import DEFAULT_GAME, MatchConfig
+from alphazero_jax.config import MatchConfig
 from alphazero_jax.errors import RunError, UserError
+from alphazero_jax.game_names import DEFAULT_GAME
 from alphazero_jax.games.game import Game, make_game
 from alphazero_jax.gtp.client import EngineError
 from alphazero_jax.play.engines import Engine
-from alphazero_jax.play.openings import random_openings
-from alphazero_jax.play.pairings import Entrant, Pairing
+from alphazero_jax.play.entrants import Entrant
+from alphazero_jax.play.openings import make_openings
+from alphazero_jax.play.pairings import Pairing
 from alphazero_jax.play.standings import MatchGame, MatchResult, summarise
 from alphazero_jax.storage.files import write_atomically, writing
 
@@ -51,14 +53,15 @@ def play_match(
         raise UserError("a match needs two or more players, such as `policy:net=go9 random`")
     game = match_game(config)
     opening_key, play_key = jax.random.split(jax.random.key(config.seed))
-    openings = random_openings(game, opening_key, config.pairs, config.opening_moves)
+    openings = make_openings(game, config, opening_key)
     first_file = _next_file_number(out) if out else 0
 
     games: dict[int, MatchGame] = {}
     effort = np.zeros((len(players), 2))
 
     def result() -> MatchResult:
-        return summarise([p.name for p in players], [games[n] for n in sorted(games)], effort)
+        finished, names = [games[n] for n in sorted(games)], [player.name for player in players]
+        return summarise(names, finished, effort, [opening.name for opening in openings])
 
     for index, sides in enumerate(itertools.combinations(range(len(players)), 2)):
         key = jax.random.fold_in(play_key, index)
@@ -72,9 +75,8 @@ def play_match(
                         number = index * 2 * config.pairs + n
                         games[number] = MatchGame(sides[n % 2], sides[1 - n % 2], n // 2, record)
                         if out:
-                            write_atomically(
-                                out / f"{first_file + number:05d}.sgf", record.to_sgf()
-                            )
+                            name = f"{first_file + number:05d}{record.suffix}"
+                            write_atomically(out / name, record.to_bytes())
                         if on_game:
                             on_game(games[number])
         except EngineError as error:
@@ -88,6 +90,5 @@ def _next_file_number(out: Path) -> int:
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out).close()
-    return 1 + max(
-        (int(path.stem) for path in out.glob("*.sgf") if path.stem.isdecimal()), default=0
-    )
+    stems = (path.stem for path in out.iterdir() if path.suffix in (".sgf", ".pgn"))
+    return 1 + max((int(stem) for stem in stems if stem.isdecimal()), default=0)

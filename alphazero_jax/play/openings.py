@@ -1,6 +1,9 @@
-"""Seeded random openings, so that deterministic players do not repeat one game."""
+"""Openings, random or from a file, so that deterministic players do not repeat one game."""
 
+import dataclasses
 import functools
+import re
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -8,39 +11,104 @@ import numpy as np
 import pgx
 from jax import Array
 
-from alphazero_jax.errors import UserError
+from alphazero_jax.config import MatchConfig
+from alphazero_jax.errors import UserError, about
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.coordinates import line_numbers
+from alphazero_jax.play.table import Table
+from alphazero_jax.storage.files import read_text
 
-_BATCH = 256
-_OVERSAMPLING = 4
+_BATCH, _OVERSAMPLING, _RANDOM_MOVES = 256, 4, 2
+_MOST_LINES = 2000
+_MOVE_NUMBER = re.compile(r"(?<!\S)\d+\.+")
+
+
+@dataclasses.dataclass(frozen=True)
+class Opening:
+    """The first moves of a pair of games. Only those from a file have a name."""
+
+    moves: tuple[int, ...]
+    name: str = ""
+
+
+def make_openings(game: Game, config: MatchConfig, key: Array) -> list[Opening]:
+    """Returns the opening of each pair of a match."""
+    moves = config.opening_moves
+    if config.openings:
+        given = read_openings(game, config.openings)
+        in_turn = [given[pair % len(given)] for pair in range(config.pairs)]
+        return _extended(game, key, in_turn, moves) if moves else in_turn
+    if moves is None:
+        moves = 0 if game.name == "tic_tac_toe" else _RANDOM_MOVES
+    return [Opening(tuple(row)) for row in random_openings(game, key, config.pairs, moves).tolist()]
 
 
 def random_openings(game: Game, key: Array, count: int, moves: int) -> np.ndarray:
-    """Returns `[count, moves]` openings, all different as far as the board allows."""
-    most = game.go.size**2 // 2
+    """Returns `[count, moves]` openings, all different as far as the game allows."""
+    most = game.go.size**2 // 2 if game.is_go else game.max_moves // 2
     if moves > most:
         raise UserError(f"opening_moves must be at most {most} in {game.name}, not {moves}")
     if moves == 0:
         return np.zeros((count, 0), np.int32)
-    batches = range(-(-_OVERSAMPLING * count // _BATCH))
-    drawn = np.concatenate([_draw(game, moves, key, batch) for batch in batches])
+    batches = [_draw(game, moves, key, n) for n in range(-(-_OVERSAMPLING * count // _BATCH))]
+    drawn = np.concatenate([np.asarray(rows)[~np.asarray(ended)] for rows, ended in batches])
+    if not len(drawn):
+        raise UserError(f"{moves} random moves end {game.name}; lower opening_moves")
     _, firsts = np.unique(drawn, axis=0, return_index=True)
     return drawn[np.resize(np.sort(firsts), count)]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _draw(game: Game, moves: int, key: Array, batch: int) -> Array:
-    # Off the first two lines; boards under 7x7 have too few such points, and use the second too.
-    size = game.go.size
-    lines = np.minimum(line_numbers(size), 3 if size >= 7 else 2)
-    preference = 100.0 * np.append(lines, 0)
+def opening_lines(path: str) -> dict[int, str]:
+    """Returns the lines of a file that are neither blank nor comments, by their numbers."""
+    text = read_text(Path(path).expanduser(), "a file of openings")
+    stripped = enumerate(map(str.strip, text.splitlines()), start=1)
+    lines = {number: line for number, line in stripped if line and not line.startswith("#")}
+    if not 0 < len(lines) <= _MOST_LINES:
+        raise UserError(f"{path} has {len(lines)} openings; list 1 to {_MOST_LINES}, one per line")
+    return lines
 
+
+def read_openings(game: Game, path: str) -> list[Opening]:
+    """Reads lines of `[NAME:] MOVE MOVE ...` in the game's notation. Move numbers are skipped."""
+    openings = []
+    for number, line in opening_lines(path).items():
+        name, _, text = line.rpartition(":")
+        with about(f"{path}, line {number}"):
+            moves = Table.after(game, 0, _MOVE_NUMBER.sub(" ", text).split()).moves[0]
+        openings.append(Opening(tuple(moves), name.strip() or " ".join(text.split())))
+    return openings
+
+
+def _extended(game: Game, key: Array, openings: list[Opening], moves: int) -> list[Opening]:
+    """Adds random moves to each opening, but none that ends its game."""
+    table = Table(game, 0, [opening.moves for opening in openings], _BATCH)
+    random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    for _ in range(moves):
+        lanes = np.flatnonzero(table.live)
+        legal = table.states.legal_action_mask[lanes]
+        scores = np.where(legal, _preference(game) + random.random(legal.shape), -1)
+        table.play(lanes, scores.argmax(axis=1))
+    return [
+        Opening(tuple(played if is_live else played[:-1]), opening.name)
+        for opening, played, is_live in zip(openings, table.moves, table.live, strict=True)
+    ]
+
+
+def _preference(game: Game) -> np.ndarray | float:
+    """Go keeps off the first two lines; under 7x7 that leaves too few points, so off the first."""
+    if not game.is_go:
+        return 0.0
+    size = game.go.size
+    return 100.0 * np.append(np.minimum(line_numbers(size), 3 if size >= 7 else 2), 0)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _draw(game: Game, moves: int, key: Array, batch: int) -> tuple[Array, Array]:
     def play(states: pgx.State, key: Array) -> tuple[pgx.State, Array]:
-        move = jax.random.categorical(
-            key, jnp.where(states.legal_action_mask, preference, -jnp.inf)
-        )
+        logits = jnp.where(states.legal_action_mask, _preference(game), -jnp.inf)
+        move = jax.random.categorical(key, logits)
         return game.step(states, move), move
 
     keys = jax.random.split(jax.random.fold_in(key, batch), moves)
-    return jax.lax.scan(play, game.start(key, _BATCH), keys)[1].T
+    states, played = jax.lax.scan(play, game.start(key, _BATCH), keys)
+    return played.T, states.terminated | states.truncated

@@ -21,6 +21,9 @@ from alphazero_jax.search.rules.rule import Rule
 from alphazero_jax.search.search import Search
 from alphazero_jax.search.tree import NO_NODE, ROOT, child_of, subtree
 
+NO_MOVE = -1
+"""Observing it makes a player forget the game."""
+
 Memory = Any
 """`[B, ...]` what a player keeps of each game between its moves; None for most players."""
 
@@ -33,12 +36,14 @@ class Decision(struct.PyTreeNode):
         policy: `[B, A]` its probabilities for the moves, which self-play learns.
         value: `[B]` the result that it expects for the mover.
         memory: what it wants back for its next decision, after `observe`.
+        hope: `[B]` of a search, the better of the root's value and its best move's.
     """
 
     move: Array
     policy: Array
     value: Array
     memory: Memory = None
+    hope: Array | None = None
 
 
 class Player(abc.ABC):
@@ -109,7 +114,6 @@ class SearchPlayer(Player):
         return _KeptTrees(self.search.empty_trees(states), nowhere)
 
     def observe(self, memory: Memory, moves: Array) -> Memory:
-        # The end of a game has no node, so the next game starts with an empty tree.
         if memory is None:
             return None
         return memory.replace(current=jax.vmap(child_of)(memory.trees, memory.current, moves))
@@ -127,6 +131,7 @@ class SearchPlayer(Player):
         trees = self.search.run(params, search_key, states, kept, simulations)
         move, policy = self.search.conclude(trees)
         root, config = trees.summary(), self.search.config
+        hope = jnp.maximum(root.value, root.qvalues[jnp.arange(len(move)), move])
         if config.temperature > 0:
             visits = jnp.where(policy > 0, root.visit_counts, 0)  # Not what the target prunes.
             sampled = _sample(move_key, jnp.log(visits), config.temperature)
@@ -137,7 +142,7 @@ class SearchPlayer(Player):
         value = jnp.average(root.qvalues, axis=-1, weights=weights)
         if memory is not None:
             memory = _KeptTrees(trees, jnp.full_like(memory.current, ROOT))
-        return Decision(move, policy, value, memory)
+        return Decision(move, policy, value, memory, hope)
 
 
 def policy_player(game: Game, network: NetworkConfig, temperature: float = 0.0) -> PolicyPlayer:
@@ -149,7 +154,9 @@ def search_player(
     game: Game, network: NetworkConfig | None, search: SearchConfig, rule: Rule | None = None
 ) -> SearchPlayer:
     """Returns the player that searches with a network, or else with random playouts."""
-    evaluator = PlayoutEvaluator(game) if network is None else NetworkEvaluator(network, game)
+    evaluator: Evaluator = PlayoutEvaluator(game)
+    if network is not None:
+        evaluator = NetworkEvaluator(network, game, search.random_symmetry)
     return SearchPlayer(Search(game, evaluator, rule or make_rule(search), search))
 
 

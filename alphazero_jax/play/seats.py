@@ -16,11 +16,9 @@ from alphazero_jax import runtime
 from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params
 from alphazero_jax.play.clock import Clock
-from alphazero_jax.play.players import Memory, Player
+from alphazero_jax.play.players import NO_MOVE, Memory, Player
 from alphazero_jax.play.table import Table, in_batches, put_rows, take_rows
 from alphazero_jax.runtime import REPLICATED, SHARDED
-
-_NO_MOVE = -1
 
 
 class DeviceSeat:
@@ -39,24 +37,29 @@ class DeviceSeat:
         self._params = jax.device_put(params, runtime.shardings(mesh, REPLICATED))
         self._program = _compile(game, player, mesh, batch, bool(clock), *_signature(self._params))
         self._init = functools.partial(_init, player)
+        self.bytes_per_game = runtime.tree_bytes(jax.eval_shape(self._init, game.state_shapes()))
         self._memory: Memory = None
+        self._known = np.zeros(0, int)  # How many moves of each game the memory has seen.
 
-    def start(self, table: Table) -> None:
+    def start(self, table: Table, key: Array) -> None:
         """Forgets earlier games. A clock learns the player's speed, on nobody's time."""
         self._memory = jax.tree.map(np.array, self._init(table.states))
+        self._known = np.zeros(len(table.moves), int)
         lanes = np.arange(self.batch) % len(table.moves)
         while self._clock and not self._clock.is_set:
-            self._decide(jax.random.key(0), *self._questions(table, lanes))
+            self._decide(key, *self._questions(table, lanes))
 
     def choose(self, table: Table, lanes: np.ndarray, key: Array) -> np.ndarray:
         decide = functools.partial(self._decide, key)
         moves, memory = in_batches(decide, self.batch, *self._questions(table, lanes))
         put_rows(self._memory, lanes, memory)
+        self._known[lanes] = [len(table.moves[lane]) + 1 for lane in lanes]
         return np.asarray(moves)
 
     def _questions(self, table: Table, lanes: np.ndarray) -> tuple[Any, ...]:
-        # At a first turn this is the last opening move or none, which fresh memory ignores.
-        replies = np.array([(table.moves[lane] or [_NO_MOVE])[-1] for lane in lanes], np.int32)
+        # Memory follows one reply. After an opening, or two moves by one side, it starts afresh.
+        unseen = [table.moves[lane][self._known[lane] :] for lane in lanes]
+        replies = np.array([moves[0] if len(moves) == 1 else NO_MOVE for moves in unseen], np.int32)
         # The lane and the move number give each call its own random numbers.
         ids = np.array([(lane, len(table.moves[lane])) for lane in lanes], np.int32)
         return *take_rows((table.states, self._memory), lanes), replies, ids

@@ -10,11 +10,12 @@ import pgx
 from flax import struct
 from jax import Array
 
-from alphazero_jax.config import NetworkConfig, SelfPlayConfig
+from alphazero_jax.config import NetworkConfig, ResignConfig, SelfPlayConfig
 from alphazero_jax.games.game import Game, outcome_of_move
 from alphazero_jax.games.go.position import ownership
-from alphazero_jax.networks.network import Params, encode
-from alphazero_jax.play.players import Memory, Player, RandomPlayer
+from alphazero_jax.networks.network import Params, encode, judges_territory
+from alphazero_jax.play.players import NO_MOVE, Memory, Player, RandomPlayer
+from alphazero_jax.play.resignation import Verdicts, Watch
 from alphazero_jax.records.replay import Result, Steps, new_steps
 
 
@@ -24,16 +25,18 @@ class PlayedGames(struct.PyTreeNode):
     Attributes:
         moves: `[G, max_moves]`, of which the first `length` count.
         length: `[G]`, and 0 before a lane's first game has ended.
-        komi: `[G]`.
-        score: `[G]` Black's lead by area.
-        outcome: `[G]` Black's reward.
+        outcome: `[G]` the first player's reward.
+        komi: `[G]` in Go.
+        score: `[G]` in Go, Black's lead by area.
+        resigned: `[G]` in a run that resigns.
     """
 
     moves: Array
     length: Array
-    komi: Array
-    score: Array
     outcome: Array
+    komi: Array | None
+    score: Array | None
+    resigned: Array | None
 
 
 class Lanes(struct.PyTreeNode):
@@ -41,11 +44,15 @@ class Lanes(struct.PyTreeNode):
 
     Attributes:
         states: `[G]` live states.
-        moves: `[G, max_moves]` the moves that led to them.
+        first_players: `[G]` the ids of those who moved first. Go's states know that themselves.
+        watch: in a run that resigns.
+        moves: `[G, max_moves]` the moves so far.
         previous: the last game that each lane finished.
     """
 
     states: pgx.State
+    first_players: Array | None
+    watch: Watch | None
     moves: Array
     previous: PlayedGames
 
@@ -55,7 +62,13 @@ class Tally(struct.PyTreeNode):
 
     games: Array
     moves: Array
-    black_wins: Array
+    first_wins: Array
+    draws: Array
+    resigned: Array
+    verdicts: Verdicts | None
+
+
+_Carry = tuple[Lanes, Memory]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,67 +80,95 @@ class SelfPlay:
     network: NetworkConfig
     config: SelfPlayConfig
     komi: float
+    resign: ResignConfig = ResignConfig()
 
     def start(self, key: Array, count: int) -> Lanes:
         """Returns `count` lanes at the start of their first game."""
-        moves = jnp.zeros((count, self.game.go.max_moves), jnp.int16)
-        zeros = jnp.zeros(count)
-        previous = PlayedGames(moves, jnp.zeros(count, jnp.int32), zeros, zeros, zeros)
-        return Lanes(self._new_games(key, count), moves, previous)
+        moves, zeros = jnp.zeros((count, self.game.max_moves), jnp.int16), jnp.zeros(count)
+        in_go, resigned = zeros if self.game.is_go else None, self._if_resigning(zeros != 0)
+        previous = PlayedGames(moves, jnp.int32(zeros), zeros, in_go, in_go, resigned)
+        return self._new_games(key, moves, previous)
 
     def blank_steps(self, lanes: Lanes, length: int) -> Steps:
         """Returns zeros in the shape of `length` steps of each lane."""
         unsearched = dataclasses.replace(self, player=RandomPlayer())
-        _, (step, _) = jax.eval_shape(unsearched._move, None, (lanes, None), jax.random.key(0))
+        _, (step, _) = jax.eval_shape(unsearched._move, None, -1, (lanes, None), jax.random.key(0))
         return jax.tree.map(lambda x: jnp.zeros((len(x), length, *x.shape[1:]), x.dtype), step)
 
-    def play(self, params: Params, key: Array, lanes: Lanes) -> tuple[Lanes, Steps, Tally]:
+    def play(
+        self, params: Params, key: Array, lanes: Lanes, threshold: Array | float = -1.0
+    ) -> tuple[Lanes, Steps, Tally]:
         """Plays one iteration's `T` moves in every lane. The steps are `[G, T, ...]`.
 
-        The player's memory starts empty, so a checkpoint need not hold its trees.
+        A player resigns once its hope is below `threshold`, if the run resigns at all. Its memory
+        starts empty, so a checkpoint need not hold its trees.
         """
         keys = jax.random.split(key, self.config.moves)
-        start = lanes, self.player.init(lanes.states)
-        (lanes, _), per_move = jax.lax.scan(functools.partial(self._move, params), start, keys)
+        move = functools.partial(self._move, params, threshold)
+        (lanes, _), per_move = jax.lax.scan(move, (lanes, self.player.init(lanes.states)), keys)
         steps, tallies = per_move
         by_lane = jax.tree.map(lambda field: field.swapaxes(0, 1), steps)
         return lanes, by_lane, jax.tree.map(lambda field: field.sum(axis=0), tallies)
 
-    def _new_games(self, key: Array, count: int) -> pgx.State:
-        start_key, share_key, spread_key = jax.random.split(key, 3)
-        varied = jax.random.bernoulli(share_key, self.config.komi_share, (count,))
-        half_points = jnp.round(
-            2 * self.config.komi_spread * jax.random.normal(spread_key, (count,))
-        )
-        return self.game.start(start_key, count, self.komi + varied * half_points / 2)
+    def _new_games(self, key: Array, moves: Array, previous: PlayedGames) -> Lanes:
+        count, config = len(moves), self.config
+        start_key, share_key, spread_key, watch_key = jax.random.split(key, 4)
+        varied = jax.random.bernoulli(share_key, config.komi_share, (count,))
+        half_points = jnp.round(2 * config.komi_spread * jax.random.normal(spread_key, (count,)))
+        states = self.game.start(start_key, count, self.komi + varied * half_points / 2)
+        watch = self._if_resigning(Watch.start(self.resign, watch_key, count))
+        first_players = None if self.game.is_go else states.current_player
+        return Lanes(states, first_players, watch, moves, previous)
 
     def _move(
-        self, params: Params, carry: tuple[Lanes, Memory], key: Array
-    ) -> tuple[tuple[Lanes, Memory], tuple[Steps, Tally]]:
+        self, params: Params, threshold: Array | float, carry: _Carry, key: Array
+    ) -> tuple[_Carry, tuple[Steps, Tally]]:
         lanes, memory = carry
         decide_key, restart_key = jax.random.split(key)
-        states, count = lanes.states, len(lanes.moves)
+        states, signs, watch = lanes.states, self._signs(lanes), lanes.watch
         decision = self.player.decide(params, decide_key, states, memory)
         after = self.game.step(states, decision.move)
         reward, discount = outcome_of_move(states, after)
-        ended = discount == 0
 
-        before, final = (jax.vmap(self.game.go.position)(batch) for batch in (states, after))
-        owners = jax.vmap(ownership)(final.stones * ended[:, None])
-        score = owners.sum(axis=-1) - final.komi
-        result = Result(ended, reward, owners * before.sign[:, None], score * before.sign)
+        resigns = jnp.zeros(len(signs), bool)
+        if watch is not None:
+            hopes = decision.value if decision.hope is None else decision.hope
+            watch, resigns = watch.after(hopes, signs), ~watch.plays_on & (hopes < threshold)
+            reward, discount = jnp.where(resigns, -1, reward), jnp.where(resigns, 0, discount)
+        ended, outcome, length = discount == 0, reward * signs, after._step_count - resigns
+
+        result, komi, score = Result(ended, reward, None, None), None, None
+        if self.game.is_go:
+            final = jax.vmap(self.game.go.position)(after)
+            owners = jax.vmap(ownership)(final.stones * ended[:, None])
+            komi, score = final.komi, owners.sum(axis=-1) - final.komi
+            if judges_territory(self.network, self.game):
+                result = Result(ended, reward, owners * signs[:, None], score * signs)
         inputs = encode(self.network, self.game, states)
-        steps = new_steps(inputs, decision.policy, decision.value, discount, result)
+        steps = new_steps(self.game, inputs, decision.policy, decision.value, discount, result)
 
-        moves = lanes.moves.at[jnp.arange(count), before.move_number].set(jnp.int16(decision.move))
-        played = PlayedGames(moves, final.move_number, final.komi, score, reward * before.sign)
-        lanes = Lanes(
-            states=_where(ended, self._new_games(restart_key, count), after),
-            moves=moves,
-            previous=_where(ended, played, lanes.previous),
+        places = jnp.arange(len(signs)), states._step_count
+        moves = lanes.moves.at[places].set(jnp.int16(decision.move))
+        played = PlayedGames(moves, length, outcome, komi, score, self._if_resigning(resigns))
+        lanes = _where(
+            ended,
+            self._new_games(restart_key, moves, played),
+            lanes.replace(states=after, watch=watch, moves=moves),
         )
-        tally = Tally(ended, ended * played.length, ended * (played.outcome + 1) / 2)
-        return (lanes, self.player.observe(decision.memory, decision.move)), (steps, tally)
+        verdicts = None if watch is None else watch.verdicts(ended, outcome)
+        wins, draws = ended * (outcome + 1) / 2, ended & (outcome == 0)
+        tally = Tally(ended, ended * length, wins, draws, resigns, verdicts)
+        memory = self.player.observe(decision.memory, jnp.where(ended, NO_MOVE, decision.move))
+        return (lanes, memory), (steps, tally)
+
+    def _signs(self, lanes: Lanes) -> Array:
+        """Returns `[G]` int8: 1 where the first player is to move, and -1 elsewhere."""
+        if self.game.is_go:
+            return jax.vmap(self.game.go.position)(lanes.states).sign
+        return jnp.int8(jnp.where(lanes.states.current_player == lanes.first_players, 1, -1))
+
+    def _if_resigning(self, value: Any) -> Any:
+        return value if self.resign.enabled else None
 
 
 def _where(lanes: Array, chosen: Any, other: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from alphazero_jax.play.ratings import Encounter, Rating, fit_ratings, score_interval
-from alphazero_jax.records.sgf import GameRecord
+from alphazero_jax.play.table import Record
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,8 +16,8 @@ class MatchGame:
     """One finished game.
 
     Attributes:
-        black: the index of the player of Black.
-        white: the index of the player of White.
+        black: the index of the player who moved first: Black in Go, but White in chess.
+        white: the index of the other.
         opening: the index of its opening.
         record: its moves and result.
     """
@@ -25,11 +25,11 @@ class MatchGame:
     black: int
     white: int
     opening: int
-    record: GameRecord
+    record: Record
 
     def points(self, player: int) -> float | None:
         """Returns what one of its two players scored, or None if the game is disputed."""
-        for_black = {"B": 1.0, "W": 0.0, "0": 0.5}.get(self.record.result[0])
+        for_black = self.record.points
         return for_black if for_black is None or player == self.black else 1 - for_black
 
 
@@ -58,11 +58,24 @@ class Standing:
 
 
 @dataclasses.dataclass(frozen=True)
+class OpeningResult:
+    """How one player did with one colour, `first` or `second` to move, in one named opening."""
+
+    opening: str
+    spec: str
+    color: str
+    wins: int
+    draws: int
+    losses: int
+
+
+@dataclasses.dataclass(frozen=True)
 class MatchResult:
-    """The players in the order given, and every finished game."""
+    """The players in the order given, every finished game, and results by any given openings."""
 
     players: tuple[Standing, ...]
     games: tuple[MatchGame, ...]
+    openings: tuple[OpeningResult, ...] = ()
 
     @property
     def distinct_games(self) -> int:
@@ -71,13 +84,19 @@ class MatchResult:
 
     def as_json(self) -> dict[str, Any]:
         players = [dataclasses.asdict(player) for player in self.players]
-        return {"players": players, "distinct_games": self.distinct_games}
+        totals = {"players": players, "distinct_games": self.distinct_games}
+        openings = [dataclasses.asdict(opening) for opening in self.openings]
+        return totals | ({"openings": openings} if openings else {})
 
     def as_text(self) -> str:
         """Returns a table with 95% intervals for the score and the Elo."""
         heading = ("player", "games", "won", "drawn", "lost", "disputed", "score", "Elo", "s/move")
         table = aligned([heading, *map(_cells, self.players)])
-        return f"{table}\n{self.distinct_games} distinct games of {len(self.games)}"
+        text = f"{table}\n{self.distinct_games} distinct games of {len(self.games)}"
+        if not self.openings:
+            return text
+        rows = [tuple(map(str, dataclasses.astuple(opening))) for opening in self.openings]
+        return f"{text}\n\n{aligned([('opening', 'player', 'moving', *heading[2:5]), *rows])}"
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -96,7 +115,9 @@ def _cells(player: Standing) -> tuple[str, ...]:
     return player.spec, *map(str, counts), score, elo, f"{player.seconds_per_move:.2g}"
 
 
-def summarise(names: Sequence[str], games: Sequence[MatchGame], effort: np.ndarray) -> MatchResult:
+def summarise(
+    names: Sequence[str], games: Sequence[MatchGame], effort: np.ndarray, openings: Sequence[str]
+) -> MatchResult:
     """Totals and rates `games`. `effort` `[players, 2]` holds each one's seconds and moves."""
     totals: list[collections.Counter[float | None]] = [collections.Counter() for _ in names]
     pairs = collections.defaultdict(list)
@@ -124,4 +145,23 @@ def summarise(names: Sequence[str], games: Sequence[MatchGame], effort: np.ndarr
             names, totals, fit_ratings(len(names), encounters), effort, strict=True
         )
     )
-    return MatchResult(tuple(standings), tuple(games))
+    return MatchResult(tuple(standings), tuple(games), _by_opening(names, games, openings))
+
+
+def _by_opening(
+    names: Sequence[str], games: Sequence[MatchGame], openings: Sequence[str]
+) -> tuple[OpeningResult, ...]:
+    counts = collections.Counter(
+        (openings[game.opening], player, color, game.points(player))
+        for game in games
+        for player, color in ((game.black, "first"), (game.white, "second"))
+    )
+    played = dict.fromkeys(filter(None, (openings[game.opening] for game in games)))
+    return tuple(
+        OpeningResult(
+            opening, name, color, *(counts[opening, player, color, p] for p in (1, 0.5, 0))
+        )
+        for opening in played
+        for player, name in enumerate(names)
+        for color in ("first", "second")
+    )

@@ -15,43 +15,81 @@ import pgx
 from jax import Array
 
 from alphazero_jax import runtime
+from alphazero_jax.errors import UserError, about
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.position import area_score
+from alphazero_jax.records.pgn import Transcript
+from alphazero_jax.records.sgf import GameRecord, result_text
 
 RESIGN = -1
+Record = GameRecord | Transcript
 
 
 class Table:
-    """Games on the bitset board.
+    """Games that start with the given moves. Go is on the bitset board.
 
     Attributes:
         states: `[G]` states, as NumPy arrays.
         moves: the moves of each game.
+        names: the same in the game's notation; left empty in Go.
         resigned: `[G]` whether the side to move has resigned.
     """
 
-    def __init__(self, game: Game, komi: float, openings: np.ndarray, batch: int) -> None:
+    def __init__(
+        self, game: Game, komi: float, openings: Sequence[Sequence[int]], batch: int
+    ) -> None:
         self.game, self.komi, self._batch = game, komi, batch
         self.states = take_rows(_start(game, komi), np.zeros(len(openings), int))
+        self._first_players = self.states.current_player.copy()
+        self._outcomes = np.zeros(len(openings))
         self.moves: list[list[int]] = [[] for _ in openings]
+        self.names: list[list[str]] = [[] for _ in openings]
         self.resigned = np.zeros(len(openings), bool)
-        for moves in openings.T:
-            self.play(np.arange(len(openings)), moves)
+        for number in range(max(map(len, openings), default=0)):
+            lanes = np.flatnonzero([len(moves) > number for moves in openings])
+            self.play(lanes, np.array([openings[lane][number] for lane in lanes.tolist()]))
+
+    @classmethod
+    def after(cls, game: Game, komi: float, moves: Sequence[str]) -> "Table":
+        """Returns one game that is still going on after `moves`, given in its notation."""
+        table = cls(game, komi, [()], batch=1)
+        for number, text in enumerate(moves, start=1):
+            with about(f"move {number}"):
+                move = game.traits.notation.parse(table.state(0), text)
+            table.play(np.array([0]), np.array([move]))
+            if not table.live[0]:
+                raise UserError(f"move {number} ends the game; leave it out")
+        return table
 
     @property
     def live(self) -> np.ndarray:
-        return np.asarray(~self.states.terminated & ~self.resigned)
+        return np.asarray(~(self.states.terminated | self.states.truncated | self.resigned))
 
     @property
     def colors(self) -> np.ndarray:
-        """`[G]` the colour to move."""
-        return np.asarray(self.game.go.position(self.states).color)
+        """`[G]` who is to move: 0 for the first player, who is Black in Go, and else 1."""
+        return np.asarray(self.states.current_player != self._first_players, int)
 
     @property
     def progress(self) -> float:
-        """A guess at how many games' worth has been played. Most last over a move per point."""
-        lengths = np.array([len(moves) for moves in self.moves]) / self.game.go.size**2
-        return float(np.where(self.live, np.minimum(lengths / 1.3, 0.95), 1).sum())
+        """A guess at how many games' worth has been played, if most last for half the limit."""
+        lengths = np.array([len(moves) for moves in self.moves]) / self.game.max_moves
+        return float(np.where(self.live, np.minimum(2 * lengths, 0.95), 1).sum())
+
+    def state(self, lane: int) -> pgx.State:
+        """Returns a view, which the next move changes."""
+        return take_rows(self.states, lane)
+
+    def record(self, lane: int, first: str, second: str) -> Record:
+        """Returns a game, over or not, with the names of its players."""
+        moves, is_over, loser = tuple(self.moves[lane]), not self.live[lane], self.colors[lane]
+        if self.game.is_go:
+            result = result_text(self.score(self.stones(lane))) if is_over else ""
+            result = f"{'WB'[loser]}+R" if self.resigned[lane] else result
+            return GameRecord(self.game.go.size, self.komi, moves, result, first, second)
+        points = loser if self.resigned[lane] else (np.sign(self._outcomes[lane]) + 1) / 2
+        tags, names = self.game.traits.notation.pgn_tags(self.game.name), tuple(self.names[lane])
+        return Transcript(moves, names, float(points) if is_over else None, first, second, tags)
 
     def stones(self, lane: int) -> np.ndarray:
         return np.array(self.game.go.position(self.states).stones[lane])
@@ -66,6 +104,8 @@ class Table:
         if lanes.size:
             step = functools.partial(_step, self.game)
             after = in_batches(step, self._batch, take_rows(self.states, lanes), moves)
+            if not self.game.is_go:
+                self._write_down(lanes, moves, after)
             put_rows(self.states, lanes, after)
         for lane, move in zip(lanes, moves, strict=True):
             self.moves[lane].append(int(move))
@@ -74,11 +114,21 @@ class Table:
         """Lets a game go on that two passes ended."""
         put_rows(self.states, lane, _resume(self.game, take_rows(self.states, lane)))
 
+    def _write_down(self, lanes: np.ndarray, moves: np.ndarray, after: pgx.State) -> None:
+        notation = self.game.traits.notation
+        self._outcomes[lanes] += after.rewards[np.arange(len(lanes)), self._first_players[lanes]]
+        for row, (lane, move) in enumerate(zip(lanes.tolist(), moves.tolist(), strict=True)):
+            name = notation.name(self.state(lane), move)
+            self.names[lane].append(name + notation.mark(take_rows(after, row)))
+
 
 class Seat(Protocol):
     """One side of a table. It works on `batch` games at a time."""
 
     batch: int
+
+    def start(self, table: Table, key: Array) -> None:
+        """Forgets earlier games."""
 
     def choose(self, table: Table, lanes: np.ndarray, key: Array) -> np.ndarray:
         """Returns a legal move or `RESIGN` for each of `lanes`."""
@@ -91,7 +141,7 @@ def play_out(
     key: Array,
     on_round: Callable[[], object] = lambda: None,
 ) -> np.ndarray:
-    """Plays every game to its end. `blacks` `[G]` says which of the two seats has Black.
+    """Plays every game to its end. `blacks` `[G]` says which of the two seats moves first.
 
     Returns:
         `[2, 2]`: for each seat, the seconds that it took and the moves that it made. The padding

@@ -2,8 +2,8 @@
 
     alphazero-jax train --workdir=runs/gumbel --recipe=gumbel
 
-The `gpu` scale holds the example's values. There is no replay: an iteration's positions get one
-shuffled pass, and those of unfinished games teach only the policy.
+The `gpu` and `paper` scales hold the example's values. There is no replay: an iteration's positions
+get one shuffled pass, and those of unfinished games teach only the policy.
 """
 
 from alphazero_jax.config import (
@@ -58,3 +58,4 @@ SCALES: dict[str, dict[str, object]] = {
     },
     "gpu": {"monitor.checkpoint_seconds": 300, "monitor.pairs": 256},
 }
+SCALES["paper"] = SCALES["gpu"]

@@ -13,7 +13,7 @@ from alphazero_jax.config import MAX_SIMULATIONS, RULES, SearchConfig
 from alphazero_jax.errors import UserError, about, unknown
 from alphazero_jax.networks.network import Network
 from alphazero_jax.play.engines import Engine, gnugo
-from alphazero_jax.play.pairings import Entrant
+from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.players import RandomPlayer, policy_player, search_player
 from alphazero_jax.recipes.rule_files import load_rule_class, make_own_rule, rule_keys
 from alphazero_jax.search.rules.catalogue import rule_settings
@@ -27,7 +27,7 @@ NETWORK_KINDS = ("policy", "puct", "gumbel")
 _BUDGET_KEYS = ("net", "simulations", "seconds", "leaves")
 _TREE_KEYS = (
     *_BUDGET_KEYS,
-    *("virtual_loss", "reuse_tree", "threshold", "nodes", "loop"),
+    *("virtual_loss", "reuse_tree", "threshold", "nodes", "loop", "random_symmetry"),
     *("temperature", "temperature_moves"),
 )
 _KEYS = {
@@ -40,7 +40,7 @@ _KEYS = {
     "gtp": ("command",),
 }
 _LEVEL = Setting("GNU Go's strength.", low=0, high=10, kind=int)
-_SECONDS = Setting("The machine's time per move.", low=1e-6, high=3600, kind=float)
+SECONDS = Setting("The machine's time per move.", low=1e-6, high=3600, kind=float)
 # More simulations per second than any search makes. A timed player's tree has room for them.
 _FASTEST_CORE, _FASTEST_ACCELERATOR = 20_000, 2_000_000
 
@@ -119,7 +119,7 @@ def make_spec(kind: str, given: Mapping[str, object]) -> PlayerSpec:
         return PlayerSpec(kind, engine=gnugo(kind, _LEVEL.checked("level", keys.get("level", 10))))
 
     net = str(keys.pop("net", "")) or None
-    seconds = _SECONDS.checked("seconds", keys.pop("seconds")) if "seconds" in keys else None
+    seconds = SECONDS.checked("seconds", keys.pop("seconds")) if "seconds" in keys else None
     if seconds:
         keys.setdefault("simulations", _most_simulations(seconds))
     search = SearchConfig().updated(keys | ({"rule": kind} if kind in RULES else {}))

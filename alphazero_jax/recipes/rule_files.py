@@ -1,45 +1,25 @@
 """A user's own selection rule, named as `FILE.py:CLASS` or `MODULE:CLASS`."""
 
-import functools
 import hashlib
-import importlib
 import inspect
 import sys
 import types
 import typing
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from alphazero_jax.errors import UserError, first_line, unknown
 from alphazero_jax.search.rules.rule import Rule
 from alphazero_jax.settings import Setting
+from alphazero_jax.storage.user_code import load_class
 
 
 def load_rule_class(source: str) -> type[Rule]:
     """Runs the user's code, and returns the class that it defines."""
-    place, _, name = source.rpartition(":")
-    if not place:
+    if ":" not in source:
         raise UserError("it needs a rule's file and class, as in rule=my_rule.py:MyRule")
-    try:
-        if place.endswith(".py"):
-            path = Path(place).expanduser()
-            module = _run_file(str(path), path.read_bytes())
-        else:
-            module = importlib.import_module(place)
-    except Exception as error:
-        raise UserError(f"cannot load {place}: {first_line(error)}; mend it or its name") from error
-    rules = {
-        name: value
-        for name, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, Rule) and not inspect.isabstract(value)
-    }
-    if name not in rules:
-        raise UserError(
-            f"{place} has no subclass of Rule called {name!r} with a select method; "
-            f"it has {', '.join(rules) or 'none'}"
-        )
-    return rules[name]
+    cls: type[Rule] = load_class(source, Rule)
+    return cls
 
 
 def rule_keys(cls: type[Rule]) -> dict[str, Setting]:
@@ -85,13 +65,3 @@ def _instructions(value: object) -> object:
     if not isinstance(value, types.CodeType):
         return value
     return value.co_code, value.co_names, [_instructions(inner) for inner in value.co_consts]
-
-
-@functools.cache
-def _run_file(path: str, source: bytes) -> types.ModuleType:
-    """By its content, so that an edited file is a new module and an unchanged one compiles once."""
-    module = types.ModuleType(f"_rule_{hashlib.sha256(source).hexdigest()[:16]}")
-    vars(module).update(__file__=path, __source__=source)
-    sys.modules[module.__name__] = module  # `dataclasses` looks a class's module up there.
-    exec(compile(source, path, "exec"), vars(module))
-    return module

@@ -8,12 +8,12 @@ from alphazero_jax.networks.signature import Inputs
 
 
 class Targets(struct.PyTreeNode):
-    """One entry per head of a network."""
+    """One entry per head of a network. Most networks have neither of the last two."""
 
     policy: Array
     value: Array
-    ownership: Array
-    score: Array
+    ownership: Array | None
+    score: Array | None
 
 
 class Example(struct.PyTreeNode):
@@ -30,14 +30,17 @@ class Example(struct.PyTreeNode):
     weights: Targets
 
 
+def turn_planes(planes: Array, symmetry: Array) -> Array:
+    """Returns `[H, W, C]` planes under `symmetry` `[A]`, a row of `Game.symmetries`."""
+    points = planes.reshape(-1, planes.shape[-1])
+    return jnp.asarray(points)[symmetry[: len(points)]].reshape(planes.shape)
+
+
 def transform(example: Example, symmetry: Array) -> Example:
-    """Returns one example under `symmetry` `[A]`, a row of `Game.symmetries`."""
-    planes, targets = example.inputs.planes, example.targets
-    points = symmetry[: targets.ownership.size]
-    moved = jnp.reshape(planes, (points.size, -1))[points].reshape(planes.shape)
+    """Returns one example under `symmetry`."""
+    targets = example.targets
+    owners = None if targets.ownership is None else targets.ownership[symmetry[:-1]]
     return example.replace(
-        inputs=example.inputs.replace(planes=moved),
-        targets=targets.replace(
-            policy=targets.policy[symmetry], ownership=targets.ownership[points]
-        ),
+        inputs=example.inputs.replace(planes=turn_planes(example.inputs.planes, symmetry)),
+        targets=targets.replace(policy=targets.policy[symmetry], ownership=owners),
     )

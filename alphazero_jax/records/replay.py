@@ -11,7 +11,9 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax.config import ReplayConfig
+from alphazero_jax.games.game import Game
 from alphazero_jax.networks.signature import Inputs
+from alphazero_jax.records import packing
 from alphazero_jax.records.examples import Example, Targets
 
 
@@ -21,23 +23,23 @@ class Result(struct.PyTreeNode):
     Attributes:
         known: whether it has ended. If not, the other fields mean nothing.
         outcome: 1, 0 or -1.
-        ownership: `[P]` int8, 1 on the mover's area.
-        score: the mover's lead, komi included.
+        ownership: `[P]` int8, 1 on the mover's area; None if the network has no such head.
+        score: the mover's lead, komi included; likewise.
     """
 
     known: Array
     outcome: Array
-    ownership: Array
-    score: Array
+    ownership: Array | None
+    score: Array | None
 
 
 class Steps(struct.PyTreeNode):
     """Moves of self-play, each from its mover's point of view.
 
     Attributes:
-        planes: `[H, W, ceil(C / 8)]` uint8, the input planes packed into bits.
+        planes, counts: the input planes, as `packing.pack_planes` has them.
         scalars: `[S]` the other inputs, if any.
-        policy: `[A]` float16, the search's policy.
+        policy, policy_moves: the search's policy, as `packing.pack_policy` has it.
         search_value: the search's value.
         later_value: the TD(lambda) mean of this and later search values and the outcome.
         discount: -1 if the turn passed to the opponent, 1 if not, and 0 if the game ended.
@@ -46,8 +48,10 @@ class Steps(struct.PyTreeNode):
     """
 
     planes: Array
+    counts: Array | None
     scalars: Array | None
     policy: Array
+    policy_moves: Array | None
     search_value: Array
     later_value: Array
     discount: Array
@@ -56,13 +60,13 @@ class Steps(struct.PyTreeNode):
 
 
 def new_steps(
-    inputs: Inputs, policy: Array, value: Array, discount: Array, result: Result
+    game: Game, inputs: Inputs, policy: Array, value: Array, discount: Array, result: Result
 ) -> Steps:
     """Packs one move of a batch of games. `result` is read where the move ended the game."""
     return Steps(
-        planes=jnp.packbits(inputs.planes, axis=-1),
-        scalars=inputs.scalars,
-        policy=policy.astype(jnp.float16),
+        *packing.pack_planes(game.traits, inputs.planes),
+        inputs.scalars,
+        *packing.pack_policy(game.traits, policy),
         search_value=value,
         later_value=value,
         discount=discount.astype(jnp.int8),
@@ -102,9 +106,7 @@ def _pass_results_back(steps: Steps, td_lambda: float) -> tuple[Result, Array]:
     def earlier(future: Future, step: Steps) -> tuple[Future, Future]:
         after, value_after = future
         sign, is_last = step.discount, step.discount == 0
-        turned = Result(
-            after.known, sign * after.outcome, sign * after.ownership, sign * after.score
-        )
+        turned = jax.tree.map(lambda field: sign * field, after).replace(known=after.known)
         result = jax.tree.map(
             lambda own, later: jnp.where(is_last, own, later), step.result, turned
         )
@@ -118,41 +120,49 @@ def _pass_results_back(steps: Steps, td_lambda: float) -> tuple[Result, Array]:
     return jax.lax.scan(earlier, unknown, steps, reverse=True)[1]
 
 
-def window_length(config: ReplayConfig, played: Array, games: int, moves: int) -> Array:
-    """Returns how many of each game's newest moves are in the window, if the ring holds them.
+def window(config: ReplayConfig, ring: Steps, played: Array, games: int, moves: int) -> Array:
+    """Returns `[G, L]`: the steps of this device's ring that training may draw. There are some.
 
     Args:
         config: the window's settings.
+        ring: the steps.
         played: moves so far in each parallel game.
         games: parallel games on all devices.
         moves: moves per iteration.
     """
-    wanted = config.window / games + config.window_growth * played
-    return jnp.clip(wanted.astype(jnp.int32), moves, played)
+    length = ring.kept.shape[1]
+    age = (played - 1 - jnp.arange(length)) % length  # Also the column of each age.
+    if config.games:
+        games_back = jnp.cumsum(ring.discount[:, age] == 0, axis=1)[:, age]
+        recent = (games_back <= -(-config.games // games)) & (age < played)
+    else:
+        wanted = config.window / games + config.window_growth * played
+        recent = age < jnp.clip(jnp.int32(wanted), moves, played)
+    eligible = recent & ring.kept & (ring.result.known | (not config.finished_only))
+    return jnp.where(eligible.any(), eligible, recent)
 
 
-def shuffled_slots(key: Array, ring: Steps, played: Array, window: Array, count: int) -> Array:
-    """Returns `count` slots of the flattened ring. None repeats until the window is used up."""
-    games, length = ring.kept.shape
-    age = (played - 1 - jnp.arange(length)) % length
-    in_window = jnp.broadcast_to(age < window, (games, length))
-    eligible = in_window & ring.kept
-    eligible = jnp.where(eligible.any(), eligible, in_window).reshape(-1)
+def shuffled_slots(key: Array, eligible: Array, count: int) -> Array:
+    """Returns `count` slots of the flattened ring. None repeats until the eligible are used up."""
+    eligible = eligible.reshape(-1)
     ranks = jnp.where(eligible, jax.random.bits(key, eligible.shape) >> 1, jnp.uint32(1 << 31))
     return jnp.argsort(ranks)[jnp.arange(count) % eligible.sum()]
 
 
-def examples_at(config: ReplayConfig, ring: Steps, slots: Array, planes: int) -> Example:
-    """Returns a batch of examples with that many `planes`. Unfinished games teach only policy."""
+def examples_at(
+    config: ReplayConfig, game: Game, like: Inputs, ring: Steps, slots: Array
+) -> Example:
+    """Returns a batch of examples with inputs `like` those. Unfinished games teach only policy."""
     steps = jax.tree.map(lambda field: field[jnp.divmod(slots, field.shape[1])], ring)
     result = steps.result
     known = result.known.astype(jnp.float32)
+    planes = packing.unpack_planes(game.traits, like.planes, steps.planes, steps.counts)
     return Example(
-        inputs=Inputs(jnp.unpackbits(steps.planes, axis=-1, count=planes) != 0, steps.scalars),
+        inputs=Inputs(planes, steps.scalars),
         targets=Targets(
-            policy=steps.policy.astype(jnp.float32),
+            policy=packing.unpack_policy(game.num_actions, steps.policy, steps.policy_moves),
             value=result.outcome + config.bootstrap * (steps.later_value - result.outcome),
-            ownership=result.ownership.astype(jnp.float32),
+            ownership=jax.tree.map(jnp.float32, result.ownership),
             score=result.score,
         ),
         weights=Targets(policy=jnp.ones_like(known), value=known, ownership=known, score=known),

@@ -1,6 +1,7 @@
 """`GameRecord`, and its SGF form."""
 
 import dataclasses
+from typing import ClassVar
 
 from sgfmill import sgf
 
@@ -29,6 +30,13 @@ class GameRecord:
     white: str
     comment: str = ""
 
+    suffix: ClassVar[str] = ".sgf"
+
+    @property
+    def points(self) -> float | None:
+        """What Black scored, or None without a result."""
+        return {"B": 1.0, "W": 0.0, "0": 0.5}.get(self.result[:1])
+
     def to_sgf(self) -> bytes:
         game = sgf.Sgf_game(self.size)
         root = game.get_root()
@@ -44,6 +52,8 @@ class GameRecord:
             else:
                 node.set_move("bw"[number % 2], point)
         return bytes(game.serialise(wrap=None))
+
+    to_bytes = to_sgf
 
 
 def result_text(black_lead: float) -> str:

@@ -1,6 +1,7 @@
 """Drawings of a Go board: a game, and what a network sees in a position."""
 
 import functools
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -82,15 +83,28 @@ def _judge_opening(game: Game, network: Network, komi: float) -> tuple[Position,
     return position, evaluation
 
 
+def draw_sequence(axes: Axes, moves: Sequence[tuple[int, int]], size: int) -> None:
+    """Draws numbered stones from pairs of a move and a sign, 1 for Black. Passes are left out."""
+    stones = np.zeros(size * size + 1)
+    for number, (move, sign) in enumerate(moves, start=1):
+        if not stones[move] and move < size * size:
+            stones[move] = sign
+            _label(axes, move, size, str(number), "white" if sign > 0 else "black", scale=0.55)
+    draw_board(axes, stones, size, "")
+    axes.set(xticks=[], yticks=[])
+
+
 def _centre(move: int, size: int) -> tuple[float, float]:
     point = to_row_column(move, size)
     assert point is not None
     return point[1], point[0]
 
 
-def _label(axes: Axes, move: int, size: int, text: str, color: str) -> None:
+def _label(axes: Axes, move: int, size: int, text: str, color: str, scale: float = 1) -> None:
     x, y = _centre(move, size)
-    axes.text(x, y, text, color=color, fontsize=90 / size, ha="center", va="center", zorder=4)
+    axes.text(
+        x, y, text, color=color, fontsize=90 * scale / size, ha="center", va="center", zorder=4
+    )
 
 
 def mark_move(axes: Axes, move: int, size: int, text: str, strength: float) -> None:

@@ -17,9 +17,15 @@ _PANELS = {
     "score_loss": "Score loss",
     "positions_per_second": "Positions per second",
     "game_length": "Game length, moves",
-    "black_win_rate": "Black's win rate",
+    "black_win_rate": "First player's score",
+    "draw_rate": "Share of games drawn",
+    "resign_rate": "Share of games resigned",
+    "resign_threshold": "Resignation threshold",
+    "gate_score": "Candidate's score at the gate",
+    "move_accuracy": "Held-out move accuracy",
+    "value_error": "Held-out value error",
 }
-_SMOOTHED_POINTS = 25
+_COLUMNS, _SMOOTHED_POINTS = 4, 25
 
 
 def run_color(index: int) -> str:
@@ -28,24 +34,32 @@ def run_color(index: int) -> str:
 
 def plot_metrics(*histories: Sequence[Metrics]) -> Figure:
     """Returns Elo, losses, throughput and game statistics against minutes, one colour per run."""
-    figure = Figure(figsize=(12, 5.6), layout="constrained")
-    elo_axes, *panels = figure.subplots(2, 4).flat
-    for index, history in enumerate(histories):
-        _plot_elo(elo_axes, history, run_color(index))
-        for axes, name in zip(panels, _PANELS, strict=True):
-            _plot_metric(axes, history, name, run_color(index))
-    titles = ("Elo of the raw policy", *_PANELS.values())
-    for axes, title in zip((elo_axes, *panels), titles, strict=True):
-        axes.set_title(title, loc="left", fontsize=11)
-        axes.set_xlabel("Minutes")
-        axes.set_xlim(left=0)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
+    lines = [line for history in histories for line in history]
+    names = [name for name in _PANELS if any(line.get(name) for line in lines)]
+    rows = len(names) // _COLUMNS + 1
+    figure = Figure(figsize=(12, 2.8 * rows), layout="constrained")
+    for place, name in enumerate(["elo", *names], start=1):
+        axes = figure.add_subplot(rows, _COLUMNS, place)
+        for index, history in enumerate(histories):
+            if name == "elo":
+                _plot_elo(axes, history, run_color(index))
+            else:
+                _plot_metric(axes, history, name, run_color(index))
+        style_panel(axes, _PANELS.get(name, "Elo of the raw policy"))
         if not axes.lines:
             axes.text(0.5, 0.5, "not measured", ha="center", color="grey", transform=axes.transAxes)
-    panels[-1].set_ylim(0, 1)
-    panels[-3].set_ylim(bottom=0)
+        if name.endswith(("_rate", "_score", "_per_second")):
+            axes.set_ylim(0, None if name.endswith("_per_second") else 1)
     return figure
+
+
+def style_panel(axes: Axes, title: str) -> None:
+    """Styles a plot against minutes."""
+    axes.set_title(title, loc="left", fontsize=11, parse_math=False)
+    axes.set_xlabel("Minutes")
+    axes.set_xlim(left=0)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
 
 
 def _plot_elo(axes: Axes, history: Sequence[Metrics], color: str) -> None:

@@ -6,16 +6,22 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from alphazero_jax.config import TrainConfig
 from alphazero_jax.errors import UserError
+from alphazero_jax.game_names import GO_SIZES, is_go
 from alphazero_jax.networks.files import load_network
+from alphazero_jax.networks.network import Network
+from alphazero_jax.play.ratings import score_interval
 from alphazero_jax.reports import html
 from alphazero_jax.reports.boards import plot_judgement
 from alphazero_jax.reports.curves import plot_metrics, run_color
+from alphazero_jax.reports.patterns import plot_patterns
 from alphazero_jax.reports.progress import snapshot_ratings
 from alphazero_jax.storage.checkpoints import list_checkpoints
 from alphazero_jax.storage.files import PathLike, write_atomically
-from alphazero_jax.storage.metrics import Metrics, read_metrics
+from alphazero_jax.storage.metrics import Metrics, read_lines, read_metrics
 from alphazero_jax.storage.workdir import Workdir
 
 _BODY = """{summary}
@@ -25,10 +31,13 @@ _BODY = """{summary}
 the initial network is rated 0. So Elo shows progress within a run; to compare runs, use
 <code>match</code>. The band is a 95% interval, and is left out where the games set no bound.
 Losses are on the examples being trained on, and rise when self-play finds harder positions.</p>
-<h2>What the network sees</h2>
-{boards}
+{sections}
 <h2>Settings</h2>
 {settings}"""
+_PATTERNS = {
+    "openings": "The share of sampled games that start so. In Go, symmetries are merged.",
+    "corners": "The share of corners that start so, in any corner and with either colour first.",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,12 +45,17 @@ class _Run:
     workdir: Workdir
     config: TrainConfig
     history: list[Metrics]
+    network: Network | None
     color: str
 
     @property
     def label(self) -> str:
         name = escape(self.workdir.path.resolve().name.encode(errors="replace").decode())
         return f'<span style="color: {self.color}">&#9679;</span> {name}'
+
+    def figure(self, figure: Figure, description: str) -> str:
+        image = html.image(html.svg(figure), description)
+        return f"<figure><figcaption>{self.label}</figcaption>{image}</figure>"
 
 
 def report(workdirs: Sequence[PathLike] | PathLike, out: PathLike | None = None) -> Path:
@@ -54,23 +68,41 @@ def report(workdirs: Sequence[PathLike] | PathLike, out: PathLike | None = None)
         workdirs = [workdirs]
     if not workdirs:
         raise UserError("a report needs one or more work directories, such as runs/fast")
-    runs = [
-        _Run(workdir, workdir.read_config(), read_metrics(workdir.path), run_color(index))
-        for index, workdir in enumerate(map(Workdir.at, workdirs))
-    ]
+    runs = []
+    for index, workdir in enumerate(map(Workdir.at, workdirs)):
+        config, history = workdir.read_config(), read_metrics(workdir.path)
+        is_drawn = is_go(config.game) and list_checkpoints(workdir.checkpoints)
+        network = load_network(workdir.path.absolute()) if is_drawn else None
+        runs.append(_Run(workdir, config, history, network, run_color(index)))
     first = runs[0].workdir
     default = first.report_file if len(runs) == 1 else first.path / "comparison.html"
     path = Path(out).expanduser() if out else default
+    write_atomically(path, _page(runs))
+    return path
+
+
+def report_on_run(workdir: Workdir, network: Network) -> None:
+    """Writes a run's own page without reading a checkpoint, which would take every host."""
+    run = _Run(workdir, workdir.read_config(), read_metrics(workdir.path), network, run_color(0))
+    write_atomically(workdir.report_file, _page([run]))
+
+
+def _page(runs: Sequence[_Run]) -> str:
+    sections = {
+        "Gate and resignation": _gate_and_resignation(runs),
+        **{f"Commonest {kind}": _patterns(runs, kind) for kind in _PATTERNS},
+        "What the network sees": "\n".join(_board(run) for run in runs if is_go(run.config.game)),
+    }
     curves = plot_metrics(*(run.history for run in runs))
     body = _BODY.format(
         summary=_summary(runs),
         curves=html.image(html.svg(curves), "Metrics against minutes"),
-        boards="\n".join(map(_board, runs)),
+        sections="\n".join(f"<h2>{title}</h2>\n{text}" for title, text in sections.items() if text),
         settings=_settings(runs),
     )
-    title = "Training report" if len(runs) == 1 else f"{len(runs)} runs side by side"
-    write_atomically(path, html.page(title, body))
-    return path
+    return html.page(
+        "Training report" if len(runs) == 1 else f"{len(runs)} runs side by side", body
+    )
 
 
 def _summary(runs: Sequence[_Run]) -> str:
@@ -86,12 +118,41 @@ def _summary(runs: Sequence[_Run]) -> str:
     )
 
 
+def _gate_and_resignation(runs: Sequence[_Run]) -> str:
+    rows = []
+    for run in (run for run in runs if run.config.gate.every or run.config.resign.enabled):
+        last, gates = (run.history or [{}])[-1], [m for m in run.history if "promoted" in m]
+        passed = [str(line["iteration"]) for line in gates if line["promoted"]]
+        tested, false = last.get("resignations_tested"), last.get("false_resignations", 0)
+        rate = "not measured: no game that played on fell below a threshold in force"
+        if tested:
+            low, high = score_interval(false, tested)
+            rate = f"{false / tested:.1%} ({low:.0%} to {high:.0%}): {false} of {tested}"
+        threshold = str(last.get("resign_threshold", "none"))
+        cells = f"{len(passed)} of {len(gates)}", ", ".join(passed), threshold, rate
+        rows.append([run.label, *map(escape, cells)])
+    heading = ["Run", "Promotions", "At iterations", "Last threshold", "False-resignation rate"]
+    note = (
+        '<p class="note">The rate is among the games that played on and would have been resigned '
+        "at the threshold then in force, with its 95% interval.</p>"
+    )
+    return html.table(heading, rows) + note if rows else ""
+
+
+def _patterns(runs: Sequence[_Run], kind: str) -> str:
+    figures = []
+    for run in runs:
+        lines, size = read_lines(run.workdir.openings_file), GO_SIZES.get(run.config.game)
+        if figure := plot_patterns(lines, kind, run.history, size, run.color):
+            figures.append(run.figure(figure, f"How often the commonest {kind} were played"))
+    return "\n".join([*figures, f'<p class="note">{_PATTERNS[kind]}</p>']) if figures else ""
+
+
 def _board(run: _Run) -> str:
-    if not list_checkpoints(run.workdir.checkpoints):
+    if run.network is None:
         return f"<p>{run.label} has no checkpoint yet.</p>"
-    figure = plot_judgement(load_network(run.workdir.path.absolute()), run.config.komi)
-    image = html.image(html.svg(figure), "A position with the network's policy and ownership")
-    return f"<figure><figcaption>{run.label}</figcaption>{image}</figure>"
+    figure = plot_judgement(run.network, run.config.komi)
+    return run.figure(figure, "A position with the network's policy and ownership")
 
 
 def _settings(runs: Sequence[_Run]) -> str:

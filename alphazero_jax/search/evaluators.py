@@ -3,14 +3,17 @@
 import dataclasses
 from typing import Protocol
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import pgx
 from jax import Array
 
 from alphazero_jax.config import NetworkConfig
 from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params, considered_moves, encode, predict
-from alphazero_jax.networks.signature import Evaluation
+from alphazero_jax.networks.signature import Evaluation, Inputs
+from alphazero_jax.records.examples import turn_planes
 
 EXCLUDED = float(jnp.finfo(jnp.float32).min)
 """The logit of a move that a search must not try. Finite, so that mctx's sums stay finite."""
@@ -24,15 +27,36 @@ class Evaluator(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class NetworkEvaluator:
-    """A network as an evaluator. Moves that it does not consider get `-inf`."""
+    """A network as an evaluator. Moves that it does not consider get `-inf`.
+
+    With `random_symmetry`, it sees each Go position turned or mirrored at random.
+    """
 
     config: NetworkConfig
     game: Game
+    random_symmetry: bool = False
 
     def __call__(self, params: Params, key: Array, states: pgx.State) -> Evaluation:
-        evaluation = predict(self.config, self.game, params, encode(self.config, self.game, states))
+        inputs = encode(self.config, self.game, states)
+        if self.random_symmetry:
+            evaluation = self._turned(params, key, inputs)
+        else:
+            evaluation = predict(self.config, self.game, params, inputs)
         considered = considered_moves(self.config, self.game, states)
         return evaluation.replace(logits=jnp.where(considered, evaluation.logits, -jnp.inf))
+
+    def _turned(self, params: Params, key: Array, inputs: Inputs) -> Evaluation:
+        symmetries = self.game.symmetries
+        turns = jax.random.randint(key, (len(inputs.planes),), 0, len(symmetries))
+        there, back = jnp.asarray([symmetries, np.argsort(symmetries)])[:, turns]
+        turned = inputs.replace(planes=jax.vmap(turn_planes)(inputs.planes, there))
+        seen = predict(self.config, self.game, params, turned)
+        logits, ownership = jax.tree.map(
+            jax.vmap(lambda values, order: values[order[: len(values)]]),
+            (seen.logits, seen.ownership),
+            (back, None if seen.ownership is None else back),
+        )
+        return seen.replace(logits=logits, ownership=ownership)
 
 
 def mask_logits(logits: Array, legal: Array) -> Array:

@@ -107,8 +107,8 @@ def node_at(tree: mctx.Tree, index: Array | int) -> Node:
 
 
 def child_of(tree: mctx.Tree, index: Array, move: Array) -> Array:
-    """Returns the node after `move`; `NO_NODE` if there is none, or if `index` is `NO_NODE`."""
-    return jnp.where(index == NO_NODE, NO_NODE, tree.children_index[index, move])
+    """Returns the node after `move`; `NO_NODE` if there is none, or if either is negative."""
+    return jnp.where((index < 0) | (move < 0), NO_NODE, tree.children_index[index, move])
 
 
 def subtree(tree: mctx.Tree, top: Array) -> mctx.Tree:

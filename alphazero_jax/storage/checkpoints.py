@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from alphazero_jax import hosts
 from alphazero_jax.errors import RunError, UserError, first_line
 from alphazero_jax.storage.files import require_version
 
@@ -18,6 +19,9 @@ _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+SEPARATOR = "-"
+"""Between the parts of an array's name."""
+
 _KEPT = 3
 _MEGABYTE = 10**6
 
@@ -43,10 +47,10 @@ def list_checkpoints(folder: Path) -> list[Path]:
 
 
 def save(folder: Path, iteration: int, trees: dict[str, Any], header: dict[str, Any]) -> None:
-    """Saves a checkpoint, and only then deletes the oldest ones."""
+    """Saves a checkpoint, and only then deletes the oldest ones. Each host writes its own rows."""
     path = folder.absolute() / f"{iteration:06d}"
-    # Host copies by path: the format then depends on neither the devices nor our classes.
-    arrays = {name: _by_path(jax.device_get(tree)) for name, tree in trees.items()}
+    # Arrays by path: the format then depends on neither the devices nor our classes.
+    arrays = {name: _by_path(jax.tree.map(_as_saved, tree)) for name, tree in trees.items()}
     checksums = {name: _checksum(named) for name, named in arrays.items()}
     header = {"format_version": FORMAT_VERSION, "checksums": checksums, **header}
     try:
@@ -59,27 +63,48 @@ def save(folder: Path, iteration: int, trees: dict[str, Any], header: dict[str, 
             f"cannot save {path} ({first_line(error)}); earlier checkpoints are intact, so free "
             "some space and run the command again"
         ) from error
-    for old in list_checkpoints(folder)[:-_KEPT]:
+    for old in list_checkpoints(folder)[:-_KEPT] if hosts.is_lead() else ():
         _delete(old)
 
 
 def load_header(path: Path) -> dict[str, Any]:
-    with _reading(path):
+    with reading(path):
         header = _orbax().checkpointables_metadata(path.absolute()).custom_metadata
         require_version(header, FORMAT_VERSION, path)
         return dict(header)
 
 
-def load_tree(path: Path, name: str, shapes: _T) -> _T:
-    """Returns one tree as NumPy arrays, in the structure of `shapes`."""
-    expected = load_header(path)
-    with _reading(path):
-        arrays = _orbax().load_checkpointables(path.absolute(), {name: None})[name]
-        if _checksum(arrays) != expected["checksums"][name]:
+def load_arrays(path: Path, name: str, shapes: Any = None) -> dict[str, Any]:
+    """Returns one tree's arrays by name, in NumPy. One that `shapes` spreads over several hosts is
+    a JAX array, of which each reads only its own rows. Every host must call it.
+    """
+    expected, wanted = load_header(path)["checksums"], _by_path(shapes)
+    with reading(path):
+        stored = _orbax().checkpointables_metadata(path.absolute()).metadata[name]
+        targets = {
+            key: wanted[key] if _is_spread(wanted.get(key)) else np.empty(entry.shape, entry.dtype)
+            for key, entry in stored.items()
+        }
+        arrays = _orbax().load_checkpointables(path.absolute(), {name: targets})[name]
+        if _checksum(arrays) != expected[name]:
             raise ValueError("wrong checksum")
-        tree: _T = jax.tree.map_with_path(lambda where, _: arrays[_name(where)], shapes)
-        if jax.tree.map(np.shape, tree) != jax.tree.map(np.shape, shapes):
+        return dict(arrays)
+
+
+def load_tree(path: Path, name: str, shapes: _T) -> _T:
+    """Returns one tree in the structure of `shapes`, and on its devices if it names any."""
+    arrays = load_arrays(path, name, shapes)
+
+    def placed(where: Any, shape: jax.ShapeDtypeStruct) -> Any:
+        array = arrays[_name(where)]
+        if array.shape != shape.shape:
             raise ValueError("its arrays do not have the shapes that the settings give them")
+        if shape.sharding is None or _is_spread(shape):
+            return array
+        return jax.make_array_from_callback(array.shape, shape.sharding, array.__getitem__)
+
+    with reading(path):
+        tree: _T = jax.tree.map_with_path(placed, shapes)
         return tree
 
 
@@ -127,18 +152,36 @@ def _delete_unfinished(folder: Path) -> None:
 
 
 def _name(where: Any) -> str:
-    return jax.tree_util.keystr(where, simple=True, separator="-")
+    return jax.tree_util.keystr(where, simple=True, separator=SEPARATOR)
 
 
 def _by_path(tree: Any) -> dict[str, Any]:
     return {_name(where): leaf for where, leaf in jax.tree.leaves_with_path(tree)}
 
 
-def _checksum(arrays: dict[str, np.ndarray]) -> int:
-    checksum = 0
-    for name in sorted(arrays):
-        checksum = zlib.crc32(np.ascontiguousarray(arrays[name]).data, checksum)
-    return checksum
+def _is_spread(array: Any) -> bool:
+    sharding = getattr(array, "sharding", None)
+    return bool(sharding and not (sharding.is_fully_addressable or sharding.is_fully_replicated))
+
+
+def _as_saved(array: Any) -> Any:
+    """Orbax keeps only the first host's copy of a NumPy array, so the hosts' rows stay in JAX."""
+    return array if _is_spread(array) else np.asarray(array)
+
+
+def _checksum(arrays: dict[str, Any]) -> int:
+    """The sum of every row's CRC-32, which is the same however the hosts share the rows."""
+    total = 0
+    for name, array in arrays.items():
+        if _is_spread(array):
+            parts = [(shard.index[0].start, shard.data) for shard in array.addressable_shards]
+        else:
+            parts = [(0, array)] * hosts.is_lead()
+        seed = zlib.crc32(name.encode())
+        for first, part in parts:
+            rows = enumerate(np.ascontiguousarray(part), start=first)
+            total += sum(zlib.crc32(row.tobytes(), seed + number) for number, row in rows)
+    return int(hosts.from_each(np.uint32(total % 2**32)).sum(dtype=np.uint32))
 
 
 @contextlib.contextmanager
@@ -156,11 +199,12 @@ def _quiet_orbax() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
+    """Turns any failure into a `DamagedCheckpointError`."""
     try:
         with _quiet_orbax():
             yield
-    except (UserError, MemoryError):
+    except (UserError, MemoryError, jax.errors.JaxRuntimeError):
         raise
     except Exception as error:  # Damage surfaces from Orbax as many kinds of exception.
         raise DamagedCheckpointError(

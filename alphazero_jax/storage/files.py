@@ -14,6 +14,23 @@ from alphazero_jax.errors import RunError, UserError
 
 PathLike = str | os.PathLike[str]
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_MOST_TEXT_BYTES = 2**20
+
+
+def read_text(path: Path, kind: str) -> str:
+    """Returns a small file that a person wrote, in UTF-8 or UTF-16. `kind` names it in errors."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MOST_TEXT_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}; name {kind}") from error
+    if len(content) > _MOST_TEXT_BYTES:
+        raise UserError(f"{path} is over 1 MiB, the most for {kind}; name another")
+    try:
+        is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+        return content.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeError as error:
+        raise UserError(f"{path} is not text in UTF-8; save it as that") from error
 
 
 @contextlib.contextmanager

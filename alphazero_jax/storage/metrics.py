@@ -3,6 +3,7 @@
 import contextlib
 import json
 import time
+from pathlib import Path
 from typing import Any
 
 from tensorboardX.proto.event_pb2 import Event
@@ -19,17 +20,30 @@ def read_metrics(workdir: PathLike) -> list[Metrics]:
     """Returns one dictionary per iteration of a run. A line that a kill cut short is left out."""
     run = Workdir.at(workdir)
     run.read_config()
-    if not run.metrics_file.exists():
-        return []
+    return read_lines(run.metrics_file)
+
+
+def read_lines(path: Path) -> list[Metrics]:
+    """Returns the whole lines of a file with one per iteration, or none if it is missing."""
     lines = []
-    for number, text in enumerate(run.metrics_file.read_bytes().split(b"\n")[:-1], start=1):
+    content = path.read_bytes() if path.exists() else b""
+    for number, text in enumerate(content.split(b"\n")[:-1], start=1):
         try:
             line = json.loads(text)
             line["iteration"] = int(line["iteration"])
         except (ValueError, KeyError, TypeError):
-            raise UserError(f"line {number} of {run.metrics_file} is damaged; delete it") from None
+            raise UserError(f"line {number} of {path} is damaged; delete it") from None
         lines.append(line)
     return lines
+
+
+def write_lines(path: Path, lines: list[Metrics]) -> None:
+    write_atomically(path, "".join(map(_json_line, lines)))
+
+
+def append_line(path: Path, line: Metrics) -> None:
+    with writing(path), path.open("a") as file:
+        file.write(_json_line(line))
 
 
 class MetricsLog:
@@ -37,7 +51,7 @@ class MetricsLog:
 
     def __init__(self, workdir: Workdir, history: list[Metrics]) -> None:
         self._file = workdir.metrics_file
-        write_atomically(self._file, "".join(map(_json_line, history)))
+        write_lines(self._file, history)
         self._events_file = workdir.tensorboard / f"events.out.tfevents.{int(time.time())}.train"
         with writing(self._events_file):
             workdir.tensorboard.mkdir(exist_ok=True)
@@ -48,8 +62,7 @@ class MetricsLog:
         self._write_events([Event(file_version="brain.Event:2"), *map(_event, history)])
 
     def append(self, line: Metrics) -> None:
-        with writing(self._file), self._file.open("a") as file:
-            file.write(_json_line(line))
+        append_line(self._file, line)
         self._write_events([_event(line)])
 
     def close(self) -> None:

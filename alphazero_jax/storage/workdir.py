@@ -34,6 +34,10 @@ class Workdir:
         return self.path / "metrics.jsonl"
 
     @property
+    def openings_file(self) -> Path:
+        return self.path / "openings.jsonl"
+
+    @property
     def report_file(self) -> Path:
         return self.path / "report.html"
 
@@ -89,7 +93,7 @@ class Workdir:
     def require_unused(self) -> None:
         """Refuses to start a run where it would overwrite files that it did not write."""
         ours = (self.metrics_file, self.report_file, self.checkpoints, self.snapshots)
-        for path in (*ours, self.games, self.tensorboard):
+        for path in (*ours, self.openings_file, self.games, self.tensorboard):
             if path.exists():
                 raise UserError(
                     f"{self.path} has {path.name} but no config.json; choose another directory"

@@ -29,6 +29,7 @@ class Cell:
         networks: digests of the weights that it trained or played with.
         points: of a match, per opening, what the first side scored in each counted game.
         seconds_per_move: of a match, for each side.
+        measures: of a run, those of its last metrics that the results show.
     """
 
     label: str
@@ -37,6 +38,7 @@ class Cell:
     networks: list[str | None]
     points: list[list[float]] = dataclasses.field(default_factory=list)
     seconds_per_move: list[float] = dataclasses.field(default_factory=list)
+    measures: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,8 +54,8 @@ class StudyDir:
     def run(self, id: str) -> Path:
         return self.path / "runs" / id
 
-    def games(self, id: str) -> Path:
-        return self.path / "games" / f"{id}.sgf"
+    def games(self, id: str, suffix: str) -> Path:
+        return self.path / "games" / f"{id}{suffix}"
 
     def require_usable(self) -> None:
         """Refuses a directory in which a study would overwrite files that it did not write."""

@@ -12,7 +12,9 @@ from scipy.sparse import csgraph
 
 from alphazero_jax.config import MAX_SIMULATIONS, SCALES, MatchConfig
 from alphazero_jax.errors import UserError, about, first_line, unknown
+from alphazero_jax.recipes.players import SECONDS
 from alphazero_jax.settings import Setting, Settings, setting
+from alphazero_jax.storage.files import read_text
 from alphazero_jax.studies.variants import (
     SHARED_FIELDS,
     Variant,
@@ -21,8 +23,11 @@ from alphazero_jax.studies.variants import (
     require_fields,
 )
 
-_MAX_BYTES, _MAX_SEEDS = 2**20, 100
-_SCALED_FIELDS = {"seeds": list, "match": dict, "budget": dict, "keys": dict, "train": dict}
+_MAX_SEEDS = 100
+_SCALED_FIELDS = {
+    "seeds": list,
+    **dict.fromkeys(("match", "budget", "keys", "train", "games"), dict),
+}
 _FIELDS = {
     **{"title": str, "question": str, "published": str, "variant": list, "scale": dict},
     **_SCALED_FIELDS,
@@ -37,7 +42,9 @@ class MoveBudget(Settings):
     """What each search may spend on a move, unless its variant says otherwise."""
 
     simulations: int | None = setting(None, "Simulations.", low=1, high=MAX_SIMULATIONS)
-    seconds: float | None = setting(None, "Seconds of the whole machine.", low=1e-6, high=3600)
+    seconds: float | None = setting(
+        None, "Seconds of the whole machine.", low=SECONDS.low, high=SECONDS.high
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +73,10 @@ class Budget(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class Design:
-    """A study at one scale. `pairings` are indices into `variants`, the challenger first."""
+    """A study at one scale. `pairings` are indices into `variants`, the challenger first.
+
+    `games` has the settings of a run whose games every variant learns from, if there is one.
+    """
 
     title: str
     question: str
@@ -76,6 +86,7 @@ class Design:
     seeds: tuple[int, ...]
     match: MatchConfig
     budget: Budget
+    games: Mapping[str, object] | None
     variants: tuple[Variant, ...]
     pairings: tuple[tuple[int, int], ...]
 
@@ -111,26 +122,18 @@ def read_design(path: Path, scale: str, opponents: Sequence[str] = ()) -> Design
             seeds=_seeds(top.get("seeds", [0])),
             match=match,
             budget=budget,
+            games=dotted(top["games"]) if "games" in top else None,
             variants=tuple(variants),
             pairings=_pairings(variants, in_file=len(names)),
         )
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, "a study file")
     try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise UserError(
-            f"cannot read {path}: {error.strerror}; name a study file, as in experiments/"
-        ) from error
-    if len(content) > _MAX_BYTES:
-        raise UserError(f"{path} is over 1 MiB, the most for a study file; name another")
-    try:
-        is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return tomllib.loads(content.decode("utf-16" if is_wide else "utf-8-sig"))
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not TOML in UTF-8: {first_line(error)}; mend it") from error
+        raise UserError(f"{path} is not TOML: {first_line(error)}; mend it") from error
 
 
 def _at_scale(top: Mapping[str, Any], scale: str) -> dict[str, Any]:

@@ -11,11 +11,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from alphazero_jax.config import DEFAULT_GAME, MatchConfig, TrainConfig
+from alphazero_jax.config import MatchConfig, TrainConfig
 from alphazero_jax.errors import UserError, about
+from alphazero_jax.game_names import DEFAULT_GAME, is_go
 from alphazero_jax.networks.files import is_bundled, load_network
 from alphazero_jax.networks.network import Network
-from alphazero_jax.recipes.matches import with_game
+from alphazero_jax.play.match import match_game
+from alphazero_jax.play.openings import read_openings
+from alphazero_jax.recipes.configs import make_config
+from alphazero_jax.recipes.matches import require_playable, with_game
 from alphazero_jax.recipes.players import (
     NETWORK_KINDS,
     SEARCH_KINDS,
@@ -24,22 +28,23 @@ from alphazero_jax.recipes.players import (
     split_player,
 )
 from alphazero_jax.recipes.rule_files import rule_identity
-from alphazero_jax.recipes.training import make_config
 from alphazero_jax.settings import Settings
 from alphazero_jax.studies.design import Design, TrainBudget
 from alphazero_jax.studies.variants import Variant
 from alphazero_jax.training.placement import place
 
 _TRAINED = "its own run"
+_Load = Callable[[str], Network]
 
 
 @dataclasses.dataclass(frozen=True)
 class RunCell:
-    """One network to train. Variants with equal settings share it."""
+    """A network to train, on its own games or its source's. Equal variants share it."""
 
     id: str
     label: str
     config: TrainConfig
+    source: "RunCell | None" = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +56,9 @@ class Side:
     spec: PlayerSpec
     run: RunCell | None = None
     network: Network | None = None
+
+    def needs(self, run: RunCell) -> bool:
+        return self.run is not None and (self.run.id == run.id or self.run.source is run)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,12 +83,20 @@ class Plan:
 
 def make_plan(design: Design) -> Plan:
     """Checks every player and every run, and starts none."""
-    by_variant, load = [], functools.cache(load_network)
+    by_variant, load, source = [], functools.cache(load_network), None
+    if design.games is not None:
+        with about("[games]"):
+            source = _run(design, "the games to learn from", design.games, None, load)
     for index, variant in enumerate(design.variants):
         with about(f"variant {variant.name!r}"):
-            by_variant.append(_sides(design, index, variant, load))
+            by_variant.append(_sides(design, index, variant, source, load))
     firsts = [sides[0] for sides in by_variant]
     match = with_game(design.match, {s.name: n for s in firsts if (n := _network_of(s))})
+    for side in firsts:
+        require_playable(side.name, side.spec, match.game)
+    openings = match.openings and _found(design.folder, match.openings)
+    match = match.updated({"openings": openings})
+    given = openings and [o.moves for o in read_openings(match_game(match), openings)]
     identities = [[_identity(side) for side in sides] for sides in by_variant]
 
     matches = []
@@ -88,6 +104,7 @@ def make_plan(design: Design) -> Plan:
         config = match.updated({"seed": seed})
         # Neither of these two changes a game.
         conditions = _changes(config.updated({"engines": None, "engine_timeout": 60}))
+        conditions = {**conditions, "openings": given} if given else conditions
         for pairing in design.pairings:
             first, second = (by_variant[index][turn] for index in pairing)
             id = _fingerprint([conditions, *(identities[index][turn] for index in pairing)])
@@ -95,7 +112,8 @@ def make_plan(design: Design) -> Plan:
             matches.append(MatchCell(f"match-{id}", label, (first, second), config))
     sides = tuple(side for turn in zip(*by_variant, strict=True) for side in turn)
     runs = {side.run.id: side.run for side in reversed(sides) if side.run}
-    return Plan(match, sides, tuple(reversed(runs.values())), tuple(matches))
+    in_order = (*([source] if source else []), *reversed(runs.values()))
+    return Plan(match, sides, in_order, tuple(matches))
 
 
 def network_digest(network: Network) -> str:
@@ -106,7 +124,7 @@ def network_digest(network: Network) -> str:
 
 
 def _sides(
-    design: Design, index: int, variant: Variant, load: Callable[[str], Network]
+    design: Design, index: int, variant: Variant, source: RunCell | None, load: _Load
 ) -> list[Side]:
     kind, keys = split_player(variant.player)
     keys |= variant.keys
@@ -126,26 +144,37 @@ def _sides(
         network = load(spec.net) if spec.net else None
         return [Side(index, variant.name, spec, network=network)] * len(design.seeds)
     spec = make_spec(kind, keys | {"net": _TRAINED})
-    return [Side(index, variant.name, spec, _run(design, variant, seed)) for seed in design.seeds]
+    runs = (
+        _run(design, f"{variant.name}, seed {seed}", {**variant.train, "seed": seed}, source, load)
+        for seed in design.seeds
+    )
+    return [Side(index, variant.name, spec, run) for run in runs]
 
 
-def _run(design: Design, variant: Variant, seed: int) -> RunCell:
+def _run(
+    design: Design, name: str, train: Mapping[str, object], source: RunCell | None, load: _Load
+) -> RunCell:
+    if "games_from" in train:
+        raise UserError("a study makes its own games; put their settings in a [games] table")
     # The study's matches rate the runs, so by default they do not rate themselves.
-    settings = {"scale": design.scale, "game": design.match.game or DEFAULT_GAME}
-    given = settings | {"komi": design.match.komi, "monitor.pairs": 0, **(variant.train or {})}
+    game = design.match.game or DEFAULT_GAME
+    rules = {"komi": design.match.komi} if is_go(game) else {}
+    given = {"scale": design.scale, "game": game, **rules, "monitor.pairs": 0, **train}
     start = given.get("initial_network")
     if start and not is_bundled(str(start)):
         given["initial_network"] = _found(design.folder, str(start))
-    config = make_config(given | {"seed": seed})
+    config = make_config(
+        given | {"games_from": source.id if source else None}, source.config if source else None
+    )
     if design.scale == "smoke" or not {"minutes", "iterations"} & given.keys():
         config = config.updated(_total(design.budget.train, config))
-    if seed == design.seeds[0]:
+    if config.seed not in design.seeds[1:]:
         place(config, is_new=True)
 
     identity = {k: v for k, v in _changes(config).items() if not k.startswith("monitor.")}
     if config.initial_network:
-        identity["initial_network"] = network_digest(load_network(config.initial_network))
-    return RunCell(f"run-{_fingerprint(identity)}", f"training {variant.name}, seed {seed}", config)
+        identity["initial_network"] = network_digest(load(config.initial_network))
+    return RunCell(f"run-{_fingerprint(identity)}", f"training {name}", config, source)
 
 
 def _total(budget: TrainBudget, config: TrainConfig) -> dict[str, object]:

@@ -9,11 +9,20 @@ from alphazero_jax.play.standings import aligned
 
 FORMAT_VERSION = 1
 UNDECIDED = "cannot be told apart"
+MEASURES = {
+    "move_accuracy": ("Move accuracy", "{:.1%}"),
+    "value_error": ("Value error", "{:.3f}"),
+    "promotions": ("Promotions", "{:.1f}"),
+}
+"""The metrics of a run that the table shows, with their headings and formats."""
 
 
 @dataclasses.dataclass(frozen=True)
 class VariantResult:
-    """One variant. Its Elo is against the first that has games, and None without a link to it."""
+    """One variant. Its Elo is against the first that has games, and None without a link to it.
+
+    The last three are means over its runs, if those measure them.
+    """
 
     name: str
     games: int
@@ -23,6 +32,9 @@ class VariantResult:
     seconds_per_move: float | None
     training_seconds: float | None
     published: str
+    move_accuracy: float | None = None
+    value_error: float | None = None
+    promotions: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,14 +95,17 @@ def verdict(lead: Rating) -> str:
 
 def variant_table(result: StudyResult) -> list[list[str]]:
     """Returns a heading and a row per variant, without the columns that are empty."""
-    rows = [["Variant", "Games", "Elo", "ms per move", "Training, s", "Published"]]
+    headings = (heading for heading, _ in MEASURES.values())
+    rows = [["Variant", "Games", "Elo", *headings, "ms per move", "Training, s", "Published"]]
     for each in result.variants:
         elo = "failed" if each.name in result.failures else "not rated"
         if each.elo is not None:
             elo = Rating(each.elo, each.elo_low, each.elo_high).as_text()
         speed = "" if each.seconds_per_move is None else f"{1000 * each.seconds_per_move:.2f}"
         training = "" if each.training_seconds is None else f"{each.training_seconds:.0f}"
-        rows.append([each.name, str(each.games), elo, speed, training, each.published])
+        values = ((getattr(each, name), form) for name, (_, form) in MEASURES.items())
+        measures = ("" if value is None else form.format(value) for value, form in values)
+        rows.append([each.name, str(each.games), elo, *measures, speed, training, each.published])
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     return [list(row) for row in zip(*columns, strict=True)]
 

@@ -9,19 +9,22 @@ from pathlib import Path
 import jax
 
 from alphazero_jax import runtime
+from alphazero_jax.config import GO_RULES
 from alphazero_jax.errors import first_line
+from alphazero_jax.game_names import is_go
 from alphazero_jax.networks.files import load_network
 from alphazero_jax.networks.network import Network
+from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.match import match_game, play_match
-from alphazero_jax.play.pairings import Entrant
 from alphazero_jax.recipes.training import train
 from alphazero_jax.storage.files import PathLike, locked, write_atomically, writing
 from alphazero_jax.storage.metrics import read_metrics
+from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.studies.cells import Cell, StudyDir
 from alphazero_jax.studies.design import read_design
 from alphazero_jax.studies.outputs import write_outputs
 from alphazero_jax.studies.plan import MatchCell, Plan, RunCell, Side, make_plan, network_digest
-from alphazero_jax.studies.results import StudyResult
+from alphazero_jax.studies.results import MEASURES, StudyResult
 from alphazero_jax.studies.summary import summarise
 
 _log = logging.getLogger(__name__)
@@ -80,7 +83,7 @@ class _Runner:
 
     def run(self) -> None:
         for run in self._plan.runs:
-            users = [side.name for side in self._plan.sides if side.run and side.run.id == run.id]
+            users = [side.name for side in self._plan.sides if side.needs(run)]
             if set(users) - self.failures.keys():
                 self._attempt(functools.partial(self._train, run), blamed=users)
             self._done += 1
@@ -110,9 +113,17 @@ class _Runner:
         if run.id in self.finished and path.exists():
             return
         self._show(run.label, 0)
-        train(path, run.config.flat(), on_iteration=lambda m: self._show(run.label, m["progress"]))
-        seconds, digest = read_metrics(path)[-1]["seconds"], network_digest(self._networks(path))
-        self._finish(run.id, Cell(run.label, seconds, runtime.describe_machine(), [digest]))
+        left_out = ("games_from", *(() if is_go(run.config.game) else GO_RULES))
+        settings = {
+            name: value for name, value in run.config.flat().items() if name not in left_out
+        }
+        if run.source and not Workdir(path).holds_run():
+            settings["games_from"] = str(self._directory.run(run.source.id).absolute())
+        train(path, settings, on_iteration=lambda line: self._show(run.label, line["progress"]))
+        last, digest = read_metrics(path)[-1], network_digest(self._networks(path))
+        measures = {name: last[name] for name in MEASURES if name in last}
+        machine = runtime.describe_machine()
+        self._finish(run.id, Cell(run.label, last["seconds"], machine, [digest], measures=measures))
 
     def _trace(self, side: Side) -> None:
         """Finds a player's own faults, which a match could blame on either side."""
@@ -134,8 +145,8 @@ class _Runner:
         for game in result.games:
             if (scored := game.points(0)) is not None:
                 points[game.opening].append(scored)
-        records = b"".join(game.record.to_sgf() for game in result.games)
-        write_atomically(self._directory.games(match.id), records)
+        records = b"".join(game.record.to_bytes() for game in result.games)
+        write_atomically(self._directory.games(match.id, result.games[0].record.suffix), records)
         speeds = [player.seconds_per_move for player in result.players]
         machine, digests = runtime.describe_machine(), self._digests(match)
         self._finish(

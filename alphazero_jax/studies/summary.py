@@ -5,11 +5,12 @@ import itertools
 import statistics
 from collections.abc import Mapping, Sequence
 
+from alphazero_jax.game_names import is_go
 from alphazero_jax.play.ratings import Encounter, Rating, expected_score, fit, lead_over_seeds
 from alphazero_jax.studies.cells import Cell
 from alphazero_jax.studies.design import Design
 from alphazero_jax.studies.plan import MatchCell, Plan
-from alphazero_jax.studies.results import Comparison, StudyResult, VariantResult, verdict
+from alphazero_jax.studies.results import MEASURES, Comparison, StudyResult, VariantResult, verdict
 
 _Played = Sequence[tuple[MatchCell, Cell]]
 
@@ -35,6 +36,7 @@ def summarise(
     for index, variant in enumerate(design.variants):
         own = [(m, c, n) for m, c in played for n, s in enumerate(m.sides) if s.variant == index]
         runs = [side.run.id for side in plan.sides if side.variant == index and side.run]
+        trained = [finished[run] for run in runs if run in finished]
         rating = lead_over_seeds(fits, index, anchor) if own else None
         variants.append(
             VariantResult(
@@ -44,8 +46,12 @@ def summarise(
                 elo_low=rating.low if rating else None,
                 elo_high=rating.high if rating else None,
                 seconds_per_move=_mean([cell.seconds_per_move[side] for _, cell, side in own]),
-                training_seconds=_mean([finished[run].seconds for run in runs if run in finished]),
+                training_seconds=_mean([cell.seconds for cell in trained]),
                 published=variant.published,
+                **{
+                    name: _mean([cell.measures[name] for cell in trained if name in cell.measures])
+                    for name in MEASURES
+                },
             )
         )
 
@@ -103,6 +109,7 @@ def _method(design: Design, plan: Plan, cells: Sequence[Cell]) -> str:
         for name, value in design.budget.flat().items()
         if value and (plan.runs or name.startswith("move"))
     ]
+    rules = f", komi {match.komi:g}, {match.ko} rule" * is_go(str(match.game))
     spread = ""
     if plan.runs:
         spread = " They include the spread between training seeds."
@@ -110,7 +117,7 @@ def _method(design: Design, plan: Plan, cells: Sequence[Cell]) -> str:
             spread = " With one seed they leave out the spread between training runs."
     machines = " and ".join(sorted({cell.machine for cell in cells}))
     return (
-        f"{match.game}, komi {match.komi:g}, {match.ko} rule, {design.scale} scale. "
+        f"{match.game}{rules}, {design.scale} scale. "
         + (f"The budget is {' and '.join(budgets)}, unless a variant has its own. " * bool(budgets))
         + f"A match is {match.pairs} openings with both colours, under "
         f"{'each of the seeds' if seeds[1:] else 'seed'} {', '.join(map(str, seeds))}. "

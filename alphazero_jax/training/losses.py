@@ -19,9 +19,9 @@ def head_losses(evaluation: Evaluation, targets: Targets) -> dict[str, Array]:
         "policy": jnp.asarray(optax.softmax_cross_entropy(evaluation.logits, targets.policy)),
         "value": jnp.square(evaluation.value - targets.value),
     }
-    if evaluation.ownership is not None:
+    if evaluation.ownership is not None and targets.ownership is not None:
         losses["ownership"] = jnp.square(evaluation.ownership - targets.ownership).mean(axis=-1)
-    if evaluation.score is not None:
-        error = (evaluation.score - targets.score) / score_unit(targets.ownership.shape[-1])
-        losses["score"] = jnp.asarray(optax.huber_loss(error))
+        if evaluation.score is not None and targets.score is not None:
+            error = (evaluation.score - targets.score) / score_unit(targets.ownership.shape[-1])
+            losses["score"] = jnp.asarray(optax.huber_loss(error))
     return losses

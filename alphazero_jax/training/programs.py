@@ -14,16 +14,17 @@ from jax.sharding import Mesh
 from alphazero_jax import runtime
 from alphazero_jax.config import TrainConfig
 from alphazero_jax.games.game import Game, make_game
-from alphazero_jax.networks.network import Params, encode, init_params
+from alphazero_jax.networks.network import Params, init_params, input_shapes, predict
 from alphazero_jax.play.players import SearchPlayer, search_player
 from alphazero_jax.play.selfplay import Lanes, SelfPlay, Tally
 from alphazero_jax.records import replay
-from alphazero_jax.records.examples import transform
+from alphazero_jax.records.examples import Example, transform
 from alphazero_jax.runtime import REPLICATED, SHARDED
 from alphazero_jax.training.update import Learner, LossSums, Weights
 
 # Every key is folded from the seed, one of these and the iteration, so no key is stored.
 _WEIGHTS, _FIRST_GAMES, _SELF_PLAY, _UPDATE = range(4)
+HELD_OUT_EVERY, _EXAMINED, _EXAMINED_AT_ONCE = 8, 8000, 64
 
 
 class TrainState(struct.PyTreeNode):
@@ -33,14 +34,21 @@ class TrainState(struct.PyTreeNode):
         weights: the network and its optimiser, on every device.
         lanes: the games in progress, sharded by game.
         ring: the replay window, sharded by game.
+        best: in a run with a gate, the last network that passed it.
     """
 
     weights: Weights
     lanes: Lanes
     ring: replay.Steps
+    best: Params = None
+
+    @property
+    def network(self) -> Params:
+        """The weights that play and are exported."""
+        return self.weights.playing if self.best is None else self.best
 
 
-_LAYOUT: Any = TrainState(weights=REPLICATED, lanes=SHARDED, ring=SHARDED)  # type: ignore[arg-type]
+_LAYOUT: Any = TrainState(REPLICATED, SHARDED, SHARDED, REPLICATED)  # type: ignore[arg-type]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,13 +64,15 @@ class Programs:
         return make_game(config.game, board=config.board, ko=config.ko, komi=config.komi)
 
     @property
-    def _player(self) -> SearchPlayer:
+    def player(self) -> SearchPlayer:
         return search_player(self.game, self.config.network, self.config.search)
 
     @property
     def _self_play(self) -> SelfPlay:
         config = self.config
-        return SelfPlay(self.game, self._player, config.network, config.selfplay, config.komi)
+        return SelfPlay(
+            self.game, self.player, config.network, config.selfplay, config.komi, config.resign
+        )
 
     @property
     def _learner(self) -> Learner:
@@ -77,7 +87,9 @@ class Programs:
         key = _key(seed, _FIRST_GAMES)
         lanes = self._self_play.start(key, config.selfplay.games)
         ring = self._self_play.blank_steps(lanes, config.replay_length)
-        state = TrainState(self._learner.start(params), lanes, ring)
+        state = TrainState(
+            self._learner.start(params), lanes, ring, params if config.gate.every else None
+        )
         return jax.lax.with_sharding_constraint(state, runtime.shardings(self.mesh, _LAYOUT))
 
     def shapes(self) -> TrainState:
@@ -87,21 +99,27 @@ class Programs:
         return jax.tree.map(lambda shape, where: shape.update(sharding=where), shapes, layout)
 
     @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
-    def play(self, state: TrainState, seed: Array, iteration: Array) -> tuple[TrainState, Tally]:
+    def play(
+        self, state: TrainState, seed: Array, iteration: Array, threshold: Array | float = -1.0
+    ) -> tuple[TrainState, Tally]:
         """Plays `iteration`, counted from 0, into the ring. The devices exchange nothing."""
         config = self.config
 
-        def on_device(state: TrainState, key: Array, played: Array) -> tuple[TrainState, Tally]:
+        def on_device(
+            state: TrainState, key: Array, played: Array, threshold: Array
+        ) -> tuple[TrainState, Tally]:
             play_key, keep_key = jax.random.split(runtime.device_key(key))
-            lanes, steps, tally = self._self_play.play(state.weights.playing, play_key, state.lanes)
-            max_moves = self.game.go.max_moves
+            lanes, steps, tally = self._self_play.play(
+                state.network, play_key, state.lanes, threshold
+            )
+            max_moves = self.game.max_moves
             ring = replay.append(config.replay, keep_key, state.ring, played, steps, max_moves)
             return state.replace(lanes=lanes, ring=ring), tally
 
-        program = runtime.on_each_device(
-            on_device, self.mesh, (_LAYOUT, REPLICATED, REPLICATED), (_LAYOUT, SHARDED)
-        )
-        return program(state, _key(seed, _SELF_PLAY, iteration), iteration * config.selfplay.moves)
+        specs = (_LAYOUT, REPLICATED, REPLICATED, REPLICATED)
+        program = runtime.on_each_device(on_device, self.mesh, specs, (_LAYOUT, SHARDED))
+        played = iteration * config.selfplay.moves
+        return program(state, _key(seed, _SELF_PLAY, iteration), played, threshold)
 
     @functools.partial(jax.jit, static_argnums=0)
     def update(
@@ -114,26 +132,26 @@ class Programs:
         """
         config, game = self.config, self.game
         steps, batch = config.steps_per_iteration, config.optimizer.batch // self.mesh.size
-        inputs = jax.eval_shape(functools.partial(encode, config.network, game), state.lanes.states)
-        symmetries = game.symmetries if config.replay.symmetries else game.symmetries[:1]
 
         def on_device(
             state: TrainState, key: Array, played: Array, progress: Array
         ) -> tuple[Weights, LossSums]:
             def step(weights: Weights, draw: tuple[Array, Array]) -> tuple[Weights, LossSums]:
-                slots, turns = draw
-                drawn = replay.examples_at(
-                    config.replay, state.ring, slots, inputs.planes.shape[-1]
-                )
-                examples = jax.vmap(transform)(drawn, jnp.asarray(symmetries)[turns])
+                examples = self._examples(state.ring, slots=draw[0])
+                if config.replay.symmetries:
+                    turns = jax.random.randint(draw[1], (batch,), 0, len(game.symmetries))
+                    examples = jax.vmap(transform)(examples, jnp.asarray(game.symmetries)[turns])
                 return self._learner.step(weights, examples, progress)
 
+            if config.games_from:
+                eligible, _ = _split_by_game(state.ring)
+            else:
+                games, moves = config.selfplay.games, config.selfplay.moves
+                eligible = replay.window(config.replay, state.ring, played, games, moves)
             slot_key, turn_key = jax.random.split(runtime.device_key(key))
-            games, moves = config.selfplay.games, config.selfplay.moves
-            window = replay.window_length(config.replay, played, games, moves)
-            slots = replay.shuffled_slots(slot_key, state.ring, played, window, steps * batch)
-            turns = jax.random.randint(turn_key, (steps, batch), 0, len(symmetries))
-            weights, sums = jax.lax.scan(step, state.weights, (slots.reshape(steps, batch), turns))
+            slots = replay.shuffled_slots(slot_key, eligible, steps * batch).reshape(steps, batch)
+            draws = slots, jax.random.split(turn_key, steps)
+            weights, sums = jax.lax.scan(step, state.weights, draws)
             return weights, jax.tree.map(lambda per_step: per_step.sum(axis=0), sums)
 
         program = runtime.on_each_device(
@@ -143,34 +161,52 @@ class Programs:
         weights, sums = program(state, _key(seed, _UPDATE, iteration), played, progress)
         return weights, sums, jnp.isfinite(ravel_pytree((weights.trained, sums))[0]).all()
 
-    def memory_needs(self) -> dict[str, int]:
-        """Estimates the bytes on each device, by the settings that would lower them."""
-        config, devices = self.config, self.mesh.size
-        one_lane = {"selfplay.games": 1, "selfplay.moves": 1, "replay.capacity": 1}
-        unit = Programs(config.updated(one_lane), runtime.make_mesh(1)).shapes()
-        layer = self.game.go.size**2 * config.network.channels * 4
-        lane = self._player.search.tree_bytes() + _LIVE_LAYERS * layer
-        saved_layers = _LIVE_LAYERS + 4 * config.network.blocks
-        positions = config.selfplay.games * (config.replay_length + config.selfplay.moves)
-        draws = config.steps_per_iteration * config.optimizer.batch
-        sharded = {
-            # A checkpoint copies the ring once more.
-            "replay.capacity, selfplay.games or selfplay.moves": (
-                2 * positions * runtime.tree_bytes(unit.ring) + 8 * draws
-            ),
-            "selfplay.games or search.simulations": config.selfplay.games * lane,
-            "optimizer.batch or the network's size": config.optimizer.batch * saved_layers * layer,
-        }
-        needs = {name: size // devices for name, size in sharded.items()}
-        return needs | {"network.channels or network.blocks": 3 * runtime.tree_bytes(unit.weights)}
+    @functools.partial(jax.jit, static_argnums=0)
+    def examine(self, state: TrainState) -> Array:
+        """Returns `[3]` sums over a fixed sample of the positions that `games_from` holds out: best
+        moves that the network finds, its squared errors in the outcome, and the positions.
+        """
+        count = runtime.round_up(_EXAMINED // self.mesh.size + 1, _EXAMINED_AT_ONCE)
+
+        def on_device(state: TrainState) -> Array:
+            def judge(slots: Array) -> Array:
+                examples = self._examples(state.ring, slots)
+                guess = predict(self.config.network, self.game, state.network, examples.inputs)
+                is_right = guess.logits.argmax(axis=-1) == examples.targets.policy.argmax(axis=-1)
+                errors = jnp.square(guess.value - state.ring.result.outcome.reshape(-1)[slots])
+                return jnp.stack([is_right, errors, jnp.ones_like(errors)], axis=-1)
+
+            _, held_out = _split_by_game(state.ring)
+            slots = replay.shuffled_slots(jax.random.key(0), held_out, count)
+            judged = jax.lax.map(judge, slots.reshape(-1, _EXAMINED_AT_ONCE)).reshape(count, -1)
+            is_new = jnp.arange(count)[:, None] < held_out.sum()
+            sums: Array = jax.lax.psum(judged.sum(axis=0, where=is_new), runtime.AXIS)
+            return sums
+
+        return runtime.on_each_device(on_device, self.mesh, (_LAYOUT,), REPLICATED)(state)
+
+    def _examples(self, ring: replay.Steps, slots: Array) -> Example:
+        like = input_shapes(self.config.network, self.game)
+        return replay.examples_at(self.config.replay, self.game, like, ring, slots)
 
 
-_LIVE_LAYERS = 8  # Activations and temporaries of a convolution that exist at once.
+def _split_by_game(ring: replay.Steps) -> tuple[Array, Array]:
+    """Returns `[G, L]` the steps of finished games to train on, and those that are held out."""
+    count = len(ring.kept)
+    lanes = count * jax.lax.axis_index(runtime.AXIS) + jnp.arange(count)[:, None]
+    usable, is_held_out = ring.kept & ring.result.known, lanes % HELD_OUT_EVERY == 0
+    return usable & ~is_held_out, usable & is_held_out
 
 
 def make_programs(config: TrainConfig, mesh: Mesh) -> Programs:
     """Returns the programs for `config`, leaving out the settings that they do not read."""
-    unread = {"seed": 0, "minutes": None, "iterations": None, "initial_network": None}
+    unread: dict[str, Any] = {
+        "seed": 0,
+        "minutes": None,
+        "iterations": None,
+        "initial_network": None,
+    }
+    unread["games_from"] = config.games_from and "a run"
     monitor = type(config.monitor)()
     return Programs(dataclasses.replace(config.updated(unread), monitor=monitor), mesh)
 

@@ -1,23 +1,28 @@
-"""Snapshots of a run: its network, a few of its games, and a rating against earlier snapshots."""
+"""Snapshots of a run: its network, samples of its games, and a rating against earlier snapshots."""
 
+import dataclasses
 import functools
 import logging
+from typing import Any
 
-import jax
 import numpy as np
 
 from alphazero_jax.config import MatchConfig, TrainConfig
 from alphazero_jax.errors import UserError
+from alphazero_jax.game_names import is_go
+from alphazero_jax.games.game import Game
 from alphazero_jax.networks.files import load_network, save_network
 from alphazero_jax.networks.network import Network
+from alphazero_jax.play import census
+from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.match import play_match
-from alphazero_jax.play.pairings import Entrant
 from alphazero_jax.play.players import policy_player
 from alphazero_jax.play.selfplay import PlayedGames
+from alphazero_jax.play.table import Record, Table, take_rows
 from alphazero_jax.records.sgf import GameRecord, result_text
 from alphazero_jax.reports.progress import snapshot_ratings
 from alphazero_jax.storage.files import write_atomically
-from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.storage.metrics import Metrics, append_line, read_lines, write_lines
 from alphazero_jax.storage.workdir import Workdir
 
 _log = logging.getLogger(__name__)
@@ -35,9 +40,7 @@ def take_snapshot(
         return {}
     earlier = [0, *(line["iteration"] for line in history if "matches" in line)]
     opponents = [earlier[-age] for age in _OPPONENT_AGES if age <= len(earlier)]
-    conditions = MatchConfig(
-        game=config.game, komi=config.komi, ko="simple", pairs=config.monitor.pairs, seed=iteration
-    )
+    conditions = own_match(config, config.monitor.pairs, seed=iteration)
     matches = []
     for opponent in opponents:
         try:
@@ -53,26 +56,55 @@ def take_snapshot(
     return {"elo": ratings[iteration].elo, "matches": matches}
 
 
-def save_sample_games(run: Workdir, size: int, iteration: int, games: PlayedGames) -> None:
-    games = jax.device_get(games)
+def own_match(config: TrainConfig, pairs: int, seed: int) -> MatchConfig:
+    """Returns the conditions for two networks of a run."""
+    rules = {"komi": config.komi, "ko": config.ko} if is_go(config.game) else {}
+    return MatchConfig().updated({"game": config.game, "pairs": pairs, "seed": seed, **rules})
+
+
+def save_sample_games(run: Workdir, game: Game, iteration: int, games: PlayedGames) -> None:
     name = f"self-play, iteration {iteration}"
     for number, lane in enumerate(np.flatnonzero(games.length)[:_SAMPLE_GAMES], start=1):
-        lead, outcome = float(games.score[lane]), games.outcome[lane]
-        # On pgx's board a repeated position loses, and so does a tie for Black.
-        result = (
-            result_text(lead) if np.sign(lead) == outcome else f"{'B' if outcome > 0 else 'W'}+F"
-        )
-        moves = tuple(games.moves[lane, : games.length[lane]].tolist())
-        record = GameRecord(size, float(games.komi[lane]), moves, result, name, name)
-        write_atomically(run.games / f"{iteration:06d}-{number}.sgf", record.to_sgf())
+        record = _record(game, take_rows(games, lane), name)
+        write_atomically(run.games / f"{iteration:06d}-{number}{record.suffix}", record.to_bytes())
+
+
+def log_openings(
+    run: Workdir, game: Game, iteration: int, games: PlayedGames, ended: np.ndarray, length: int
+) -> None:
+    """Counts the openings of the last games of the `[G]` lanes in which one has just `ended`."""
+    lanes = np.flatnonzero(ended & (games.length >= length))[: census.MOST_GAMES]
+    if lanes.size:
+        moves = [games.moves[lane, : games.length[lane]].tolist() for lane in lanes]
+        line = {"iteration": iteration, "openings": census.count_openings(game, moves, length)}
+        if game.is_go:
+            line["corners"] = census.count_corners(game, moves, length)
+        append_line(run.openings_file, line)
 
 
 def discard_after(run: Workdir, iteration: int) -> None:
-    """Deletes the snapshots and games of iterations that are about to be played again."""
-    for path in (*run.snapshots.glob("*.safetensors"), *run.games.glob("*.sgf")):
+    """Deletes what is recorded of the iterations that are about to be played again."""
+    games = (*run.games.glob("*.sgf"), *run.games.glob("*.pgn"))
+    for path in (*run.snapshots.glob("*.safetensors"), *games):
         number = path.stem.partition("-")[0]
         if number.isdecimal() and int(number) > iteration:
             path.unlink()
+    lines = read_lines(run.openings_file)
+    write_lines(run.openings_file, [line for line in lines if line["iteration"] <= iteration])
+
+
+def _record(game: Game, played: Any, name: str) -> Record:
+    moves, outcome = tuple(played.moves[: played.length].tolist()), float(np.sign(played.outcome))
+    if not game.is_go:
+        transcript: Any = Table(game, 0, [moves], census.MOST_GAMES).record(0, name, name)
+        resigned: Record = dataclasses.replace(transcript, points=(outcome + 1) / 2)
+        return resigned
+    result, winner = result_text(float(played.score)), "B" if outcome > 0 else "W"
+    if played.resigned:
+        result = f"{winner}+R"
+    elif np.sign(played.score) != outcome:  # On pgx's board a repetition loses, or a tie for Black.
+        result = f"{winner}+F"
+    return GameRecord(game.go.size, float(played.komi), moves, result, name, name)
 
 
 def _entrant(network: Network) -> Entrant:

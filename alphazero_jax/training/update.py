@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 from jax import Array
@@ -68,6 +69,8 @@ class Learner:
         # One flat array makes the devices meet once per step, not once per layer.
         flat, unflatten = ravel_pytree((gradients, sums))
         gradients, sums = unflatten(jax.lax.pmean(flat, AXIS))
+        if self.loss.l2:  # The gradient of l2 times the sum of squares.
+            gradients = optax.tree.add_scale(gradients, 2 * self.loss.l2, params["params"])
         return gradients, statistics, sums
 
     def step(self, weights: Weights, batch: Example, progress: Array) -> tuple[Weights, LossSums]:
@@ -76,7 +79,7 @@ class Learner:
         gradients, statistics, sums = self.gradients(weights.trained, batch)
         old = weights.trained["params"]
         updates, optimizer = self._transformation().update(gradients, weights.optimizer, old)
-        rate = config.learning_rate * (1 - progress * (1 - config.final_rate))
+        rate = learning_rate(config, progress)
         trained = {**statistics, "params": optax.tree.add_scale(old, rate, updates)}
         playing = optax.incremental_update(trained, weights.playing, 1 - config.averaging)
         return Weights(trained, playing, optimizer), sums
@@ -93,10 +96,19 @@ class Learner:
                 muon_weight_dimension_numbers=_kernel_axes,
                 consistent_rms=0.2,
             )
+        elif config.name == "sgd":
+            decay = optax.add_decayed_weights(config.weight_decay)
+            rule = optax.chain(optax.trace(config.momentum), decay, optax.scale(-1.0))
         else:
             rule = optax.adamw(learning_rate=1.0, weight_decay=config.weight_decay)
         clip = optax.clip_by_global_norm(config.clip_norm) if config.clip_norm else optax.identity()
         return optax.chain(clip, rule)
+
+
+def learning_rate(config: OptimizerConfig, progress: Array) -> Array:
+    """Returns the rate once a share `progress` of the run has passed."""
+    drops = sum(progress >= np.float32(share) for share in config.drop_shares)
+    return config.learning_rate * (1 - progress * (1 - config.final_rate)) * 0.1**drops
 
 
 def _kernel_axes(params: Params) -> Any:

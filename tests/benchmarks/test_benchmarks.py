@@ -16,3 +16,9 @@ def test_the_best_median_wins_and_the_compiling_call_is_left_out(monkeypatch):
     monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
     small, large = iter([999, 1, 2, 3, 4, 5, 6, 7, 8, 900]), itertools.repeat(3)
     assert timing.best_rates([small.__next__, large.__next__], [large.__next__]) == [5, 3]
+
+
+def test_a_short_trial_is_timed_on_its_second_call(monkeypatch):
+    clock = itertools.count(step=0.125)
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=clock.__next__))
+    assert timing.best_rates([itertools.cycle([1, 2]).__next__]) == [16]

@@ -8,6 +8,7 @@ import pytest
 import safetensors.numpy
 
 import alphazero_jax as az
+from alphazero_jax.games.go.coordinates import from_vertex, to_vertex
 from alphazero_jax.networks.convolution import Conv3x3
 from alphazero_jax.networks.network import param_shapes
 from alphazero_jax.recipes import gumbel
@@ -46,6 +47,24 @@ def test_one_network_judges_both_boards_alike_on_another_size():
         judged.append(evaluate(network, game, batch_of(play(game.env, "D4 C4 C3 D3 C5 E4 B4"))))
     assert judged[0].logits.shape == (1, 50)
     assert_trees_close(*judged, atol=1e-5)
+
+
+def test_a_random_symmetry_judges_a_turned_position_and_turns_the_answer_back():
+    network, game = az.load_network("go9"), az.make_game("go_5x5")
+    moves = [from_vertex(vertex, 5) for vertex in ("B3", "C2", "D4")]
+    games = [" ".join(to_vertex(m, 5) for m in np.argsort(s)[moves]) for s in game.symmetries]
+    states = batch_of(*(play(game.env, vertices) for vertices in games))
+    plain = evaluate(network, game, states)
+    back = np.argsort(game.symmetries)
+    expected = np.take_along_axis(np.asarray(jax.nn.softmax(plain.logits)), back, axis=1)
+
+    copies = jax.tree.map(lambda field: field[np.zeros(64, int)], states)
+    turned = jax.jit(az.NetworkEvaluator(network.config, game, True))(network.params, KEY, copies)
+    turns = np.abs(turned.value[:, None] - plain.value).argmin(axis=1)
+    assert set(turns.tolist()) == set(range(8))
+    np.testing.assert_allclose(jax.nn.softmax(turned.logits), expected[turns], atol=1e-4)
+    owners = np.take_along_axis(np.asarray(plain.ownership), back[:, :-1], axis=1)
+    np.testing.assert_allclose(turned.ownership, owners[turns], atol=1e-4)
 
 
 def test_go9_is_small_and_knows_who_komi_favours():

@@ -4,7 +4,7 @@ import pytest
 
 from alphazero_jax import UserError, runtime
 from alphazero_jax.config import SCALES, TrainConfig
-from alphazero_jax.recipes.training import make_config
+from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.training.placement import place
 from alphazero_jax.training.programs import Programs, make_programs
 
@@ -23,8 +23,15 @@ def test_gumbel_at_gpu_scale_is_the_pgx_example():
     assert round(config.iterations * config.positions_per_iteration / 1e6) == 105
 
 
-@pytest.mark.parametrize("recipe", ["fast", "gumbel"])
-@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize(
+    ("recipe", "scale"),
+    [
+        (recipe, scale)
+        for recipe in ("fast", "gumbel", "alphazero", "alphago_zero")
+        for scale in SCALES
+        if (recipe, scale) != ("fast", "paper")
+    ],
+)
 def test_every_scale_has_one_total_and_suits_twelve_cores(recipe, scale, monkeypatch):
     monkeypatch.setattr(jax, "device_count", lambda: 12)
     config = make_config({"recipe": recipe, "scale": scale})

@@ -10,6 +10,7 @@ from alphazero_jax import GameRecord, make_game
 from alphazero_jax.config import NetworkConfig, ReplayConfig, SelfPlayConfig
 from alphazero_jax.games.go.coordinates import from_vertex
 from alphazero_jax.games.go.position import ownership
+from alphazero_jax.networks.network import input_shapes
 from alphazero_jax.networks.signature import Inputs
 from alphazero_jax.play.players import Decision, Player
 from alphazero_jax.play.selfplay import SelfPlay
@@ -18,7 +19,7 @@ from alphazero_jax.records.examples import Example, Targets, transform
 from tests.helpers import assert_trees_close, play
 
 KEY = jax.random.key(0)
-GAME = make_game("go_5x5")
+GAME, POOLED = make_game("go_5x5"), NetworkConfig("pooled")
 SCRIPT, VALUES = np.array([12, 25, 6, 25, 25]), np.array([0.1, -0.2, 0.99, -0.4, 0.5])
 
 
@@ -33,7 +34,7 @@ class Scripted(Player):
 @functools.cache
 def scripted_ring(iterations, length=12, game=GAME, decided_share=1.0):
     """Plays iterations of three moves, so that every game spans two or more."""
-    self_play = SelfPlay(game, Scripted(), NetworkConfig(), SelfPlayConfig(moves=3), komi=0.5)
+    self_play = SelfPlay(game, Scripted(), POOLED, SelfPlayConfig(moves=3), komi=0.5)
     config = ReplayConfig(td_lambda=0.5, decided_share=decided_share)
 
     @jax.jit
@@ -82,7 +83,8 @@ def test_after_two_passes_the_lane_restarts_live_and_the_old_game_keeps_its_resu
 
 def test_examples_unpack_and_unfinished_games_teach_only_the_policy():
     _, ring, _ = scripted_ring(3)
-    examples = replay.examples_at(ReplayConfig(bootstrap=0.25), ring, jnp.array([12 + 3, 7]), 17)
+    config, like = ReplayConfig(bootstrap=0.25), input_shapes(POOLED, GAME)
+    examples = replay.examples_at(config, GAME, like, ring, jnp.array([12 + 3, 7]))
     np.testing.assert_array_equal(
         examples.inputs.planes[0], play(GAME.env, "C3 pass B4").observation
     )
@@ -94,22 +96,31 @@ def test_examples_unpack_and_unfinished_games_teach_only_the_policy():
 
 def test_one_pass_draws_each_position_of_the_window_once():
     _, ring, _ = scripted_ring(5)
-    slots = replay.shuffled_slots(KEY, ring, played=15, window=4, count=32).tolist()
+    window = replay.window(ReplayConfig(window=32), ring, played=15, games=8, moves=3)
+    slots = replay.shuffled_slots(KEY, window, count=32).tolist()
     assert sorted(slots) == [12 * lane + column for lane in range(8) for column in (0, 1, 2, 11)]
     assert slots != sorted(slots)
 
 
 def test_decided_positions_can_be_dropped():
     _, ring, _ = scripted_ring(2, decided_share=0.0)
-    slots = replay.shuffled_slots(KEY, ring, played=6, window=6, count=200)
+    slots = replay.shuffled_slots(KEY, replay.window(ReplayConfig(), ring, 6, 8, moves=6), 200)
     assert set((slots % 12).tolist()) == {0, 1, 3, 4, 5}
 
 
 def test_the_window_grows_with_the_run():
-    config = ReplayConfig(window=1000, window_growth=0.5)
-    lengths = [replay.window_length(config, jnp.int32(t), 10, moves=8) for t in (8, 160, 1000)]
-    assert lengths == [8, 160, 600]
-    assert replay.window_length(ReplayConfig(), jnp.int32(1000), 10, moves=8) == 8
+    _, ring, _ = scripted_ring(5)
+    config = ReplayConfig(window=16, window_growth=0.25)
+    lengths = [replay.window(config, ring, t, 8, moves=3)[0].sum() for t in (3, 16, 32, 1000)]
+    assert lengths == [3, 6, 10, 12]
+    assert replay.window(ReplayConfig(), ring, 1000, 8, moves=3)[0].sum() == 3
+
+
+def test_a_window_of_games_holds_the_latest_finished_ones_whole():
+    _, ring, _ = scripted_ring(6)  # Moves 10 to 14 are the third game, and 15 to 17 go on.
+    config = ReplayConfig(games=8, finished_only=True)
+    assert np.flatnonzero(replay.window(config, ring, 18, 8, 3)[0]).tolist() == [0, 1, 2, 10, 11]
+    assert replay.window(ReplayConfig(games=8), ring, 18, 8, 3)[0].sum() == 5 + 3
 
 
 def test_komi_varies_in_its_share_of_the_games():

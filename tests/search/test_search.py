@@ -9,12 +9,13 @@ import mctx
 import numpy as np
 import pytest
 
-from alphazero_jax import make_game
+from alphazero_jax import make_game, runtime
 from alphazero_jax.config import SearchConfig
 from alphazero_jax.play.players import SearchPlayer, search_player
 from alphazero_jax.search.evaluators import EXCLUDED
 from alphazero_jax.search.rules.catalogue import make_rule
 from alphazero_jax.search.search import Search
+from alphazero_jax.search.shared import run_shared
 from tests.helpers import batch_of, stones
 from tests.search import reference as plain
 from tests.search.reference import KEY, TIC_TAC_TOE, ignorant, scrambled, states_after, step
@@ -188,6 +189,15 @@ def test_virtual_loss_spreads_a_batch_of_leaves_and_is_taken_back(rule):
         assert_consistent(tree, 61)
     without, spread = (int(tree.extra_data.size[0]) for tree in trees)
     assert without < 50 < spread
+
+
+def test_two_devices_share_the_leaves_of_one_search_and_build_the_same_tree():
+    states = states_after([4, 0], count=1)
+    search, alone = run(states, rule="puct", leaves=4)
+    mesh = runtime.make_mesh(2)
+    shared = run_shared(search, mesh, None, KEY, states)
+    np.testing.assert_array_equal(shared.children_visits, alone.children_visits)
+    assert "all_gather" in run_shared.lower(search, mesh, None, KEY, states).as_text()
 
 
 def test_a_budget_given_as_an_array_equals_the_same_one_in_the_config():

@@ -8,7 +8,7 @@ import pytest
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
 from alphazero_jax.storage.files import locked
-from tests.helpers import FIXTURES, TINY, fake_engine, files_of, start_command
+from tests.helpers import FIXTURES, SMALLEST, TINY, fake_engine, files_of, start_command
 
 STUDY = """
 match = { game = "go_5x5", komi = 0.5, pairs = 8 }
@@ -43,6 +43,36 @@ def study(folder, text=STUDY, **options):
         **options,
     )
     return result, list(dict.fromkeys(labels))
+
+
+def test_variants_learn_from_one_runs_games_in_another_game(tmp_path):
+    sizes = "\n".join(
+        f"{name} = {value}" for name, value in SMALLEST.items() if "selfplay" not in name
+    )
+    text = f"""
+        match = {{ game = "tic_tac_toe", pairs = 2, openings = "book" }}
+        player = "policy"
+        [[variant]]
+        name = "learner"
+        train.optimizer.learning_rate = 0.01
+        [[variant]]
+        name = "random"
+        player = "random"
+        [games]
+        selfplay = {{ games = 4, moves = 20 }}
+        {sizes}
+        [train]
+        {sizes.replace("replay.capacity = 0", "")}
+    """
+    (tmp_path / "book").write_text("a1\nb2")
+    result, worked = study(tmp_path, text)
+    assert (result.failures, worked[0]) == ({}, "training the games to learn from")
+    assert 0 <= result.variants[0].move_accuracy <= 1
+    assert "Move accuracy" in result.as_text()
+    (games,) = (tmp_path / "work" / "games").glob("*.pgn")
+    assert games.read_text().count("\n1. a1 ") == 2
+    (tmp_path / "book").write_text("a1\nb1")
+    assert study(tmp_path, text)[1] == ["random against learner, seed 0"]
 
 
 def test_a_study_rates_its_variants_and_says_what_it_cannot_tell_apart(tmp_path):

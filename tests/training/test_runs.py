@@ -8,7 +8,7 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax import runtime
-from alphazero_jax.recipes.training import make_config
+from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.training.programs import Programs, make_programs
 from tests.helpers import TINY, as_flags, assert_trees_close, run_command
 

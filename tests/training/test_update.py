@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import jax
@@ -8,7 +9,7 @@ import pytest
 from alphazero_jax import Evaluation, make_game, runtime
 from alphazero_jax.networks.network import param_shapes
 from alphazero_jax.networks.signature import Inputs
-from alphazero_jax.recipes.training import make_config
+from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.records.examples import Example, Targets
 from alphazero_jax.runtime import REPLICATED, SHARDED
 from alphazero_jax.training.losses import head_losses
@@ -66,6 +67,24 @@ def test_the_rate_falls_with_progress_and_the_average_trails():
         # Adam's first step moves a weight by exactly the rate.
         assert largest_move(weights.trained) == pytest.approx(rate, rel=1e-3)
         assert largest_move(weights.playing) == pytest.approx(rate / 4, rel=1e-3)
+
+
+def test_sgd_has_momentum_and_the_l2_term_of_the_papers():
+    settings = {"optimizer.learning_rate": 0.1, "optimizer.drops": "1/2"}
+    learner, params, batch = problem("alphago_zero", **settings)
+    plain = dataclasses.replace(learner, loss=learner.loss.updated({"l2": 0}))
+
+    def two_steps(params, batch):
+        first, _ = learner.step(learner.start(params), batch, 0.0)
+        second, _ = learner.step(first, batch, 0.5)
+        states = params, first.trained, second.trained
+        return [state["params"] for state in states], [plain.gradients(s, batch)[0] for s in states]
+
+    (w0, w1, w2), (g0, g1, _) = on_devices(two_steps, 2)(params, batch)
+    v1 = jax.tree.map(lambda g, w: g + 2e-4 * w, g0, w0)
+    v2 = jax.tree.map(lambda v, g, w: 0.9 * v + g + 2e-4 * w, v1, g1, w1)
+    assert_trees_close(w1, jax.tree.map(lambda w, v: w - 0.1 * v, w0, v1), atol=2e-7)
+    assert_trees_close(w2, jax.tree.map(lambda w, v: w - 0.01 * v, w1, v2), atol=2e-7)
 
 
 def test_losses_by_hand():

@@ -1,0 +1,93 @@
+"""Plays a game against you, in the terminal.
+
+usage: alphazero-jax play [PLAYER] [flags]
+
+PLAYER is as in `match`. By default it is the bundled network in Go, and UCT in any other game.
+Type a move, or hint, undo, resign or quit. The game is saved after every move.
+"""
+
+import itertools
+from pathlib import Path
+
+from absl import flags
+
+import alphazero_jax
+from alphazero_jax.cli.options import define_settings, given_settings
+from alphazero_jax.config import MatchConfig
+from alphazero_jax.errors import UserError
+from alphazero_jax.storage.files import write_atomically, writing
+
+_SETTINGS = ("game", "komi", "ko", "seed")
+_HELP = "Type a move, or hint, undo, resign or quit."
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    define_settings(values, MatchConfig, defaults=_SETTINGS, only=_SETTINGS)
+    flags.DEFINE_string(
+        "color", "first", "Yours: first, second, or a name such as black.", flag_values=values
+    )
+    flags.DEFINE_string(
+        "out", None, "A new file for the game; by default game-N.sgf or .pgn.", flag_values=values
+    )
+
+
+def run(values: flags.FlagValues, positional: list[str]) -> None:
+    if len(positional) > 1:
+        raise UserError("play takes one player, as in: play gumbel:net=go9")
+    player, settings = next(iter(positional), None), given_settings(values, MatchConfig)
+    with alphazero_jax.sit_down(player, settings, color=values.color) as sitting:
+        path = _new_file(values.out, sitting.record.suffix)
+        write_atomically(path, sitting.record.to_bytes())
+        print(f"You are {sitting.sides[sitting.side]}. {_HELP}")
+        try:
+            while not sitting.is_over and _take_turn(sitting):
+                write_atomically(path, sitting.record.to_bytes())
+            if sitting.is_over:
+                print(f"\n{sitting.board}\n{_verdict(sitting)}")
+        finally:
+            print(f"Game: {path}")
+
+
+def _take_turn(sitting: "alphazero_jax.Sitting") -> bool:
+    """Returns whether the person wants to go on."""
+    if not sitting.is_persons_turn:
+        print(f"{sitting.sides[1 - sitting.side]}: {sitting.reply()}")
+        return True
+    print(f"\n{sitting.board}")
+    while True:
+        try:
+            text = input(f"{sitting.sides[sitting.side]}> ").strip()
+            match text.lower():
+                case "quit" | "exit":
+                    return False
+                case "" | "help" | "?":
+                    print(_HELP)
+                case "hint":
+                    print(f"Hint: {sitting.hint()}")
+                case "undo":
+                    sitting.undo()
+                    return True
+                case _:
+                    sitting.move(text)
+                    return True
+        except (UserError, UnicodeError) as error:
+            print(error)
+        except EOFError:
+            return False
+
+
+def _verdict(sitting: "alphazero_jax.Sitting") -> str:
+    record = sitting.record
+    points = 0.5 if record.points is None else abs(sitting.side - record.points)
+    return f"{['You lose', 'A draw', 'You win'][round(2 * points)]}: {record.result}"
+
+
+def _new_file(out: str | None, suffix: str) -> Path:
+    if out is None:
+        numbered = (Path(f"game-{number}{suffix}") for number in itertools.count(1))
+        return next(path for path in numbered if not path.exists())
+    path = Path(out).expanduser()
+    with writing(path):
+        if path.exists():
+            raise UserError(f"{path} exists; name a new file for --out")
+    return path

@@ -1,0 +1,136 @@
+"""Chess and Gardner's 5x5 chess on pgx's rules, with standard algebraic notation.
+
+A move is a square, file by file, and a kind: 9 underpromotions, the queen's moves and the knight's.
+Squares and planes are as the mover sees them, with the mover's side of the board at the bottom.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+import pgx
+
+from alphazero_jax.games.notation import Notation, grid
+from alphazero_jax.games.traits import SelectingEnv, Traits
+
+_PAWN, _KNIGHT, _BISHOP, _ROOK, _QUEEN, _KING = range(1, 7)
+_LETTERS, _FILES = ".PNBRQK", "abcdefgh"
+_COLOR_PLANE, _UNDERPROMOTIONS = 112, 9
+_JUMPS = ((-2, -1), (-2, 1), (-1, -2), (-1, 2), (2, -1), (2, 1), (1, -2), (1, 2))
+_GARDNER_START = "rnbqk/ppppp/5/PPPPP/RNBQK w - - 0 1"
+
+_Square = tuple[int, int]
+"""A file, and a rank from the mover's side, both from 0."""
+
+
+def chess() -> tuple[pgx.Env, Traits]:
+    from pgx.chess import Chess
+
+    class Env(SelectingEnv, Chess): ...
+
+    return Env(), Traits(512, _Algebraic(8), 218, count_planes=(113, 118), board_turns=-1)
+
+
+def gardner_chess() -> tuple[pgx.Env, Traits]:
+    from pgx.gardner_chess import GardnerChess
+
+    class Env(SelectingEnv, GardnerChess): ...
+
+    return Env(), Traits(256, _Algebraic(5), 128, count_planes=(113, 114), board_turns=-1)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Algebraic(Notation):
+    size: int
+    sides = ("White", "Black")
+
+    def name(self, state: pgx.State, move: int) -> str:
+        board, (start, end, promotion) = _board(state), self._read(state, move)
+        piece, target = board[start], self._square(state, end)
+        if piece == _KING and abs(end[0] - start[0]) == 2:
+            return "O-O" if end[0] > start[0] else "O-O-O"
+        if piece == _PAWN:
+            capture = f"{_FILES[start[0]]}x" * (start[0] != end[0])
+            return capture + target + f"={promotion}" * bool(promotion)
+        others = (self._path(other) for other in np.flatnonzero(state.legal_action_mask).tolist())
+        rivals = [a for a, b in others if b == end and a != start and board[a] == piece]
+        origin = self._square(state, start)
+        if not rivals:
+            origin = ""
+        elif all(file != start[0] for file, _ in rivals):
+            origin = origin[0]
+        elif all(rank != start[1] for _, rank in rivals):
+            origin = origin[1]
+        return f"{_LETTERS[piece]}{origin}{'x' * bool(board[end])}{target}"
+
+    def mark(self, after: pgx.State) -> str:
+        return "#" if np.any(after.rewards) else "+" * _is_in_check(_board(after))
+
+    def spellings(self, state: pgx.State, move: int) -> tuple[str, ...]:
+        name, (start, end, promotion) = self.name(state, move), self._read(state, move)
+        uci = self._square(state, start) + self._square(state, end) + promotion.lower()
+        plain = name.replace("x", "").replace("=", "").replace("O", "0")
+        return *(form + mark for mark in ("", "+", "#") for form in (name, plain)), uci
+
+    def pgn_tags(self, game: str) -> Mapping[str, str]:
+        return {} if self.size == 8 else {"Variant": "gardner", "SetUp": "1", "FEN": _GARDNER_START}
+
+    def draw(self, state: pgx.State, side: int) -> str:
+        board = -_board(state)[:, ::-1] if _is_black(state) else _board(state)
+        rows = [[_LETTERS[p] if p > 0 else _LETTERS[-p].lower() for p in r] for r in board.T[::-1]]
+        return grid(rows, map(str, range(self.size, 0, -1)), _FILES[: self.size])
+
+    def _path(self, move: int) -> tuple[_Square, _Square]:
+        steps = _steps(self.size)
+        square, kind = divmod(move, len(steps))
+        file, rank = divmod(square, self.size)
+        return (file, rank), (file + steps[kind][0], rank + steps[kind][1])
+
+    def _read(self, state: pgx.State, move: int) -> tuple[_Square, _Square, str]:
+        """Returns a move's two squares, and the letter of what a pawn becomes."""
+        (start, end), kind = self._path(move), move % len(_steps(self.size))
+        if _board(state)[start] != _PAWN or end[1] != self.size - 1:
+            return start, end, ""
+        return start, end, "RBN"[kind // 3] if kind < _UNDERPROMOTIONS else "Q"
+
+    def _square(self, state: pgx.State, square: _Square) -> str:
+        file, rank = square
+        return f"{_FILES[file]}{self.size - rank if _is_black(state) else rank + 1}"
+
+
+@functools.cache
+def _steps(size: int) -> list[_Square]:
+    """Returns how far each kind of move goes, in files and ranks."""
+    distances = [distance for distance in range(1 - size, size) if distance]
+    lines = [(x * d, y * d) for x, y in ((0, 1), (1, 0), (1, 1), (1, -1)) for d in distances]
+    return [(0, 1), (1, 1), (-1, 1)] * 3 + lines + list(_JUMPS)
+
+
+def _board(state: pgx.State) -> np.ndarray:
+    """Returns `[file, rank]` pieces, the opponent's negative."""
+    pieces = np.arange(1, 7)
+    return np.rot90(np.asarray(state.observation)[..., :12] @ np.r_[pieces, -pieces], -1).astype(
+        int
+    )
+
+
+def _is_black(state: pgx.State) -> bool:
+    return bool(state.observation[0, 0, _COLOR_PLANE])
+
+
+def _is_in_check(board: np.ndarray) -> bool:
+    (king,) = np.argwhere(board == _KING)
+    for square in np.argwhere(board < 0):
+        piece, (files, ranks) = -board[tuple(square)], king - square
+        distance = max(abs(files), abs(ranks))
+        is_straight, is_diagonal = files * ranks == 0, abs(files) == abs(ranks)
+        slides = {_BISHOP: is_diagonal, _ROOK: is_straight, _QUEEN: is_straight or is_diagonal}
+        between = (square + (king - square) // distance * step for step in range(1, distance))
+        if (
+            (piece == _PAWN and (abs(files), ranks) == (1, -1))
+            or (piece == _KNIGHT and (files, ranks) in _JUMPS)
+            or (slides.get(piece) and not any(board[tuple(point)] for point in between))
+        ):
+            return True
+    return False

@@ -1,0 +1,124 @@
+"""How people write a game's moves and see its board. States here are unbatched NumPy arrays."""
+
+import dataclasses
+import math
+import string
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import pgx
+
+from alphazero_jax.errors import UserError
+from alphazero_jax.games.go import coordinates
+
+_EXAMPLES = 8
+
+
+class Notation:
+    """Moves as numbers, and a board of X and O.
+
+    Attributes:
+        sides: what the first and the second player are called.
+    """
+
+    sides: tuple[str, str] = ("X", "O")
+
+    def name(self, state: pgx.State, move: int) -> str:
+        return str(move)
+
+    def mark(self, after: pgx.State) -> str:
+        """Returns what a record adds to the name of the move that led to `after`."""
+        return ""
+
+    def spellings(self, state: pgx.State, move: int) -> tuple[str, ...]:
+        """Returns every way to write a move."""
+        return (self.name(state, move),)
+
+    def pgn_tags(self, game: str) -> Mapping[str, str]:
+        return {"Variant": game}
+
+    def draw(self, state: pgx.State, side: int) -> str:
+        """Returns the board as text. `side` is 0 if the first player is to move, and else 1."""
+        rows = _stones(state, side)
+        return grid(rows, [""] * len(rows), [""] * len(rows[0])).rstrip()
+
+    def parse(self, state: pgx.State, text: str) -> int:
+        """Returns the legal move that `text` names. Capitals matter only to tell two apart."""
+        legal, typed = np.flatnonzero(state.legal_action_mask).tolist(), text.strip().rstrip("!?")
+        spellings = {move: self.spellings(state, move) for move in legal}
+        for fold in (str, str.casefold):
+            found = [move for move in legal if fold(typed) in map(fold, spellings[move])]
+            if len(found) == 1:
+                return int(found[0])
+        examples = legal[:: -(-len(legal) // _EXAMPLES)]
+        raise UserError(
+            f"{text[:40]!r} is not a legal move here; write one such as "
+            + " ".join(spellings[move][0] for move in examples)
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class NamedMoves(Notation):
+    """A game in which each move always has the same name."""
+
+    names: tuple[str, ...]
+
+    def name(self, state: pgx.State, move: int) -> str:
+        return self.names[move]
+
+
+class Columns(Notation):
+    """Connect Four: columns from 1."""
+
+    def name(self, state: pgx.State, move: int) -> str:
+        return str(move + 1)
+
+    def draw(self, state: pgx.State, side: int) -> str:
+        rows = _stones(state, side)
+        return grid(rows, [""] * len(rows), map(str, range(1, len(rows[0]) + 1)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Squares(Notation):
+    """A stone on a square, `a1` at the top left. The move after the last square is `other`."""
+
+    other: str = "pass"
+    is_rhombus: bool = False
+
+    def name(self, state: pgx.State, move: int) -> str:
+        size = len(state.observation)
+        row, column = divmod(move, size)
+        return self.other if row == size else f"{string.ascii_lowercase[column]}{row + 1}"
+
+    def draw(self, state: pgx.State, side: int) -> str:
+        rows = _stones(state, side)
+        text = grid(rows, map(str, range(1, len(rows) + 1)), string.ascii_lowercase[: len(rows)])
+        lines = enumerate(text.splitlines())
+        return "\n".join(" " * number * self.is_rhombus + line for number, line in lines)
+
+
+class Vertices(Notation):
+    """Go, as GTP writes it."""
+
+    sides = ("Black", "White")
+
+    def name(self, state: pgx.State, move: int) -> str:
+        return coordinates.to_vertex(move, math.isqrt(len(state.legal_action_mask)))
+
+    def draw(self, state: pgx.State, side: int) -> str:
+        rows = _stones(state, side)
+        return grid(rows, map(str, range(len(rows), 0, -1)), coordinates.COLUMNS[: len(rows)])
+
+
+def grid(rows: Iterable[Sequence[str]], left: Iterable[str], below: Iterable[str]) -> str:
+    """Returns cells in columns of equal width, with labels."""
+    lines = [[label, *row] for label, row in zip(left, rows, strict=True)] + [["", *below]]
+    width = max(len(cell) for line in lines for cell in line[1:])
+    return "\n".join(" ".join([f"{a:>2}", *(c.rjust(width) for c in b)]) for a, *b in lines)
+
+
+def _stones(state: pgx.State, side: int) -> list[list[str]]:
+    """By pgx's custom, the first two planes are the mover's stones and the opponent's."""
+    planes = np.asarray(state.observation) != 0
+    own, opposing = planes[..., 0], planes[..., 1:2].any(axis=-1)
+    return list(np.select([own, opposing], ["XO"[side], "OX"[side]], ".").tolist())

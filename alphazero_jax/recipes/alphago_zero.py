@@ -1,0 +1,133 @@
+"""AlphaGo Zero (Silver et al., 2017). `docs/fidelity.md` sets each line beside the paper.
+
+    alphazero-jax train --workdir=runs/zero --recipe=alphago_zero
+
+`CONFIG` is the paper's 20-block run. The smaller scales change sizes, rates and budgets only.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from alphazero_jax.config import (
+    GateConfig,
+    LossConfig,
+    MonitorConfig,
+    NetworkConfig,
+    OptimizerConfig,
+    ReplayConfig,
+    ResignConfig,
+    SearchConfig,
+    SelfPlayConfig,
+    TrainConfig,
+)
+from alphazero_jax.errors import UserError
+from alphazero_jax.game_names import GO_SIZES
+
+CONFIG = TrainConfig(
+    recipe="alphago_zero",
+    game="go_19x19",
+    iterations=700,
+    network=NetworkConfig(architecture="dual_res", blocks=19, channels=256, planes="zero"),
+    search=SearchConfig(
+        rule="puct",
+        paper="alphago_zero",
+        simulations=1600,
+        leaves=8,
+        reuse_tree=True,
+        random_symmetry=True,
+        dirichlet_fraction=0.25,
+        dirichlet_alpha=0.03,
+        temperature=1.0,
+        temperature_moves=30,
+    ),
+    selfplay=SelfPlayConfig(games=2048, moves=3072),  # About 25,000 games of 250 moves.
+    resign=ResignConfig(enabled=True, play_on=0.1, false_rate=0.05, memory=2500),
+    gate=GateConfig(every=1, pairs=200, threshold=0.55),
+    replay=ReplayConfig(games=500_000, capacity=150_000_000, finished_only=True, symmetries=True),
+    loss=LossConfig(policy=1.0, value=1.0, l2=1e-4),
+    optimizer=OptimizerConfig(
+        name="sgd", momentum=0.9, batch=2048, steps=1000, learning_rate=0.01, drops="4/7,6/7"
+    ),
+    monitor=MonitorConfig(checkpoint_seconds=1800, pairs=256, opening_moves=6),
+)
+
+_SMALL = {
+    "game": "go_9x9",
+    "iterations": None,
+    "search.leaves": 1,
+    "resign.memory": 400,
+    "replay.reuse": 4,
+    "optimizer.steps": None,
+    "optimizer.learning_rate": 0.05,
+    "monitor.checkpoint_seconds": 60,
+    "monitor.opening_moves": 2,
+}
+SCALES: dict[str, dict[str, object]] = {
+    "smoke": {
+        **_SMALL,
+        "iterations": 8,
+        "network.blocks": 1,
+        "network.channels": 16,
+        "search.simulations": 8,
+        "selfplay.games": 32,
+        "selfplay.moves": 64,
+        "gate.every": 4,
+        "gate.pairs": 8,
+        "replay.games": 128,
+        "replay.capacity": 16_384,
+        "optimizer.batch": 128,
+        "monitor.snapshot_every": 4,
+        "monitor.pairs": 16,
+    },
+    "laptop": {
+        **_SMALL,
+        "minutes": 60,
+        "network.blocks": 3,
+        "network.channels": 32,
+        "search.simulations": 24,
+        "selfplay.games": 32,
+        "selfplay.moves": 64,
+        "gate.every": 8,
+        "gate.pairs": 24,
+        "replay.games": 640,
+        "replay.capacity": 80_000,
+        "optimizer.batch": 128,
+        "monitor.snapshot_every": 16,
+        "monitor.pairs": 32,
+    },
+    "gpu": {
+        **_SMALL,
+        "minutes": 240,
+        "network.blocks": 9,
+        "network.channels": 128,
+        "search.simulations": 128,
+        "selfplay.games": 1024,
+        "selfplay.moves": 64,
+        "gate.every": 4,
+        "replay.games": 25_000,
+        "replay.capacity": 2_500_000,
+        "optimizer.batch": 1024,
+        "optimizer.learning_rate": 0.02,
+        "monitor.checkpoint_seconds": 300,
+    },
+    "paper": {},
+}
+
+
+def adapt(settings: Mapping[str, Any]) -> dict[str, object]:
+    """Returns the defaults that depend on the board and on the kind of tower."""
+    if settings["game"] not in GO_SIZES:
+        raise UserError(f"alphago_zero is for Go, not {settings['game']}; use --recipe=alphazero")
+    adapted = for_board(GO_SIZES[settings["game"]])
+    if settings["scale"] == "paper" and settings["network.architecture"].endswith("_conv"):
+        adapted["network.blocks"] = 11  # Twelve with the first convolution.
+    return adapted
+
+
+def for_board(size: int) -> dict[str, object]:
+    """The noise and the sampled opening follow the board's area, from the paper's at 19x19."""
+    area = size**2 / 19**2
+    return {
+        "search.dirichlet_alpha": round(0.03 / area, 3),
+        "search.temperature_moves": max(round(30 * area), size),
+    }

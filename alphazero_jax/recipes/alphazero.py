@@ -1,0 +1,119 @@
+"""AlphaZero (Silver et al., 2018): AlphaGo Zero without its gate, symmetries or resignation.
+
+    alphazero-jax train --workdir=runs/chess --recipe=alphazero --game=chess
+
+`CONFIG` is the paper's run, and `adapt` has what differs by game.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from alphazero_jax.config import (
+    LossConfig,
+    MonitorConfig,
+    NetworkConfig,
+    OptimizerConfig,
+    ReplayConfig,
+    SearchConfig,
+    SelfPlayConfig,
+    TrainConfig,
+)
+from alphazero_jax.game_names import GO_SIZES
+from alphazero_jax.recipes.alphago_zero import for_board
+
+CONFIG = TrainConfig(
+    recipe="alphazero",
+    game="go_19x19",
+    iterations=7000,
+    network=NetworkConfig(architecture="dual_res", blocks=19, channels=256, planes="zero"),
+    search=SearchConfig(
+        rule="puct",
+        paper="alphazero",
+        simulations=800,
+        dirichlet_fraction=0.25,
+        dirichlet_alpha=0.3,
+        temperature=1.0,
+        temperature_moves=30,
+    ),
+    selfplay=SelfPlayConfig(games=4096, moves=192),
+    replay=ReplayConfig(games=1_000_000, capacity=250_000_000, finished_only=True),
+    loss=LossConfig(policy=1.0, value=1.0, l2=1e-4),
+    optimizer=OptimizerConfig(
+        name="sgd", momentum=0.9, batch=4096, steps=100, learning_rate=0.2, drops="1/7,3/7,5/7"
+    ),
+    monitor=MonitorConfig(checkpoint_seconds=1800, snapshot_every=100, pairs=256, opening_moves=6),
+)
+
+_SMALL = {
+    "game": "go_9x9",
+    "iterations": None,
+    "replay.reuse": 4,
+    "optimizer.steps": None,
+    "optimizer.learning_rate": 0.05,
+    "optimizer.drops": "4/7,6/7",
+    "monitor.checkpoint_seconds": 60,
+    "monitor.opening_moves": 2,
+}
+SCALES: dict[str, dict[str, object]] = {
+    "smoke": {
+        **_SMALL,
+        "iterations": 8,
+        "network.blocks": 1,
+        "network.channels": 16,
+        "search.simulations": 8,
+        "selfplay.games": 8,
+        "selfplay.moves": 64,
+        "replay.games": 128,
+        "replay.capacity": 4096,
+        "replay.reuse": 2,
+        "optimizer.batch": 64,
+        "monitor.snapshot_every": 8,
+        "monitor.pairs": 4,
+    },
+    "laptop": {
+        **_SMALL,
+        "minutes": 20,
+        "network.blocks": 3,
+        "network.channels": 32,
+        "search.simulations": 32,
+        "selfplay.games": 64,
+        "selfplay.moves": 32,
+        "replay.games": 2000,
+        "replay.capacity": 60_000,
+        "optimizer.batch": 128,
+        "monitor.snapshot_every": 20,
+        "monitor.pairs": 32,
+    },
+    "gpu": {
+        **_SMALL,
+        "minutes": 240,
+        "network.blocks": 9,
+        "network.channels": 128,
+        "search.simulations": 128,
+        "selfplay.games": 1024,
+        "selfplay.moves": 32,
+        "replay.games": 25_000,
+        "replay.capacity": 2_000_000,
+        "optimizer.batch": 1024,
+        "monitor.snapshot_every": 20,
+        "monitor.checkpoint_seconds": 300,
+    },
+    "paper": {},
+}
+
+# The paper scales its noise inversely with the legal moves: about 10 over their usual number.
+_ALPHAS = {"chess": 0.3, "shogi": 0.15, "hex": 0.1}
+_ALPHA_FOR_FEW_MOVES = 1.0
+
+
+def adapt(settings: Mapping[str, Any]) -> dict[str, object]:
+    """Returns the defaults that depend on the game."""
+    game = settings["game"]
+    if game not in GO_SIZES:
+        return {
+            "search.dirichlet_alpha": _ALPHAS.get(game, _ALPHA_FOR_FEW_MOVES),
+            # Thirty sampled moves would leave nearly all of a Connect Four game to chance.
+            "search.temperature_moves": 10 if game == "connect_four" else 30,
+        }
+    slower = {"optimizer.learning_rate": 0.02} if settings["scale"] == "paper" else {}
+    return for_board(GO_SIZES[game]) | slower

@@ -1,0 +1,102 @@
+"""The config of a new run: a recipe, at a scale, fitted to the game, with the user's settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from alphazero_jax import runtime
+from alphazero_jax.config import GO_ONLY, TrainConfig, refuse_outside_go
+from alphazero_jax.errors import UserError, unknown
+from alphazero_jax.game_names import is_go, is_own_game, require_game_name
+from alphazero_jax.networks.files import load_network
+from alphazero_jax.recipes import alphago_zero, alphazero, fast, gumbel
+from alphazero_jax.storage.checkpoints import list_checkpoints
+from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.training.placement import SHARDED_SETTINGS
+
+TOTALS = ("minutes", "iterations")
+_RECIPES = {"fast": fast, "gumbel": gumbel, "alphazero": alphazero, "alphago_zero": alphago_zero}
+_OF_STORED_GAMES = (
+    *("game", "board", "komi", "ko", "selfplay.games", "selfplay.moves", "replay.capacity"),
+    *("network.planes", "network.komi_input", "network.mask_eyes", "network.pass_after"),
+)
+
+
+def make_config(
+    settings: Mapping[str, object] | None = None, source: TrainConfig | None = None
+) -> TrainConfig:
+    """Returns the config of a new run. `source` stands for a `games_from` that is yet to be run."""
+    given = TrainConfig.checked(settings or {})
+    preset, recipe = _preset(given.get("recipe", "fast"), given.get("scale", "laptop"))
+    inherited: dict[str, Any] = {}
+    if given.get("games_from"):
+        source = source or _saved_config(Workdir.at(given["games_from"]))
+        inherited = _of_stored_games(given, source)
+    game = (inherited | given).get("game", preset.game)
+    require_game_name(game)
+    refuse_outside_go(game, given)
+
+    fitted: dict[str, Any] = {
+        name: runtime.round_up(preset.flat()[name], jax.device_count()) for name in SHARDED_SETTINGS
+    }
+    if hasattr(recipe, "adapt"):
+        fitted |= recipe.adapt(preset.flat() | inherited | given)
+    if not is_go(game):
+        fitted |= {name: TrainConfig().flat()[name] for name in GO_ONLY}
+    if (inherited | given).get("board") == "pgx":
+        fitted["selfplay.komi_share"] = 0.0
+    if given.get("initial_network") is not None:
+        fitted |= _of_initial_network(inherited | given, game)
+    config = preset.updated(fitted | inherited | with_totals(given))
+    if source and config.network.architecture == "pooled" != source.network.architecture:
+        raise UserError("those games hold no ownership for a pooled network; choose another")
+    return config
+
+
+def refuse_conflicts(given: dict[str, Any], fixed: dict[str, Any], owner: str, fix: str) -> None:
+    for name, value in given.items():
+        if name in fixed and value != fixed[name]:
+            raise UserError(
+                f"--{name}={value} conflicts with {owner}, which has {fixed[name]}; {fix}"
+            )
+
+
+def with_totals(given: dict[str, Any]) -> dict[str, Any]:
+    """Either total replaces both earlier ones, and None stands for a total not given."""
+    if any(given.get(name) is not None for name in TOTALS):
+        return dict.fromkeys(TOTALS) | given
+    return {name: value for name, value in given.items() if name not in TOTALS}
+
+
+def _preset(name: str, scale: str) -> tuple[TrainConfig, Any]:
+    if name not in _RECIPES:
+        raise unknown("recipe", name, _RECIPES)
+    recipe = _RECIPES[name]
+    if scale not in recipe.SCALES:
+        raise UserError(f"{name} has no {scale} scale; choose from {', '.join(recipe.SCALES)}")
+    return recipe.CONFIG.updated({"scale": scale, **recipe.SCALES[scale]}), recipe
+
+
+def _of_initial_network(given: dict[str, Any], game: str) -> dict[str, Any]:
+    source = given["initial_network"]
+    network = load_network(source)
+    network.require_game(game, source)
+    inherited = {f"network.{name}": value for name, value in network.config.flat().items()}
+    refuse_conflicts(given, inherited, f"the network {source}", "leave the flag out")
+    return inherited
+
+
+def _saved_config(run: Workdir) -> TrainConfig:
+    config = run.read_config()
+    if not list_checkpoints(run.checkpoints):
+        raise UserError(f"the run in {run.path} has no checkpoint yet; let it train for longer")
+    return config
+
+
+def _of_stored_games(given: dict[str, Any], source: TrainConfig) -> dict[str, Any]:
+    if is_own_game(source.game) and "game" not in given:
+        raise UserError(f"a run's files never run a game's code; add --game={source.game}")
+    inherited = {name: source.flat()[name] for name in _OF_STORED_GAMES}
+    refuse_conflicts(given, inherited, "the run of games_from", "leave the flag out")
+    return inherited | {"gate.every": 0, "resign.enabled": False}

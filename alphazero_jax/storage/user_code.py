@@ -1,0 +1,47 @@
+"""A class in a user's own code, named as `FILE.py:CLASS` or `MODULE:CLASS`."""
+
+import functools
+import hashlib
+import importlib
+import inspect
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+from alphazero_jax.errors import UserError, first_line
+
+
+def load_class(source: str, base: type) -> Any:
+    """Runs the user's code, and returns the subclass of `base` that `source` names."""
+    place, _, name = source.rpartition(":")
+    try:
+        if place.endswith(".py"):
+            path = Path(place).expanduser()
+            module = _run_file(str(path), path.read_bytes())
+        else:
+            module = importlib.import_module(place)
+    except Exception as error:
+        raise UserError(f"cannot load {place}: {first_line(error)}; mend it or its name") from error
+    classes = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, base) and not inspect.isabstract(value)
+    }
+    if name not in classes:
+        methods = ", ".join(sorted(getattr(base, "__abstractmethods__", ())))
+        raise UserError(
+            f"{place} has no subclass of {base.__name__} called {name!r} that defines {methods}; "
+            f"it has {', '.join(classes) or 'none'}"
+        )
+    return classes[name]
+
+
+@functools.cache
+def _run_file(path: str, source: bytes) -> types.ModuleType:
+    """By its content, so that an edited file is a new module and an unchanged one compiles once."""
+    module = types.ModuleType(f"_user_{hashlib.sha256(source).hexdigest()[:16]}")
+    vars(module).update(__file__=path, __source__=source)
+    sys.modules[module.__name__] = module  # `dataclasses` looks a class's module up there.
+    exec(compile(source, path, "exec"), vars(module))
+    return module

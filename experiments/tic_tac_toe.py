@@ -1,0 +1,77 @@
+"""Counts the lines of play that beat a player at tic-tac-toe, with each colour.
+
+usage: python experiments/tic_tac_toe.py PLAYER...
+
+Every legal reply is tried at every turn. The rules and minimax here share no code with the library.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+import alphazero_jax
+
+Moves = tuple[int, ...]
+_LINES = (*np.arange(9).reshape(3, 3), *np.arange(9).reshape(3, 3).T, (0, 4, 8), (2, 4, 6))
+
+
+@functools.cache
+def minimax(moves: Moves) -> int:
+    """Returns the result of best play after `moves`, for the player to move."""
+    if _is_won(moves):
+        return -1
+    return max((-minimax((*moves, move)) for move in _free(moves)), default=0)
+
+
+def audit(choose: Callable[[list[Moves]], list[int]], side: int) -> dict[str, int]:
+    """Counts all lines, those that the player loses, and its moves that minimax calls worse."""
+    counts = {"lines": 0, "lost": 0, "mistakes": 0}
+    games: list[Moves] = [()]
+    for ply in range(9):
+        if ply % 2 == side:
+            games = [(*game, move) for game, move in zip(games, choose(games), strict=True)]
+            counts["mistakes"] += sum(-minimax(game) < minimax(game[:-1]) for game in games)
+        else:
+            games = [(*game, move) for game in games for move in _free(game)]
+            counts["lost"] += sum(map(_is_won, games))
+        counts["lines"] += sum(_is_won(game) or ply == 8 for game in games)
+        games = [game for game in games if not _is_won(game)]
+    return counts
+
+
+def chooser(player: str) -> Callable[[list[Moves]], list[int]]:
+    """Returns the moves of a player, in its text form, in any number of games."""
+    from alphazero_jax.play.entrants import Entrant, device_seat
+    from alphazero_jax.play.table import Table
+    from alphazero_jax.recipes.matches import enter
+    from alphazero_jax.runtime import make_mesh
+
+    game, ((entrant,), _) = alphazero_jax.make_game("tic_tac_toe"), enter([player], None)
+    assert isinstance(entrant, Entrant)
+    seat, key = device_seat(game, entrant, make_mesh(), games=8), jax.random.key(0)
+
+    def choose(games: list[Moves]) -> list[int]:
+        if not games:
+            return []
+        table = Table(game, 0, games, seat.batch)
+        seat.start(table, key)
+        return list(seat.choose(table, np.arange(len(games)), key).tolist())
+
+    return choose
+
+
+def _free(moves: Moves) -> list[int]:
+    return [move for move in range(9) if move not in moves]
+
+
+def _is_won(moves: Moves) -> bool:
+    return any(set(line) <= set(moves[::-2]) for line in _LINES)
+
+
+if __name__ == "__main__":
+    alphazero_jax.start_runtime()
+    for text in sys.argv[1:]:
+        print(text, *(f"{'XO'[side]} {audit(chooser(text), side)}" for side in (0, 1)))

@@ -1,0 +1,63 @@
+import io
+
+import chess.pgn
+import pytest
+from sgfmill import sgf
+
+import alphazero_jax as az
+from alphazero_jax.cli.main import run
+from alphazero_jax.play.engines import find_gnugo
+
+
+@pytest.fixture
+def typing(tmp_path, monkeypatch, capsys):
+    def play(arguments, lines):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(lines) + "\n"))
+        assert run(["play", *arguments.split()]) == 0
+        return capsys.readouterr().out
+
+    return play
+
+
+def test_a_typing_mistake_asks_again_and_the_game_is_saved(typing, tmp_path):
+    (tmp_path / "game-1.pgn").write_text("mine")
+    squares = [column + row for column in "abc" for row in "123"]
+    lines = ["undo", "z9", "", "b2", "undo", "B1", "hint", *squares]
+    printed = typing("uct:simulations=200 --game=tic_tac_toe", lines)
+    for part in ("nothing to undo", "'z9' is not a legal move", "Hint: ", "Game: game-2.pgn"):
+        assert part in printed
+    assert "You lose: 0-1" in printed or "A draw: 1/2-1/2" in printed
+    assert "\n1. b1 " in (tmp_path / "game-2.pgn").read_text()
+    assert (tmp_path / "game-1.pgn").read_text() == "mine"
+
+
+def test_a_player_that_keeps_its_tree_follows_undo_and_hints():
+    with az.sit_down("uct:simulations=200,reuse_tree=true", {"game": "connect_four"}) as sitting:
+        for text in ("4", "1"):
+            sitting.move(text)
+            sitting.reply()
+        sitting.undo()
+        assert (sitting.board.count("X"), sitting.board.count("O")) == (1, 1)
+        with pytest.raises(az.UserError, match="person's turn"):
+            sitting.reply()
+        while not sitting.is_over:
+            sitting.move(sitting.hint()) if sitting.is_persons_turn else sitting.reply()
+        assert len(sitting.record.moves) > 7
+
+
+def test_chess_is_typed_either_way_and_saved_as_pgn(typing, tmp_path):
+    printed = typing("random --game=chess --color=black --out=a.pgn", ["nf6", "h8g8", "resign"])
+    assert " 8 r n b q k b n r" in printed
+    assert "You lose: 1-0" in printed
+    read = chess.pgn.read_game(io.StringIO((tmp_path / "a.pgn").read_text()))
+    assert [move.uci() for move in read.mainline_moves()][1::2] == ["g8f6", "h8g8"]
+    assert read.headers["Black"] == "person"
+
+
+@pytest.mark.skipif(not find_gnugo(), reason="GNU Go is not installed")
+def test_an_outside_engine_follows_hints_and_undo_until_the_input_ends(typing, tmp_path):
+    typing("gnugo:level=1 --game=go_9x9", ["hint", "e5", "undo", "a1", "hint", "a9"])
+    game = sgf.Sgf_game.from_bytes((tmp_path / "game-1.sgf").read_bytes())
+    moves = [node.get_move() for node in game.get_main_sequence()[1:]]
+    assert (moves[::2], len(moves)) == ([("b", (0, 0)), ("b", (8, 0))], 4)

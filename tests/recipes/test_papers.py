@@ -1,0 +1,126 @@
+"""The published values. `docs/fidelity.md` points here."""
+
+import jax
+import numpy as np
+import pytest
+
+import alphazero_jax as az
+from alphazero_jax.cli.main import run
+from alphazero_jax.config import NetworkConfig
+from alphazero_jax.networks.network import encode, param_shapes
+from alphazero_jax.recipes.configs import make_config
+from alphazero_jax.training.update import learning_rate
+from tests.helpers import batch_of, play, stones
+
+
+def paper(recipe, **settings):
+    return make_config({"recipe": recipe, "scale": "paper", **settings})
+
+
+def conv(side, inputs, outputs):
+    """With batch norm's scale and offset, which take the place of a bias."""
+    return side * side * inputs * outputs + 2 * outputs
+
+
+def dense(inputs, outputs):
+    return inputs * outputs + outputs
+
+
+def tower(planes, convolutions=2 * 19):
+    return conv(3, planes, 256) + convolutions * conv(3, 256, 256)
+
+
+def value_head(points):
+    return conv(1, 256, 1) + dense(points, 256) + dense(256, 1)
+
+
+GO_HEADS = conv(1, 256, 2) + dense(2 * 361, 362) + value_head(361)
+
+
+def rates_at(config, steps):
+    iterations = np.array(steps) // config.steps_per_iteration
+    return learning_rate(config.optimizer, np.float32(iterations / config.iterations)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("game", "count"),
+    [
+        ("go_19x19", tower(17) + GO_HEADS),
+        ("chess", tower(119) + conv(3, 256, 256) + dense(9 * 256, 73) + value_head(64)),
+        ("shogi", tower(362) + conv(3, 256, 256) + dense(9 * 256, 139) + value_head(81)),
+    ],
+)
+def test_a_dry_run_counts_the_parameters_of_the_papers_layers(game, count, capsys, tmp_path):
+    flags = ["--recipe=alphazero", "--scale=paper", f"--game={game}", f"--workdir={tmp_path}/new"]
+    assert run(["train", "--dry_run", *flags]) == 0
+    printed = capsys.readouterr().out
+    assert f"Parameters: {count:,}\n" in printed
+    assert "GiB on each of 2, which does not fit" in printed
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_dry_run_counts_flops():
+    settings = {"recipe": "alphago_zero", "scale": "smoke", "game": "go_5x5"}
+    found = az.dry_run(settings)
+    per_point = 9 * 17 * 16 + 2 * 9 * 16 * 16 + 16 * 3
+    assert found.flops_per_position == 2 * (25 * per_point + 50 * 26 + 25 * 256 + 256)
+    assert found.flops_per_iteration == 32 * 64 * (8 + 1 + 3 * 4) * found.flops_per_position
+
+
+@pytest.mark.parametrize(
+    ("architecture", "towers", "convolutions"),
+    [("dual_res", 1, 38), ("sep_res", 2, 38), ("dual_conv", 1, 11), ("sep_conv", 2, 11)],
+)
+def test_the_four_networks(architecture, towers, convolutions):
+    config = paper("alphago_zero", **{"network.architecture": architecture})
+    shapes = param_shapes(config.network, az.make_game(config.game))["params"]
+    count = sum(leaf.size for leaf in jax.tree.leaves(shapes))
+    assert count == towers * tower(17, convolutions) + GO_HEADS
+
+
+def test_alphago_zeros_values():
+    config = paper("alphago_zero")
+    search, optimizer = config.search, config.optimizer
+    assert (search.paper, search.simulations, search.leaves) == ("alphago_zero", 1600, 8)
+    assert (search.dirichlet_fraction, search.dirichlet_alpha) == (0.25, 0.03)
+    assert (search.temperature, search.temperature_moves) == (1, 30)
+    assert (search.reuse_tree, search.random_symmetry, config.replay.symmetries) == (True,) * 3
+    assert (config.loss.policy, config.loss.value, config.loss.l2) == (1, 1, 1e-4)
+    assert (optimizer.name, optimizer.momentum, optimizer.batch) == ("sgd", 0.9, 2048)
+    assert config.iterations * config.steps_per_iteration == 700_000
+    rates = rates_at(config, [399_999, 400_000, 599_999, 600_000])
+    assert rates == pytest.approx([1e-2, 1e-3, 1e-3, 1e-4])
+    assert config.replay.games == 500_000
+    assert config.gate.every * config.steps_per_iteration == 1000
+    assert (2 * config.gate.pairs, config.gate.threshold) == (400, 0.55)
+    resign = config.resign
+    assert (resign.enabled, resign.play_on, resign.false_rate) == (True, 0.1, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("game", "alpha", "rate", "cap"),
+    [("go_19x19", 0.03, 0.02, 722), ("chess", 0.3, 0.2, 512), ("shogi", 0.15, 0.2, 512)],
+)
+def test_alphazeros_values(game, alpha, rate, cap):
+    config = paper("alphazero", game=game)
+    search = config.search
+    assert (search.paper, search.simulations, search.dirichlet_alpha) == ("alphazero", 800, alpha)
+    assert (search.dirichlet_fraction, search.temperature_moves) == (0.25, 30)
+    assert not any((config.gate.every, search.random_symmetry, config.replay.symmetries))
+    assert (config.optimizer.batch, config.replay.games) == (4096, 1_000_000)
+    assert config.iterations * config.steps_per_iteration == 700_000
+    rates = rates_at(config, [99_999, 100_000, 300_000, 499_999, 500_000])
+    assert rates == pytest.approx([rate / 10**drops for drops in (0, 1, 2, 2, 3)])
+    assert az.make_game(game).max_moves == cap
+
+
+@pytest.mark.parametrize("board", ["pgx", "bitset"])
+def test_the_17_planes_and_362_moves(board):
+    game = az.make_game("go_5x5", board=board)
+    states = batch_of(play(game.env, "A1 B2 C3"), play(game.env, "A1 B2"))
+    planes = encode(NetworkConfig(planes="zero"), game, states).planes.reshape(2, 25, 17)
+    # White is to move in the first: own and opposing stones, newest first.
+    for plane, vertices in enumerate(["B2", "A1 C3", "B2", "A1", "", "A1", *[""] * 10]):
+        np.testing.assert_array_equal(planes[0, :, plane], stones(5, vertices))
+    assert (planes[..., 16] == np.array([[False], [True]])).all()
+    assert az.make_game("go_19x19", board=board).num_actions == 362
