@@ -82,8 +82,8 @@ def test_one_position_is_searched_and_drawn():
     [
         ("random", "", "does not search"),
         ("uct:seconds=1", "", "number of simulations"),
-        ("uct", "C3 C3", "move 2, C3, is illegal"),
-        ("uct", "Z9", "not on the board"),
+        ("uct", "C3 C3", "move 2: 'C3' is not a legal move"),
+        ("uct", "Z9", "move 1: 'Z9' is not a legal move"),
         ("uct", "pass pass", "ends the game"),
     ],
 )

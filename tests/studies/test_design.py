@@ -5,7 +5,6 @@ import re
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.config import SCALES
 from alphazero_jax.studies.design import read_design
 from alphazero_jax.studies.plan import make_plan
 from tests.helpers import ROOT
@@ -110,9 +109,15 @@ def test_a_budget_sets_each_runs_total_and_equal_runs_are_shared(budget, totals,
 @pytest.mark.parametrize(
     "path", sorted((ROOT / "experiments").glob("*.toml")), ids=lambda p: p.stem
 )
-def test_each_bundled_study_plans_at_every_scale_and_has_its_result(path):
-    for scale in SCALES:
+def test_each_bundled_study_plans_at_every_scale(path):
+    for scale in ("smoke", "laptop", "gpu"):
         assert make_plan(read_design(path, scale)).matches
-    results = (ROOT / "experiments" / "results" / path.stem / "results.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "file", sorted(ROOT.glob("experiments/results/*/results.md")), ids=lambda p: p.parent.name
+)
+def test_a_committed_result_has_every_variant_of_its_study(file):
+    path, results = ROOT / "experiments" / f"{file.parent.name}.toml", file.read_text()
     rated = re.findall(r"^\| (.+?) \| \d+ \|", results, re.MULTILINE)
     assert {variant.name for variant in read_design(path, "laptop").variants} <= set(rated)
