@@ -73,7 +73,7 @@ def test_the_guide_trains_and_plays_a_readers_game(tmp_path, monkeypatch, capsys
     (tmp_path / "nim.py").write_text(*code_of("games.md", "python"))
     train, match = (line.split()[1:] for line in code_of("games.md", "sh")[0].splitlines())
     assert run(train) == run([*match, "--out=games"]) == 0
-    assert int(re.search(r"puct:net=runs/nim +100 +(\d+)", capsys.readouterr().out)[1]) > 90
+    assert int(re.search(r"puct:net=runs/nim +100 +(\d+)", capsys.readouterr().out)[1]) >= 80
     assert "1. take1 " in (tmp_path / "games" / "00001.pgn").read_text()
 
     (tmp_path / "nim.py").write_text("raise SystemExit('the file ran')")

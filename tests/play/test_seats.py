@@ -8,9 +8,9 @@ import pytest
 import alphazero_jax as az
 from alphazero_jax.config import MatchConfig
 from alphazero_jax.play.clock import Clock
+from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.match import play_match
-from alphazero_jax.play.pairings import Entrant
-from alphazero_jax.play.players import Decision, Player
+from alphazero_jax.play.players import NO_MOVE, Decision, Player
 from alphazero_jax.recipes.players import parse_player
 from tests.helpers import fake_engine
 
@@ -23,7 +23,7 @@ class Rememberer(Player):
         return jnp.zeros(len(states.rewards), jnp.int32)
 
     def observe(self, memory, moves):
-        return memory + moves
+        return jnp.where(moves == NO_MOVE, 0, memory + moves)
 
     def decide(self, params, key, states, memory=None, simulations=None):
         legal = states.legal_action_mask
@@ -39,7 +39,7 @@ def test_a_player_remembers_every_move_of_its_own_game(rival):
     for game in play_match(players, config).games:
         moves = game.record.moves
         for number in range(2 if game.black == 0 else 1, min(len(moves), 5), 2):
-            expected = (7 + sum(moves[1 if game.black == 0 else 0 : number])) % 25
+            expected = (7 + sum(moves[2 if game.black == 0 else 0 : number])) % 25
             if expected not in (*moves[:number], 0, 4, 20, 24):  # Surely legal.
                 assert moves[number] == expected
                 checked += 1

@@ -12,7 +12,9 @@ def test_a_page_of_two_runs_is_self_contained_and_keeps_names_as_text(finished_r
     assert "&lt;script&gt;$x_{&amp;" in page
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
 
-    curves, *figures = (base64.b64decode(svg).decode() for svg in re.findall('base64,([^"]*)', page))
+    curves, *figures = (
+        base64.b64decode(svg).decode() for svg in re.findall('base64,([^"]*)', page)
+    )
     for title in ("Elo", "Policy loss", "Positions per second", "Game length", "First player's"):
         assert title in curves
     assert "not measured" not in curves

@@ -15,7 +15,7 @@ from tensorboardX.proto.event_pb2 import Event
 import alphazero_jax as az
 from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.workdir import Workdir
-from alphazero_jax.training import loop
+from alphazero_jax.training import saving
 from tests.helpers import TINY, as_flags, files_of, newest_header, start_command
 
 TIMINGS = {"seconds", "selfplay_seconds", "positions_per_second"}
@@ -155,7 +155,7 @@ def test_a_checkpoint_that_cannot_fit_is_not_begun(run_copy, monkeypatch):
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_unsaved(run_copy, monkeypatch):
-    restore = loop._restore
+    restore = saving.restore
 
     def poisoned(path, programs):
         state, counters = restore(path, programs)
@@ -163,7 +163,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_unsaved(run_copy, monkeypatch):
         return state.replace(weights=state.weights.replace(trained=trained)), counters
 
     before = files_of(run_copy / "checkpoints")
-    monkeypatch.setattr(loop, "_restore", poisoned)
+    monkeypatch.setattr(saving, "restore", poisoned)
     with pytest.raises(az.RunError, match="not finite in iteration 9"):
         az.train(run_copy, {"iterations": 12})
     assert files_of(run_copy / "checkpoints") == before
