@@ -57,7 +57,7 @@ def tree_row(simulations: int) -> BenchRow:
 
 def tree_growth_row() -> BenchRow:
     value, baseline = best_rates(
-        _tree_trials(_our_search, 8000, batch_sizes(16, 32, 64)),
+        _tree_trials(_our_search, 8000, batch_sizes(32)),
         _tree_trials(_our_search, 800, batch_sizes(64)),
     )
     return BenchRow("tree_8000", "simulations/s", value, "our loop at 800", baseline)

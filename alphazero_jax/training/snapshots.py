@@ -1,34 +1,23 @@
-"""Snapshots of a run: its network, samples of its games, and a rating against earlier snapshots."""
+"""Snapshots of a run: its network, and a rating against earlier snapshots."""
 
-import dataclasses
 import functools
 import logging
-from typing import Any
-
-import numpy as np
 
 from alphazero_jax.config import MatchConfig, TrainConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import is_go
-from alphazero_jax.games.game import Game
 from alphazero_jax.networks.files import load_network, save_network
 from alphazero_jax.networks.network import Network
-from alphazero_jax.play import census
 from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.match import play_match
 from alphazero_jax.play.players import policy_player
-from alphazero_jax.play.selfplay import PlayedGames
-from alphazero_jax.play.table import Record, Table, take_rows
-from alphazero_jax.records.sgf import GameRecord, result_text
 from alphazero_jax.reports.progress import snapshot_ratings
-from alphazero_jax.storage.files import write_atomically
-from alphazero_jax.storage.metrics import Metrics, append_line, read_lines, write_lines
+from alphazero_jax.storage.metrics import Metrics, read_lines, write_lines
 from alphazero_jax.storage.workdir import Workdir
 
 _log = logging.getLogger(__name__)
 
 _OPPONENT_AGES = (1, 3)  # An older opponent keeps errors from adding up along the chain.
-_SAMPLE_GAMES = 2
 
 
 def take_snapshot(
@@ -62,26 +51,6 @@ def own_match(config: TrainConfig, pairs: int, seed: int) -> MatchConfig:
     return MatchConfig().updated({"game": config.game, "pairs": pairs, "seed": seed, **rules})
 
 
-def save_sample_games(run: Workdir, game: Game, iteration: int, games: PlayedGames) -> None:
-    name = f"self-play, iteration {iteration}"
-    for number, lane in enumerate(np.flatnonzero(games.length)[:_SAMPLE_GAMES], start=1):
-        record = _record(game, take_rows(games, lane), name)
-        write_atomically(run.games / f"{iteration:06d}-{number}{record.suffix}", record.to_bytes())
-
-
-def log_openings(
-    run: Workdir, game: Game, iteration: int, games: PlayedGames, ended: np.ndarray, length: int
-) -> None:
-    """Counts the openings of the last games of the `[G]` lanes in which one has just `ended`."""
-    lanes = np.flatnonzero(ended & (games.length >= length))[: census.MOST_GAMES]
-    if lanes.size:
-        moves = [games.moves[lane, : games.length[lane]].tolist() for lane in lanes]
-        line = {"iteration": iteration, "openings": census.count_openings(game, moves, length)}
-        if game.is_go:
-            line["corners"] = census.count_corners(game, moves, length)
-        append_line(run.openings_file, line)
-
-
 def discard_after(run: Workdir, iteration: int) -> None:
     """Deletes what is recorded of the iterations that are about to be played again."""
     games = (*run.games.glob("*.sgf"), *run.games.glob("*.pgn"))
@@ -91,20 +60,6 @@ def discard_after(run: Workdir, iteration: int) -> None:
             path.unlink()
     lines = read_lines(run.openings_file)
     write_lines(run.openings_file, [line for line in lines if line["iteration"] <= iteration])
-
-
-def _record(game: Game, played: Any, name: str) -> Record:
-    moves, outcome = tuple(played.moves[: played.length].tolist()), float(np.sign(played.outcome))
-    if not game.is_go:
-        transcript: Any = Table(game, 0, [moves], census.MOST_GAMES).record(0, name, name)
-        resigned: Record = dataclasses.replace(transcript, points=(outcome + 1) / 2)
-        return resigned
-    result, winner = result_text(float(played.score)), "B" if outcome > 0 else "W"
-    if played.resigned:
-        result = f"{winner}+R"
-    elif np.sign(played.score) != outcome:  # On pgx's board a repetition loses, or a tie for Black.
-        result = f"{winner}+F"
-    return GameRecord(game.go.size, float(played.komi), moves, result, name, name)
 
 
 def _entrant(network: Network) -> Entrant:

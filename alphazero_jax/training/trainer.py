@@ -17,7 +17,7 @@ from alphazero_jax.networks.network import Network
 from alphazero_jax.play.resignation import Calibration
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import Workdir
-from alphazero_jax.training import saving, snapshots
+from alphazero_jax.training import samples, saving, snapshots
 from alphazero_jax.training.gating import hold_gate
 from alphazero_jax.training.programs import Programs, TrainState
 
@@ -113,7 +113,7 @@ class Trainer:
         self._count(games=before.games + int(tally.games))
         if hosts.is_lead():
             sample = last_games, by_lane.games > 0, config.monitor.opening_moves
-            snapshots.log_openings(self._run, self._programs.game, before.iteration + 1, *sample)
+            samples.log_openings(self._run, self._programs.game, before.iteration + 1, *sample)
 
         means = {"game_length": tally.moves, "black_win_rate": tally.first_wins}
         means["draw_rate"] = tally.draws
@@ -163,7 +163,7 @@ class Trainer:
         games = hosts.gathered(self._state.lanes.previous)
         if not hosts.is_lead():
             return line
-        snapshots.save_sample_games(self._run, self._programs.game, iteration, games)
+        samples.save_sample_games(self._run, self._programs.game, iteration, games)
         return line | snapshots.take_snapshot(self._run, config, self.network, iteration, history)
 
     def _is_due(self, every: int) -> bool:

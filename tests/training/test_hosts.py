@@ -30,7 +30,7 @@ def test_two_hosts_train_survive_a_kill_and_match_two_devices(finished_run, tmp_
         assert lead.poll() is None, lead.stderr.read()
         time.sleep(0.01)
     other.kill()
-    lead.communicate(timeout=120)
+    lead.communicate(timeout=2 * 30)  # The stated limit: twice `--host_timeout`.
     assert lead.returncode != 0
     assert len(az.read_metrics(workdir)) < TINY["iterations"]
 
