@@ -72,6 +72,8 @@ def run_training(
         if log:
             report_on_run(run, trainer.network)
         hosts.from_each(0)  # No host leaves while the first still writes.
+        if not (trainer.counters.is_complete(config) or interrupted()):
+            raise KeyboardInterrupt  # Another host's: this one must not look finished either.
 
 
 def _rewind(run: Workdir, config: TrainConfig, iteration: int) -> None:
