@@ -7,7 +7,8 @@ import nbformat
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
-from alphazero_jax.config import SearchConfig, TrainConfig
+from alphazero_jax.config.run import TrainConfig
+from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.settings import describe
 from alphazero_jax.studies.design import read_design
 from alphazero_jax.studies.plan import make_plan

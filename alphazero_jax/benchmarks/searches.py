@@ -14,7 +14,7 @@ from jax import Array
 from alphazero_jax import runtime
 from alphazero_jax.benchmarks.selfplay import network_trials
 from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rates
-from alphazero_jax.config import SearchConfig
+from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.games.game import Game, make_game, outcome_of_move
 from alphazero_jax.networks.files import load_network
 from alphazero_jax.networks.network import Params, encode

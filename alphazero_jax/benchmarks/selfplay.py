@@ -14,7 +14,8 @@ from jax.sharding import Mesh
 
 from alphazero_jax import runtime
 from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rates
-from alphazero_jax.config import NetworkConfig, TrainConfig
+from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params, encode, predict
 from alphazero_jax.networks.signature import Inputs

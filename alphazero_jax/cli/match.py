@@ -26,7 +26,7 @@ from absl import flags
 import alphazero_jax
 from alphazero_jax.cli.options import define_settings, given_settings
 from alphazero_jax.cli.progress import progress_bar
-from alphazero_jax.config import MatchConfig
+from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.settings import describe
 
 

@@ -13,7 +13,7 @@ from absl import flags
 
 import alphazero_jax
 from alphazero_jax.cli.options import define_settings, given_settings
-from alphazero_jax.config import MatchConfig
+from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.storage.files import write_atomically, writing
 

@@ -12,7 +12,7 @@ from absl import flags
 
 import alphazero_jax
 from alphazero_jax.cli.progress import progress_bar
-from alphazero_jax.config import SCALES
+from alphazero_jax.config.run import SCALES
 from alphazero_jax.errors import RunError, UserError
 
 

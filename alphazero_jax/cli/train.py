@@ -14,7 +14,7 @@ from absl import flags
 import alphazero_jax
 from alphazero_jax.cli.options import define_settings, given_settings, require_no_arguments
 from alphazero_jax.cli.progress import progress_bar
-from alphazero_jax.config import TrainConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import UserError
 
 _STARTED = time.time()  # Minutes count from here, before JAX is imported.

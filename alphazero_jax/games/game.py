@@ -10,7 +10,7 @@ import numpy as np
 import pgx
 from jax import Array
 
-from alphazero_jax.config import BOARDS, DEFAULT_KOMI, KO_RULES
+from alphazero_jax.config.go import BOARDS, DEFAULT_KOMI, KO_RULES
 from alphazero_jax.errors import UserError, unknown
 from alphazero_jax.game_names import DEFAULT_GAME, GO_SIZES, is_go, require_game_name
 from alphazero_jax.games.catalogue import find_game

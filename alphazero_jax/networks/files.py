@@ -10,7 +10,7 @@ import safetensors
 import safetensors.numpy
 from flax import traverse_util
 
-from alphazero_jax.config import NetworkConfig
+from alphazero_jax.config.network import NetworkConfig
 from alphazero_jax.errors import UserError, first_line
 from alphazero_jax.game_names import is_own_game
 from alphazero_jax.games.game import make_game

@@ -10,7 +10,7 @@ import pgx
 from flax import struct
 from jax import Array
 
-from alphazero_jax.config import NetworkConfig
+from alphazero_jax.config.network import NetworkConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import is_go, is_own_game
 from alphazero_jax.games.game import Game, make_game

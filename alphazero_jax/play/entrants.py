@@ -8,7 +8,7 @@ import jax
 from jax.sharding import Mesh
 
 from alphazero_jax import runtime
-from alphazero_jax.config import MatchConfig
+from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params
 from alphazero_jax.play.clock import Clock

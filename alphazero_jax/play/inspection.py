@@ -11,7 +11,7 @@ import pgx
 from jax import Array
 
 from alphazero_jax import runtime
-from alphazero_jax.config import MatchConfig
+from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.go.coordinates import to_vertex
 from alphazero_jax.networks.network import Params

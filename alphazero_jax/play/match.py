@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from alphazero_jax.config import MatchConfig
+from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import RunError, UserError
 from alphazero_jax.game_names import DEFAULT_GAME
 from alphazero_jax.games.game import Game, make_game

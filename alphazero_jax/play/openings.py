@@ -11,7 +11,7 @@ import numpy as np
 import pgx
 from jax import Array
 
-from alphazero_jax.config import MatchConfig
+from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import UserError, about
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.coordinates import line_numbers

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from alphazero_jax import runtime
-from alphazero_jax.config import MatchConfig
+from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.coordinates import to_vertex
 from alphazero_jax.play.engines import Engine, EngineSeat

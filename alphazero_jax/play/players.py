@@ -11,7 +11,8 @@ import pgx
 from flax import struct
 from jax import Array
 
-from alphazero_jax.config import NetworkConfig, SearchConfig
+from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params
 from alphazero_jax.search.evaluators import Evaluator, NetworkEvaluator, mask_logits

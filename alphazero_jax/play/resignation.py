@@ -12,7 +12,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from alphazero_jax.config import ResignConfig
+from alphazero_jax.config.selfplay import ResignConfig
 
 THRESHOLDS = np.arange(-100, -49, dtype=np.float32) / 100
 """No value is below the first, so a run starts there."""

@@ -10,7 +10,8 @@ import pgx
 from flax import struct
 from jax import Array
 
-from alphazero_jax.config import NetworkConfig, ResignConfig, SelfPlayConfig
+from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.config.selfplay import ResignConfig, SelfPlayConfig
 from alphazero_jax.games.game import Game, outcome_of_move
 from alphazero_jax.games.go.position import ownership
 from alphazero_jax.networks.network import Params, encode, judges_territory

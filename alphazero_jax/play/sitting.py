@@ -6,7 +6,7 @@ from typing import Self
 import jax
 import numpy as np
 
-from alphazero_jax.config import MatchConfig
+from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.play.engines import Engine
 from alphazero_jax.play.entrants import Entrant, single_seat

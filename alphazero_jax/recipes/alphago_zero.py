@@ -8,17 +8,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from alphazero_jax.config import (
+from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.config.optimizer import OptimizerConfig
+from alphazero_jax.config.run import MonitorConfig, TrainConfig
+from alphazero_jax.config.search import SearchConfig
+from alphazero_jax.config.selfplay import (
     GateConfig,
     LossConfig,
-    MonitorConfig,
-    NetworkConfig,
-    OptimizerConfig,
     ReplayConfig,
     ResignConfig,
-    SearchConfig,
     SelfPlayConfig,
-    TrainConfig,
 )
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import GO_SIZES

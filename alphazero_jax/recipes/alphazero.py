@@ -8,16 +8,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from alphazero_jax.config import (
-    LossConfig,
-    MonitorConfig,
-    NetworkConfig,
-    OptimizerConfig,
-    ReplayConfig,
-    SearchConfig,
-    SelfPlayConfig,
-    TrainConfig,
-)
+from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.config.optimizer import OptimizerConfig
+from alphazero_jax.config.run import MonitorConfig, TrainConfig
+from alphazero_jax.config.search import SearchConfig
+from alphazero_jax.config.selfplay import LossConfig, ReplayConfig, SelfPlayConfig
 from alphazero_jax.game_names import GO_SIZES
 from alphazero_jax.recipes.alphago_zero import for_board
 

@@ -6,7 +6,8 @@ from typing import Any
 import jax
 
 from alphazero_jax import runtime
-from alphazero_jax.config import GO_ONLY, TrainConfig, refuse_outside_go
+from alphazero_jax.config.go import GO_ONLY, refuse_outside_go
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import UserError, unknown
 from alphazero_jax.game_names import is_go, is_own_game, require_game_name
 from alphazero_jax.networks.files import load_network

@@ -5,16 +5,11 @@
 That takes ten minutes at `laptop` scale. `docs/training.md` says how to turn each trick off.
 """
 
-from alphazero_jax.config import (
-    LossConfig,
-    MonitorConfig,
-    NetworkConfig,
-    OptimizerConfig,
-    ReplayConfig,
-    SearchConfig,
-    SelfPlayConfig,
-    TrainConfig,
-)
+from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.config.optimizer import OptimizerConfig
+from alphazero_jax.config.run import MonitorConfig, TrainConfig
+from alphazero_jax.config.search import SearchConfig
+from alphazero_jax.config.selfplay import LossConfig, ReplayConfig, SelfPlayConfig
 
 CONFIG = TrainConfig(
     recipe="fast",

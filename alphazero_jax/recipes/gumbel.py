@@ -6,15 +6,11 @@ The `gpu` and `paper` scales hold the example's values. There is no replay: an i
 get one shuffled pass, and those of unfinished games teach only the policy.
 """
 
-from alphazero_jax.config import (
-    LossConfig,
-    NetworkConfig,
-    OptimizerConfig,
-    ReplayConfig,
-    SearchConfig,
-    SelfPlayConfig,
-    TrainConfig,
-)
+from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.config.optimizer import OptimizerConfig
+from alphazero_jax.config.run import TrainConfig
+from alphazero_jax.config.search import SearchConfig
+from alphazero_jax.config.selfplay import LossConfig, ReplayConfig, SelfPlayConfig
 
 CONFIG = TrainConfig(
     recipe="gumbel",

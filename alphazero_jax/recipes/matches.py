@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from alphazero_jax.config import MatchConfig, refuse_outside_go
+from alphazero_jax.config.go import refuse_outside_go
+from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import UserError, about
 from alphazero_jax.game_names import DEFAULT_GAME, is_go, is_own_game
 from alphazero_jax.networks.files import load_network

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import jax
 
-from alphazero_jax.config import MAX_SIMULATIONS, RULES, SearchConfig
+from alphazero_jax.config.search import MAX_SIMULATIONS, RULES, SearchConfig
 from alphazero_jax.errors import UserError, about, unknown
 from alphazero_jax.networks.network import Network
 from alphazero_jax.play.engines import Engine, gnugo

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from alphazero_jax import hosts
-from alphazero_jax.config import TrainConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import is_own_game
 from alphazero_jax.recipes.configs import TOTALS, make_config, refuse_conflicts, with_totals

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from alphazero_jax.config import ReplayConfig
+from alphazero_jax.config.selfplay import ReplayConfig
 from alphazero_jax.games.game import Game
 from alphazero_jax.networks.signature import Inputs
 from alphazero_jax.records import packing

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from alphazero_jax.config import TrainConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import GO_SIZES, is_go
 from alphazero_jax.networks.files import load_network

@@ -9,7 +9,7 @@ import numpy as np
 import pgx
 from jax import Array
 
-from alphazero_jax.config import NetworkConfig
+from alphazero_jax.config.network import NetworkConfig
 from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params, considered_moves, encode, predict
 from alphazero_jax.networks.signature import Evaluation, Inputs

@@ -9,7 +9,7 @@ import mctx
 import pgx
 from jax import Array
 
-from alphazero_jax.config import SearchConfig
+from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.games.game import Game, outcome_of_move
 from alphazero_jax.networks.network import Params
 from alphazero_jax.runtime import tree_bytes

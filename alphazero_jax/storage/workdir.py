@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from alphazero_jax.config import TrainConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import UserError, first_line
 from alphazero_jax.storage.files import PathLike, require_version, write_json, writing
 

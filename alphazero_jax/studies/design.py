@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csgraph
 
-from alphazero_jax.config import MAX_SIMULATIONS, SCALES, MatchConfig
+from alphazero_jax.config.match import MatchConfig
+from alphazero_jax.config.run import SCALES
+from alphazero_jax.config.search import MAX_SIMULATIONS
 from alphazero_jax.errors import UserError, about, first_line, unknown
 from alphazero_jax.recipes.players import SECONDS
 from alphazero_jax.settings import Setting, Settings, setting

@@ -11,7 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from alphazero_jax.config import MatchConfig, TrainConfig
+from alphazero_jax.config.match import MatchConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import UserError, about
 from alphazero_jax.game_names import DEFAULT_GAME, is_go
 from alphazero_jax.networks.files import is_bundled, load_network

@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 
 from alphazero_jax import runtime
-from alphazero_jax.config import GO_RULES
+from alphazero_jax.config.go import GO_RULES
 from alphazero_jax.errors import first_line
 from alphazero_jax.game_names import is_go
 from alphazero_jax.networks.files import load_network

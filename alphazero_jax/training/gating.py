@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from alphazero_jax import hosts
-from alphazero_jax.config import TrainConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.networks.network import Params
 from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.match import play_match

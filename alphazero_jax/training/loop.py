@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from alphazero_jax import hosts
-from alphazero_jax.config import TrainConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.reports.page import report_on_run
 from alphazero_jax.storage import checkpoints

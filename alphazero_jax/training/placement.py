@@ -6,7 +6,7 @@ import math
 import jax
 
 from alphazero_jax import runtime
-from alphazero_jax.config import TrainConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.training.costs import memory_needs
 from alphazero_jax.training.programs import Programs, make_programs

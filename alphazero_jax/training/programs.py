@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
 
 from alphazero_jax import runtime
-from alphazero_jax.config import TrainConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.games.game import Game, make_game
 from alphazero_jax.networks.network import Params, init_params, input_shapes, predict
 from alphazero_jax.play.players import SearchPlayer, search_player

@@ -3,7 +3,8 @@
 import functools
 import logging
 
-from alphazero_jax.config import MatchConfig, TrainConfig
+from alphazero_jax.config.match import MatchConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import is_go
 from alphazero_jax.networks.files import load_network, save_network

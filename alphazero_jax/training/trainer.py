@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from alphazero_jax import hosts
-from alphazero_jax.config import TrainConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import RunError
 from alphazero_jax.networks.files import load_network, save_network
 from alphazero_jax.networks.network import Network

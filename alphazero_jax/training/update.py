@@ -11,7 +11,9 @@ from flax import struct
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from alphazero_jax.config import LossConfig, NetworkConfig, OptimizerConfig
+from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.config.optimizer import OptimizerConfig
+from alphazero_jax.config.selfplay import LossConfig
 from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params, predict_in_training
 from alphazero_jax.records.examples import Example

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
-from alphazero_jax.config import TrainConfig
+from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.settings import describe
 from tests.helpers import fake_engine, run_command
 

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import alphazero_jax as az
-from alphazero_jax.config import NetworkConfig, ResignConfig, SelfPlayConfig
+from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.config.selfplay import ResignConfig, SelfPlayConfig
 from alphazero_jax.play.players import Decision, Player
 from alphazero_jax.play.resignation import THRESHOLDS, Calibration, Verdicts
 from alphazero_jax.play.selfplay import SelfPlay

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.config import MatchConfig
+from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.play.clock import Clock
 from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.match import play_match

@@ -6,7 +6,7 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
-from alphazero_jax.config import NetworkConfig
+from alphazero_jax.config.network import NetworkConfig
 from alphazero_jax.networks.network import encode, param_shapes
 from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.training.update import learning_rate

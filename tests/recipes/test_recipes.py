@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from alphazero_jax import UserError, runtime
-from alphazero_jax.config import SCALES, TrainConfig
+from alphazero_jax.config.run import SCALES, TrainConfig
 from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.training.placement import place
 from alphazero_jax.training.programs import Programs, make_programs

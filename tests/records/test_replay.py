@@ -7,7 +7,8 @@ import pytest
 from sgfmill import sgf
 
 from alphazero_jax import GameRecord, make_game
-from alphazero_jax.config import NetworkConfig, ReplayConfig, SelfPlayConfig
+from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.config.selfplay import ReplayConfig, SelfPlayConfig
 from alphazero_jax.games.go.coordinates import from_vertex
 from alphazero_jax.games.go.position import ownership
 from alphazero_jax.networks.network import input_shapes

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from alphazero_jax import Node, Root
-from alphazero_jax.config import SearchConfig
+from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.search.evaluators import EXCLUDED, mask_logits
 from alphazero_jax.search.rules.catalogue import make_rule
 from alphazero_jax.search.rules.gumbel import visits_due

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from alphazero_jax import make_game, runtime
-from alphazero_jax.config import SearchConfig
+from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.play.players import SearchPlayer, search_player
 from alphazero_jax.search.evaluators import EXCLUDED
 from alphazero_jax.search.rules.catalogue import make_rule

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from alphazero_jax.config import SearchConfig
+from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.search.rules.classical import FlatMonteCarlo, Rave, Uct
 from alphazero_jax.search.rules.gumbel import Gumbel
 from alphazero_jax.search.rules.puct import PAPERS, Puct

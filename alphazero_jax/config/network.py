@@ -1,0 +1,38 @@
+"""The settings that an exported network carries."""
+
+from dataclasses import dataclass
+
+from alphazero_jax.settings import Settings, setting
+
+TOWERS = ("dual_res", "sep_res", "dual_conv", "sep_conv")
+
+
+@dataclass(frozen=True)
+class NetworkConfig(Settings):
+    """A network's architecture, its inputs and the moves that it considers."""
+
+    architecture: str = setting(
+        "resnet_v2",
+        "resnet_v2 is pgx's example, and pooled plays Go on any size. AlphaGo Zero's dual_res, "
+        "sep_res, dual_conv and sep_conv have one tower or two, residual or plain.",
+        choices=("resnet_v2", "pooled", *TOWERS),
+    )
+    blocks: int = setting(6, "Blocks after the first convolution.", low=1, high=256)
+    channels: int = setting(128, "Channels in each block.", low=1, high=4096)
+    pooling_every: int = setting(
+        0, "Every n-th block of a pooled network has a global-pooling bias; 0 for none.", low=0
+    )
+    planes: str = setting(
+        "observation",
+        "observation is the game's own. Go also has zero, the papers' 17, and tactical, which is "
+        "16 with liberties, ko and eyes.",
+        choices=("observation", "zero", "tactical"),
+    )
+    komi_input: bool = setting(False, "Give the network the komi.")
+    mask_eyes: bool = setting(False, "Never consider filling one's own true eye.")
+    pass_after: float = setting(
+        0.0,
+        "Consider a first pass only after this many moves per board point; 0 for always.",
+        low=0,
+        high=2,
+    )

@@ -1,0 +1,83 @@
+"""Every setting of a training run."""
+
+from dataclasses import dataclass
+
+from alphazero_jax import game_names
+from alphazero_jax.config.go import BOARDS, DEFAULT_KOMI, GO_ONLY, KO_RULES, MAX_KOMI, require_game
+from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.config.optimizer import OptimizerConfig
+from alphazero_jax.config.search import SearchConfig
+from alphazero_jax.config.selfplay import (
+    GateConfig,
+    LossConfig,
+    ReplayConfig,
+    ResignConfig,
+    SelfPlayConfig,
+)
+from alphazero_jax.errors import UserError
+from alphazero_jax.game_names import DEFAULT_GAME
+from alphazero_jax.settings import Settings, setting
+
+SCALES = ("smoke", "laptop", "gpu", "paper")
+
+
+@dataclass(frozen=True)
+class MonitorConfig(Settings):
+    """Saving and rating a run. None of this changes what is learned."""
+
+    checkpoint_seconds: float = setting(60.0, "Seconds between checkpoints.", low=0)
+    snapshot_every: int = setting(10, "Iterations between rated snapshots.", low=1)
+    pairs: int = setting(32, "Openings that a snapshot plays per opponent; 0 for none.", low=0)
+    opening_moves: int = setting(
+        2, "Moves in the openings and corner patterns that are counted.", low=1, high=20
+    )
+
+
+@dataclass(frozen=True)
+class TrainConfig(Settings):
+    """A whole run. Make one with `make_config`."""
+
+    recipe: str = setting("fast", "The system to train: fast, gumbel, alphazero or alphago_zero.")
+    scale: str = setting("laptop", "The size of the run.", choices=SCALES)
+    game: str = setting(DEFAULT_GAME, game_names.HELP)
+    board: str = setting("pgx", "The implementation of Go.", choices=BOARDS)
+    komi: float = setting(DEFAULT_KOMI, "Points added to White.", low=-MAX_KOMI, high=MAX_KOMI)
+    ko: str = setting("simple", "The ko rule of self-play.", choices=KO_RULES)
+    seed: int = setting(0, "Seeds the weights, the games and the draws from replay.", low=0)
+    minutes: float | None = setting(None, "Total wall-clock minutes of the run.", low=0.001)
+    iterations: int | None = setting(None, "Total iterations of the run.", low=1)
+    initial_network: str | None = setting(None, "Start from this network, not random weights.")
+    games_from: str | None = setting(None, "Learn from this run's replay window, and play nothing.")
+    network: NetworkConfig = NetworkConfig()
+    search: SearchConfig = SearchConfig()
+    selfplay: SelfPlayConfig = SelfPlayConfig()
+    resign: ResignConfig = ResignConfig()
+    gate: GateConfig = GateConfig()
+    replay: ReplayConfig = ReplayConfig()
+    loss: LossConfig = LossConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    monitor: MonitorConfig = MonitorConfig()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_game(self, self.game, GO_ONLY)
+        if self.resign.enabled and (self.loss.ownership or self.loss.score):
+            raise UserError("a resigned game has no ownership or score; set both losses to 0")
+        if self.games_from and (self.gate.every or self.resign.enabled):
+            raise UserError("games_from plays no games; set gate.every=0 and resign.enabled=false")
+        if self.board == "pgx" and self.selfplay.komi_share > 0:
+            raise UserError("pgx's board has one komi; set selfplay.komi_share=0 or board=bitset")
+
+    @property
+    def positions_per_iteration(self) -> int:
+        return self.selfplay.games * self.selfplay.moves
+
+    @property
+    def steps_per_iteration(self) -> int:
+        examples = self.replay.reuse * self.positions_per_iteration
+        return self.optimizer.steps or max(1, round(examples / self.optimizer.batch))
+
+    @property
+    def replay_length(self) -> int:
+        """Moves that replay holds of each parallel game."""
+        return max(self.selfplay.moves, self.replay.capacity // self.selfplay.games)
