@@ -18,7 +18,9 @@ _MODULES = {
     "networks.network": ("Network",),
     "networks.signature": ("Evaluation",),
     "records.pgn": ("Transcript",),
-    "records.sgf": ("GameRecord",),
+    "records.sgf.record": ("GameRecord",),
+    "records.sgf.reader": ("Reading", "read_records"),
+    "records.importing": ("ImportResult", "import_records"),
     "search.evaluators": ("NetworkEvaluator",),
     "search.rules.rule": ("Node", "Root", "Rule"),
     "play.inspection": ("SearchResult",),
@@ -64,8 +66,12 @@ if TYPE_CHECKING:
     from alphazero_jax.recipes.matches import sit_down as sit_down
     from alphazero_jax.recipes.training import dry_run as dry_run
     from alphazero_jax.recipes.training import train as train
+    from alphazero_jax.records.importing import ImportResult as ImportResult
+    from alphazero_jax.records.importing import import_records as import_records
     from alphazero_jax.records.pgn import Transcript as Transcript
-    from alphazero_jax.records.sgf import GameRecord as GameRecord
+    from alphazero_jax.records.sgf.reader import Reading as Reading
+    from alphazero_jax.records.sgf.reader import read_records as read_records
+    from alphazero_jax.records.sgf.record import GameRecord as GameRecord
     from alphazero_jax.reports.boards import plot_game as plot_game
     from alphazero_jax.reports.curves import plot_metrics as plot_metrics
     from alphazero_jax.reports.page import report as report

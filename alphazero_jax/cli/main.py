@@ -14,7 +14,7 @@ from absl import flags
 import alphazero_jax
 from alphazero_jax.errors import RunError, UserError, first_line, unknown
 
-_COMMANDS = ("train", "match", "play", "study", "export", "report", "bench")
+_COMMANDS = ("train", "match", "play", "study", "records", "export", "report", "bench")
 _HELP = ("-h", "-help", "--help", "--helpshort", "--helpfull")
 
 
@@ -48,6 +48,9 @@ def run(arguments: Sequence[str]) -> int:
     except (UserError, RunError) as error:
         print("error:", *str(error).splitlines(), file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1
+    except BrokenPipeError:  # As after `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return 0
@@ -88,7 +91,7 @@ def _command(name: str) -> ModuleType:
 
 
 def _overview() -> str:
-    lines = (f"  {name:8}{str(_command(name).__doc__).splitlines()[0]}" for name in _COMMANDS)
+    lines = (f"  {name:9}{str(_command(name).__doc__).splitlines()[0]}" for name in _COMMANDS)
     return "\n".join(["usage: alphazero-jax COMMAND [--help]\n", *lines])
 
 

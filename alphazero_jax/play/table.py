@@ -19,7 +19,7 @@ from alphazero_jax.errors import UserError, about
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.position import area_score
 from alphazero_jax.records.pgn import Transcript
-from alphazero_jax.records.sgf import GameRecord, result_text
+from alphazero_jax.records.sgf.record import GameRecord, result_text
 
 RESIGN = -1
 Record = GameRecord | Transcript

@@ -18,7 +18,7 @@ from alphazero_jax.games.go.coordinates import COLUMNS, to_row_column
 from alphazero_jax.games.go.position import Position
 from alphazero_jax.networks.network import Network
 from alphazero_jax.networks.signature import Evaluation
-from alphazero_jax.records.sgf import GameRecord
+from alphazero_jax.records.sgf.record import GameRecord
 from alphazero_jax.search.evaluators import NetworkEvaluator
 
 _WOOD, _POLICY = "#e3c08a", "#0072b2"
@@ -28,10 +28,12 @@ _SMALLEST_SHOWN = 0.02
 def plot_game(record: GameRecord, moves: int | None = None) -> Figure:
     """Returns a game after that many `moves`, or at its end, with each stone's move number."""
     size, board = record.size, boards.Board(record.size)
+    setup = record.black_stones, record.white_stones
+    board.apply_setup(*([to_row_column(stone, size) for stone in side] for side in setup), [])
     numbers = {}
     for number, move in enumerate(record.moves[:moves]):
         if point := to_row_column(move, size):
-            board.play(*point, "bw"[number % 2])
+            board.play(*point, record.colors[number].lower())
             numbers[move] = number + 1
     signs = {"b": 1, "w": -1, None: 0}
     stones = np.array([signs[stone] for row in reversed(board.board) for stone in row])
@@ -39,7 +41,7 @@ def plot_game(record: GameRecord, moves: int | None = None) -> Figure:
     figure = Figure(figsize=(5, 5.2), layout="constrained")
     axes = figure.subplots()
     draw_board(axes, stones, size, f"{record.result} after {len(record.moves)} moves")
-    for move in np.flatnonzero(stones).tolist():
+    for move in numbers.keys() & np.flatnonzero(stones).tolist():
         _label(axes, move, size, str(numbers[move]), "white" if stones[move] > 0 else "black")
     return figure
 

@@ -10,7 +10,7 @@ from alphazero_jax.play import census
 from alphazero_jax.play.selfplay import PlayedGames
 from alphazero_jax.play.table import Record, Table, take_rows
 from alphazero_jax.records.pgn import Transcript
-from alphazero_jax.records.sgf import GameRecord, result_text
+from alphazero_jax.records.sgf.record import GameRecord, result_text
 from alphazero_jax.storage.files import write_atomically
 from alphazero_jax.storage.metrics import append_line
 from alphazero_jax.storage.workdir import Workdir

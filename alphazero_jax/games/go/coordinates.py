@@ -13,6 +13,10 @@ def to_row_column(move: int, size: int) -> tuple[int, int] | None:
     return size - 1 - row, column
 
 
+def from_row_column(row: int, column: int, size: int) -> int:
+    return (size - 1 - row) * size + column
+
+
 def to_vertex(move: int, size: int) -> str:
     """Returns a move as GTP writes it: `C3` or `pass`."""
     point = to_row_column(move, size)
@@ -26,13 +30,25 @@ def from_vertex(vertex: str, size: int) -> int:
         return size * size
     if not (text[1:].isdecimal() and text[0] in COLUMNS[:size] and 1 <= int(text[1:]) <= size):
         raise ValueError(f"{vertex!r} is not a point of a {size}x{size} board")
-    return (size - int(text[1:])) * size + COLUMNS.index(text[0])
+    return from_row_column(int(text[1:]) - 1, COLUMNS.index(text[0]), size)
 
 
 def line_numbers(size: int) -> np.ndarray:
     """Returns `[P]`: the line that each point is on, 1 at the edge."""
     from_edge = np.minimum(np.arange(size), np.arange(size)[::-1])
     return np.minimum.outer(from_edge, from_edge).reshape(-1) + 1
+
+
+def handicap_points(count: int, size: int) -> list[int]:
+    """Returns GTP's fixed handicap. Raises `ValueError` if the board has none of that many."""
+    if size < 7 or not 2 <= count <= (9 if size % 2 and size > 7 else 4):
+        raise ValueError(f"a {size}x{size} board has no fixed handicap of {count}")
+    low, middle = (2 if size < 13 else 3), size // 2
+    high, has_centre = size - 1 - low, count > 4 and count % 2
+    corners = (low, low), (high, high), (high, low), (low, high)
+    sides = (middle, low), (middle, high), (low, middle), (high, middle)
+    places = [*(*corners, *sides)[: count - has_centre], *[(middle, middle)] * has_centre]
+    return [from_row_column(*place, size) for place in places]
 
 
 def symmetries(size: int) -> np.ndarray:

@@ -10,27 +10,42 @@ from alphazero_jax.games.go.coordinates import to_row_column
 
 @dataclasses.dataclass(frozen=True)
 class GameRecord:
-    """A game of Go from the empty board, Black first.
+    """A game of Go.
 
     Attributes:
         size: the side of the board.
-        komi: points added to White.
+        komi: points added to White; None if a file does not say.
         moves: points numbered row by row from the top left; `size * size` is a pass.
         result: as SGF has it: `B+3.5`, `W+R`, `0` for a tie, `?` if disputed, or `B+F` if forfeit.
+            It is empty if unknown, and `B+` if only the winner is known.
         black: the name of the player of Black.
         white: the name of the player of White.
         comment: a remark on the game as a whole.
+        black_stones: Black's set-up stones, such as a handicap.
+        white_stones: White's.
+        colors: `B` or `W` for each move. Left empty, it becomes `BWBW...`.
+        black_rank: as the file has it.
+        white_rank: as the file has it.
     """
 
     size: int
-    komi: float
+    komi: float | None
     moves: tuple[int, ...]
     result: str
     black: str
     white: str
     comment: str = ""
+    black_stones: tuple[int, ...] = ()
+    white_stones: tuple[int, ...] = ()
+    colors: str = ""
+    black_rank: str = ""
+    white_rank: str = ""
 
     suffix: ClassVar[str] = ".sgf"
+
+    def __post_init__(self) -> None:
+        if len(self.colors) != len(self.moves):
+            object.__setattr__(self, "colors", ("BW" * len(self.moves))[: len(self.moves)])
 
     @property
     def points(self) -> float | None:
@@ -41,16 +56,22 @@ class GameRecord:
         game = sgf.Sgf_game(self.size)
         root = game.get_root()
         texts = {"PB": self.black, "PW": self.white, "RE": self.result, "GC": self.comment}
-        for name, text in (texts | {"RU": "Chinese"}).items():
+        for name, text in (
+            texts | {"BR": self.black_rank, "WR": self.white_rank, "RU": "Chinese"}
+        ).items():
             if text:
                 root.set(name, text.encode(errors="replace").decode())
-        root.set("KM", self.komi)
-        for number, move in enumerate(self.moves):
+        if self.komi is not None:
+            root.set("KM", self.komi)
+        for name, stones in (("AB", self.black_stones), ("AW", self.white_stones)):
+            if stones:
+                root.set(name, {to_row_column(stone, self.size) for stone in stones})
+        for color, move in zip(self.colors, self.moves, strict=True):
             node, point = game.extend_main_sequence(), to_row_column(move, self.size)
             if point is None:
-                node.set_raw("BW"[number % 2], b"")  # sgfmill would write the older `tt`.
+                node.set_raw(color, b"")  # sgfmill would write the older `tt`.
             else:
-                node.set_move("bw"[number % 2], point)
+                node.set_move(color.lower(), point)
         return bytes(game.serialise(wrap=None))
 
     to_bytes = to_sgf

@@ -1,0 +1,55 @@
+"""Checks the moves of a record on the host, on any size and without compiling anything.
+
+A set of points is one Python integer, with a spare bit after each row.
+"""
+
+from collections.abc import Iterable
+
+
+class Referee:
+    """A board under simple ko, on which either colour may move. Colours are 0 and 1."""
+
+    def __init__(self, size: int, setup: Iterable[tuple[int, int]]) -> None:
+        """Raises `ValueError` if one of the `setup` pairs of colour and point has no liberty."""
+        self._size, self._stride = size, size + 1
+        self._board = sum((1 << size) - 1 << row * self._stride for row in range(size))
+        self._stones, self._ko = [0, 0], (0, 0)
+        placed = [(color, 1 << point + point // size) for color, point in setup]
+        for color, stone in placed:
+            self._stones[color] |= stone
+        empty = self._board & ~(self._stones[0] | self._stones[1])
+        if any(self._smothered(stone, self._stones[color], empty) for color, stone in placed):
+            raise ValueError("a set-up stone has no liberty")
+
+    def play(self, color: int, move: int) -> None:
+        """Raises `ValueError` with the reason if the move is illegal."""
+        size, ko, self._ko = self._size, self._ko, (0, 0)
+        if move == size * size:
+            return
+        stone, own, opposing = 1 << move + move // size, *self._stones[:: 1 - 2 * color]
+        if stone & (own | opposing):
+            raise ValueError("is on an occupied point")
+        if (color, stone) == ko:
+            raise ValueError("retakes a ko at once")
+        own |= stone
+        empty, around, captured = self._board & ~(own | opposing), self._beside(stone), 0
+        attacked = around & opposing
+        while attacked:
+            captured |= self._smothered(attacked & -attacked, opposing, empty)
+            attacked &= attacked - 1
+        if not captured and self._smothered(stone, own, empty):
+            raise ValueError("is suicide")
+        if captured.bit_count() == 1 and not around & (own | empty):
+            self._ko = 1 - color, captured
+        self._stones[color], self._stones[1 - color] = own, opposing ^ captured
+
+    def _smothered(self, chain: int, stones: int, empty: int) -> int:
+        """Returns the whole chain of a stone if it has no liberty, and else 0."""
+        while not (around := self._beside(chain)) & empty:
+            if not around & stones & ~chain:
+                return chain
+            chain |= around & stones
+        return 0
+
+    def _beside(self, points: int) -> int:
+        return points << 1 | points >> 1 | points << self._stride | points >> self._stride

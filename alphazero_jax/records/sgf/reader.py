@@ -1,0 +1,75 @@
+"""Reads every game under some paths, and says why any could not be read."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from alphazero_jax.records.sgf.encodings import decode
+from alphazero_jax.records.sgf.meaning import UnreadableError, read_game
+from alphazero_jax.records.sgf.record import GameRecord
+from alphazero_jax.records.sgf.sources import read_files
+from alphazero_jax.records.sgf.syntax import main_lines
+from alphazero_jax.storage.files import PathLike
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """One game of a file, or a file that gave none.
+
+    Attributes:
+        source: the file's path. In an archive, that of the archive and then the member's.
+        record: its main line; None if it was skipped.
+        skipped: why, in a sentence that names the file.
+        warnings: what was assumed or left unknown, in such sentences.
+    """
+
+    source: str
+    record: GameRecord | None = None
+    skipped: str | None = None
+    warnings: tuple[str, ...] = ()
+
+    def as_json(self) -> dict[str, Any]:
+        facts: dict[str, Any] = dict.fromkeys(("size", "komi", "setup", "moves", "first", "winner"))
+        if record := self.record:
+            facts = {
+                "size": record.size,
+                "komi": record.komi,
+                "setup": len(record.black_stones) + len(record.white_stones),
+                "moves": len(record.moves),
+                "first": record.colors[:1] or None,
+                "winner": {1.0: "B", 0.0: "W"}.get(record.points),  # type: ignore[arg-type]
+            }
+        return {"source": self.source, **facts, "skipped": self.skipped}
+
+
+def read_records(paths: Sequence[PathLike] | PathLike) -> Iterator[Reading]:
+    """Yields every game in SGF files, folders and archives. No bad game stops it.
+
+    Raises:
+        UserError: before the first game, if a path does not exist.
+    """
+    for file in read_files([paths] if isinstance(paths, str | os.PathLike) else paths):
+        if file.problem:
+            yield Reading(file.name, skipped=f"{_printable(file.name)} {file.problem}")
+        else:
+            yield from read_sgf(file.content, file.name)
+
+
+def read_sgf(content: bytes, source: str) -> Iterator[Reading]:
+    """Yields the games of one file: at least one `Reading`, whatever the bytes."""
+    for number, line in enumerate(main_lines(decode(content)), start=1):
+        subject = _printable(source) if number == 1 else f"game {number} of {_printable(source)}"
+        try:
+            if line.damage:
+                raise UnreadableError(line.damage)
+            record, warnings = read_game(line.properties)
+        except UnreadableError as error:
+            yield Reading(source, skipped=f"{subject} {error}")
+        else:
+            yield Reading(source, record, warnings=tuple(f"{subject} {w}" for w in warnings))
+
+
+def _printable(name: str) -> str:
+    """A name from an archive must not steer the terminal."""
+    return name if name.isprintable() else repr(name)
