@@ -1,4 +1,4 @@
-"""Trains a network by self-play, or resumes a run.
+"""Trains a network, or resumes a run.
 
 usage: alphazero-jax train --workdir=DIR [flags]
 
@@ -59,7 +59,8 @@ def run(values: flags.FlagValues, positional: list[str]) -> None:
         def on_iteration(line: dict[str, Any]) -> None:
             nonlocal elo
             elo = f", Elo {line['elo']:.0f}" if "elo" in line else elo
-            show(line["progress"], f"{line['games']:,} games, loss {line['policy_loss']:.2f}{elo}")
+            status = line.get("stage") or f"loss {line['policy_loss']:.2f}{elo}"
+            show(line["progress"], f"{line['games']:,} games, {status}")
 
         report = alphazero_jax.train(
             values.workdir,

@@ -14,8 +14,9 @@ class NetworkConfig(Settings):
     architecture: str = setting(
         "resnet_v2",
         "resnet_v2 is pgx's example, and pooled plays Go on any size. AlphaGo Zero's dual_res, "
-        "sep_res, dual_conv and sep_conv have one tower or two, residual or plain.",
-        choices=("resnet_v2", "pooled", *TOWERS),
+        "sep_res, dual_conv and sep_conv have one tower or two, residual or plain. alphago is that "
+        "recipe's set of policies and value network.",
+        choices=("resnet_v2", "pooled", *TOWERS, "alphago"),
     )
     blocks: int = setting(6, "Blocks after the first convolution.", low=1, high=256)
     channels: int = setting(128, "Channels in each block.", low=1, high=4096)
@@ -24,9 +25,9 @@ class NetworkConfig(Settings):
     )
     planes: str = setting(
         "observation",
-        "observation is the game's own. Go also has zero, the papers' 17, and tactical, which is "
-        "16 with liberties, ko and eyes.",
-        choices=("observation", "zero", "tactical"),
+        "observation is the game's own. Go also has zero, the papers' 17; tactical, which is "
+        "16 with liberties, ko and eyes; and alphago, that paper's 49.",
+        choices=("observation", "zero", "tactical", "alphago"),
     )
     komi_input: bool = setting(False, "Give the network the komi.")
     mask_eyes: bool = setting(False, "Never consider filling one's own true eye.")
@@ -35,4 +36,8 @@ class NetworkConfig(Settings):
         "Consider a first pass only after this many moves per board point; 0 for always.",
         low=0,
         high=2,
+    )
+    square_slots: int = setting(69_338, "alphago: weights for 3x3 patterns.", low=1, high=2**24)
+    diamond_slots: int = setting(
+        32_207, "alphago: weights for each kind of diamond pattern.", low=1, high=2**24
     )

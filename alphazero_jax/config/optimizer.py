@@ -12,7 +12,9 @@ class OptimizerConfig(Settings):
     """One gradient step."""
 
     name: str = setting(
-        "adamw", "muon orthogonalises the updates of 3x3 kernels.", choices=("adamw", "muon", "sgd")
+        "adamw",
+        "muon orthogonalises the updates of 3x3 kernels.",
+        choices=("adamw", "muon", "sgd", "adagrad"),
     )
     momentum: float = setting(0.9, "The momentum of sgd.", low=0, high=0.9999)
     steps: int | None = setting(None, "Steps per iteration; by default from replay.reuse.", low=1)
@@ -22,6 +24,7 @@ class OptimizerConfig(Settings):
         1.0, "Share of that rate left at the end; it falls linearly.", low=0, high=1
     )
     drops: str = setting("", "Shares of the run at which the rate is divided by 10, as 4/7,6/7.")
+    halvings: float = setting(0.0, "Times that the rate halves, evenly over the run.", low=0)
     weight_decay: float = setting(0.0, "Decoupled weight decay.", low=0)
     clip_norm: float = setting(0.0, "Largest gradient norm; 0 for no limit.", low=0)
     averaging: float = setting(

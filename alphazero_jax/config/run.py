@@ -14,6 +14,13 @@ from alphazero_jax.config.selfplay import (
     ResignConfig,
     SelfPlayConfig,
 )
+from alphazero_jax.config.stages import (
+    STAGES,
+    ImitationConfig,
+    ReinforceConfig,
+    ValueConfig,
+    ValueGamesConfig,
+)
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import DEFAULT_GAME
 from alphazero_jax.settings import Settings, setting
@@ -37,7 +44,9 @@ class MonitorConfig(Settings):
 class TrainConfig(Settings):
     """A whole run. Make one with `make_config`."""
 
-    recipe: str = setting("fast", "The system to train: fast, gumbel, alphazero or alphago_zero.")
+    recipe: str = setting(
+        "fast", "The system to train: fast, gumbel, alphazero, alphago_zero or alphago."
+    )
     scale: str = setting("laptop", "The size of the run.", choices=SCALES)
     game: str = setting(DEFAULT_GAME, game_names.HELP)
     board: str = setting("pgx", "The implementation of Go.", choices=BOARDS)
@@ -47,7 +56,9 @@ class TrainConfig(Settings):
     minutes: float | None = setting(None, "Total wall-clock minutes of the run.", low=0.001)
     iterations: int | None = setting(None, "Total iterations of the run.", low=1)
     initial_network: str | None = setting(None, "Start from this network, not random weights.")
-    games_from: str | None = setting(None, "Learn from this run's replay window, and play nothing.")
+    games_from: str | None = setting(None, "Learn from this run's games, and play none.")
+    records: str | None = setting(None, "alphago: SGF files, a folder, an archive or a data set.")
+    stage: str | None = setting(None, "alphago: run this stage alone.", choices=STAGES)
     network: NetworkConfig = NetworkConfig()
     search: SearchConfig = SearchConfig()
     selfplay: SelfPlayConfig = SelfPlayConfig()
@@ -57,6 +68,11 @@ class TrainConfig(Settings):
     loss: LossConfig = LossConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     monitor: MonitorConfig = MonitorConfig()
+    rollout: ImitationConfig = ImitationConfig()
+    supervised: ImitationConfig = ImitationConfig()
+    reinforce: ReinforceConfig = ReinforceConfig()
+    value_games: ValueGamesConfig = ValueGamesConfig()
+    value: ValueConfig = ValueConfig()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,6 +83,13 @@ class TrainConfig(Settings):
             raise UserError("games_from plays no games; set gate.every=0 and resign.enabled=false")
         if self.board == "pgx" and self.selfplay.komi_share > 0:
             raise UserError("pgx's board has one komi; set selfplay.komi_share=0 or board=bitset")
+
+        if self.has_stages != (self.network.architecture == "alphago"):
+            raise UserError("the alphago recipe and the alphago architecture only work together")
+
+    @property
+    def has_stages(self) -> bool:
+        return self.recipe == "alphago"
 
     @property
     def positions_per_iteration(self) -> int:

@@ -94,3 +94,39 @@ class SearchConfig(Settings):
             return 1
         per_search = self.simulations // (self.threshold + 1)
         return self.nodes or 1 + per_search * (3 if self.reuse_tree else 1)
+
+
+@dataclass(frozen=True)
+class MixtureConfig(Settings):
+    """What the `alphago` player adds to a search. The defaults are the paper's."""
+
+    policy: bool = setting(True, "Take priors from the policy network, not the tree policy alone.")
+    value: bool = setting(True, "Judge leaves by the value network.")
+    rollouts: bool = setting(True, "Judge leaves by rollouts.")
+    mixing: float = setting(0.5, "Lambda, the rollouts' share of Q.", low=0, high=1)
+    prior_temperature: float = setting(0.67, "Divides the policy network's logits.", low=0.01)
+    answers: int | None = setting(
+        None, "Waiting nodes that get the network's priors per round.", low=1, high=1024
+    )
+    resign: float = setting(-0.8, "Resign below this Q; -1 for never.", low=-1, high=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.policy or self.value or self.rollouts):
+            raise UserError("policy, value and rollouts are all off; turn one on")
+
+    @property
+    def share(self) -> float:
+        """Lambda, once the switches are counted."""
+        return self.mixing if self.value and self.rollouts else float(self.rollouts)
+
+    @property
+    def parts(self) -> list[str]:
+        """The parts of the network that the player needs."""
+        searches = self.value or self.rollouts
+        needs = {"supervised": self.policy, "tree": searches, "rollout": self.share > 0}
+        return [
+            part
+            for part, is_needed in (needs | {"value": searches and self.share < 1}).items()
+            if is_needed
+        ]

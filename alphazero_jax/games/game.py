@@ -53,6 +53,13 @@ class Game:
         return self.env
 
     @property
+    def bitset(self) -> BitsetGo:
+        """The environment, for code that reads chains."""
+        if not isinstance(self.go, BitsetGo):
+            raise UserError("AlphaGo's planes and patterns need the bitset board; set board=bitset")
+        return self.go
+
+    @property
     def symmetries(self) -> np.ndarray:
         """`[S, A]` permutations of the moves, the identity first. Points lead the moves."""
         return coordinates.symmetries(self.go.size)

@@ -1,4 +1,4 @@
-"""A 3x3 convolution whose gradient is fast on a CPU."""
+"""A convolution whose gradient is fast on a CPU."""
 
 import flax.linen as nn
 import jax
@@ -6,20 +6,25 @@ import jax.numpy as jnp
 from jax import Array
 
 
-class Conv3x3(nn.Module):
-    """`nn.Conv(features, (3, 3))` on `[B, H, W, C]`, with the same parameters and results."""
+class Conv(nn.Module):
+    """`nn.Conv(features, (side, side))` on `[B, H, W, C]`, with the same parameters and results."""
 
     features: int
     kernel_init: nn.initializers.Initializer = nn.initializers.lecun_normal()
     use_bias: bool = True
+    side: int = 3
 
     @nn.compact
     def __call__(self, inputs: Array) -> Array:
-        kernel = self.param("kernel", self.kernel_init, (3, 3, inputs.shape[-1], self.features))
-        outputs: Array = _convolve(inputs, kernel)
+        shape = self.side, self.side, inputs.shape[-1], self.features
+        outputs: Array = _convolve(inputs, self.param("kernel", self.kernel_init, shape))
         if not self.use_bias:
             return outputs
         return outputs + self.param("bias", nn.initializers.zeros, (self.features,))
+
+
+class Conv3x3(Conv):
+    """Flax names a layer's weights after its class, and stored networks have this one."""
 
 
 def _plain(inputs: Array, kernel: Array) -> Array:
@@ -37,13 +42,14 @@ def _cpu_gradients(inputs: Array, kernel: Array, upstream: Array) -> tuple[Array
 
     Inside a loop, XLA's CPU backend runs the kernel's gradient at a few percent of that speed.
     """
-    _, height, width, channels = inputs.shape
-    wide = jnp.pad(inputs, ((0, 0), (0, 0), (1, 1), (0, 0)))
-    tall = jnp.pad(upstream, ((0, 0), (1, 1), (0, 0), (0, 0)))
-    columns = jnp.concatenate([wide[:, :, x : x + width] for x in range(3)], axis=-1)
-    rows = jnp.concatenate([tall[:, 2 - y : 2 - y + height] for y in range(3)], axis=-1)
-    products = rows.reshape(-1, rows.shape[-1]).T @ columns.reshape(-1, 3 * channels)
-    to_kernel = products.reshape(3, -1, 3, channels).transpose(0, 2, 3, 1)
+    (_, height, width, channels), side = inputs.shape, len(kernel)
+    margin = side // 2, side // 2
+    wide = jnp.pad(inputs, ((0, 0), (0, 0), margin, (0, 0)))
+    tall = jnp.pad(upstream, ((0, 0), margin, (0, 0), (0, 0)))
+    columns = jnp.concatenate([wide[:, :, x : x + width] for x in range(side)], axis=-1)
+    rows = jnp.concatenate([tall[:, y : y + height] for y in reversed(range(side))], axis=-1)
+    products = rows.reshape(-1, rows.shape[-1]).T @ columns.reshape(-1, side * channels)
+    to_kernel = products.reshape(side, -1, side, channels).transpose(0, 2, 3, 1)
     return _plain(upstream, kernel[::-1, ::-1].swapaxes(2, 3)), to_kernel
 
 

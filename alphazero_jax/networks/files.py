@@ -65,6 +65,8 @@ def _checked(header: dict[str, Any], params: Params) -> Network:
     """A stored name never runs code, so a user's own game is checked when it is played."""
     config, game = NetworkConfig().updated(header["network"]), header["game"]
     shapes = params if is_own_game(game) else param_shapes(config, make_game(game))
+    if config.architecture == "alphago":  # A run has the parts of the stages that it has begun.
+        shapes = {"params": {part: shapes["params"][part] for part in params["params"]}}
     jax.tree.map(_require_like, params, shapes)
     return Network(config, game, params)
 

@@ -1,6 +1,7 @@
 """`Network`: an architecture, the planes that it reads, and its parameters."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -14,7 +15,9 @@ from alphazero_jax.config.network import NetworkConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import is_go, is_own_game
 from alphazero_jax.games.game import Game, make_game
+from alphazero_jax.games.go.alphago_planes import alphago_planes
 from alphazero_jax.games.go.planes import sensible_moves, tactical_planes
+from alphazero_jax.networks import alphago
 from alphazero_jax.networks.pooled import PooledResNet, score_unit
 from alphazero_jax.networks.resnet_v2 import ResNetV2
 from alphazero_jax.networks.signature import Evaluation, Inputs
@@ -53,6 +56,24 @@ class Network(struct.PyTreeNode):
                 f"{name} is a network for {was}{self.game}, not {game}; set the game to that"
             )
 
+    def with_parts(self, parts: Sequence[str], prior: str, name: str) -> "Network":
+        """Returns those `parts` of an AlphaGo network, with `prior` in the supervised one's place.
+
+        Any other network has a policy and a value, and is returned whole.
+        """
+        has_parts = self.config.architecture == "alphago"
+        if not has_parts and prior == "supervised" and {*parts} <= {"supervised", "value"}:
+            return self
+        sources = {part: prior if part == "supervised" else part for part in parts}
+        for source in sources.values():
+            if not has_parts or source not in self.params["params"]:
+                what, stage = alphago.PARTS[source]
+                fix = f"train --stage={stage}" if has_parts else "train --recipe=alphago"
+                raise UserError(f"{name} has no {what}; {fix} makes one")
+        return self.replace(
+            params={"params": {p: self.params["params"][s] for p, s in sources.items()}}
+        )
+
 
 def _module(config: NetworkConfig, game: Game) -> nn.Module:
     size, turns = (config.blocks, config.channels), game.traits.board_turns
@@ -78,6 +99,8 @@ def encode(config: NetworkConfig, game: Game, states: pgx.State) -> Inputs:
     positions = jax.vmap(game.go.position)(states)
     if config.planes == "tactical":
         planes = jax.vmap(tactical_planes)(positions)
+    elif config.planes == "alphago":
+        planes = alphago_planes(game.bitset.board(states), states.legal_action_mask[:, :-1])
     elif config.planes == "zero":  # The last plane is 1 for Black, and pgx's for White.
         planes ^= jnp.arange(planes.shape[-1]) == planes.shape[-1] - 1
     movers_komi = -positions.sign * positions.komi / score_unit(game.go.size**2)
@@ -107,11 +130,15 @@ def init_params(config: NetworkConfig, game: Game, key: Array) -> Params:
 
 
 def param_shapes(config: NetworkConfig, game: Game) -> Params:
+    if config.architecture == "alphago":
+        return {"params": alphago.part_shapes(config, game.go.size)}
     return jax.eval_shape(lambda: init_params(config, game, jax.random.key(0)))
 
 
 def predict(config: NetworkConfig, game: Game, params: Params, inputs: Inputs) -> Evaluation:
     """Runs the network. No move is masked."""
+    if config.architecture == "alphago":
+        return alphago.predict_with_parts(config, params["params"], inputs)
     evaluation: Any = _module(config, game).apply(params, inputs)
     return evaluation
 

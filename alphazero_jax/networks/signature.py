@@ -27,6 +27,7 @@ class Evaluation(struct.PyTreeNode):
         score: `[B]` the expected final lead in points, komi included; or None.
         played: `[B, A]` int8, who was the first to make each move in a playout: 1 for the mover,
             -1 for the opponent and 0 for neither; or None.
+        estimate: `[B]` a second value, which a search counts once per position; or None.
     """
 
     logits: Array
@@ -34,6 +35,7 @@ class Evaluation(struct.PyTreeNode):
     ownership: Array | None = None
     score: Array | None = None
     played: Array | None = None
+    estimate: Array | None = None
 
 
 def logits_by_square(planes: Array, board_turns: int) -> Array:

@@ -16,9 +16,11 @@ from alphazero_jax.play.engines import Engine, EngineSeat
 from alphazero_jax.play.players import Player, SearchPlayer
 from alphazero_jax.play.seats import DeviceSeat
 from alphazero_jax.play.table import Seat
+from alphazero_jax.search.mixture import LeafEvaluator
 from alphazero_jax.search.playouts import PlayoutEvaluator
 
-_BATCH_PER_CORE, _PLAYOUTS_PER_CORE, _BATCH_PER_ACCELERATOR = 8, 64, 512
+_BATCH_PER_CORE, _BATCH_PER_ACCELERATOR = 8, 512
+_LEAVES_PER_CORE: dict[type, int] = {PlayoutEvaluator: 64, LeafEvaluator: 16}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +50,7 @@ def device_seat(game: Game, entrant: Entrant, mesh: Mesh, games: int) -> DeviceS
         # A kept tree is in memory three times: as it came, cut down, and on the host.
         tree_bytes = search.tree_bytes() * (3 if search.config.reuse_tree else 1)
         if is_cpu:
-            most = _PLAYOUTS_PER_CORE if isinstance(search.evaluator, PlayoutEvaluator) else most
+            most = _LEAVES_PER_CORE.get(type(search.evaluator), most)
             most //= search.config.leaves
         most = min(most, runtime.device_memory(mesh) // 4 // tree_bytes)
         if entrant.seconds:

@@ -143,7 +143,11 @@ class SearchPlayer(Player):
         value = jnp.average(root.qvalues, axis=-1, weights=weights)
         if memory is not None:
             memory = _KeptTrees(trees, jnp.full_like(memory.current, ROOT))
-        return Decision(move, policy, value, memory, hope)
+        return self._judged(Decision(move, policy, value, memory, hope), trees)
+
+    def _judged(self, decision: Decision, trees: mctx.Tree) -> Decision:
+        """A subclass's last word."""
+        return decision
 
 
 def policy_player(game: Game, network: NetworkConfig, temperature: float = 0.0) -> PolicyPlayer:

@@ -1,6 +1,7 @@
 """The config of a new run: a recipe, at a scale, fitted to the game, with the user's settings."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -8,28 +9,38 @@ import jax
 from alphazero_jax import runtime
 from alphazero_jax.config.go import GO_ONLY, refuse_outside_go
 from alphazero_jax.config.run import TrainConfig
+from alphazero_jax.config.stages import SHARES, STAGES, stages_of
 from alphazero_jax.errors import UserError, unknown
 from alphazero_jax.game_names import is_go, is_own_game, require_game_name
 from alphazero_jax.networks.files import load_network
-from alphazero_jax.recipes import alphago_zero, alphazero, fast, gumbel
+from alphazero_jax.recipes import alphago, alphago_zero, alphazero, fast, gumbel
 from alphazero_jax.storage.checkpoints import list_checkpoints
 from alphazero_jax.storage.workdir import Workdir
-from alphazero_jax.training.placement import SHARDED_SETTINGS
+from alphazero_jax.training.placement import sharded_settings
 
 TOTALS = ("minutes", "iterations")
-_RECIPES = {"fast": fast, "gumbel": gumbel, "alphazero": alphazero, "alphago_zero": alphago_zero}
+_RECIPES = {
+    "fast": fast,
+    "gumbel": gumbel,
+    "alphazero": alphazero,
+    "alphago_zero": alphago_zero,
+    "alphago": alphago,
+}
 _OF_STORED_GAMES = (
     *("game", "board", "komi", "ko", "selfplay.games", "selfplay.moves", "replay.capacity"),
     *("network.planes", "network.komi_input", "network.mask_eyes", "network.pass_after"),
 )
+_OF_STAGES = (*STAGES, "records", "stage")
+_OF_SELF_PLAY = ("search", "selfplay", "resign", "gate", "replay", "loss", "optimizer")
 
 
 def make_config(
     settings: Mapping[str, object] | None = None, source: TrainConfig | None = None
 ) -> TrainConfig:
     """Returns the config of a new run. `source` stands for a `games_from` that is yet to be run."""
-    given = TrainConfig.checked(settings or {})
+    given = checked_settings(settings or {})
     preset, recipe = _preset(given.get("recipe", "fast"), given.get("scale", "laptop"))
+    _refuse_unused(given, preset)
     inherited: dict[str, Any] = {}
     if given.get("games_from"):
         source = source or _saved_config(Workdir.at(given["games_from"]))
@@ -39,7 +50,8 @@ def make_config(
     refuse_outside_go(game, given)
 
     fitted: dict[str, Any] = {
-        name: runtime.round_up(preset.flat()[name], jax.device_count()) for name in SHARDED_SETTINGS
+        name: runtime.round_up(preset.flat()[name], unit * jax.device_count())
+        for name, unit in sharded_settings(preset).items()
     }
     if hasattr(recipe, "adapt"):
         fitted |= recipe.adapt(preset.flat() | inherited | given)
@@ -63,11 +75,47 @@ def refuse_conflicts(given: dict[str, Any], fixed: dict[str, Any], owner: str, f
             )
 
 
+def checked_settings(settings: Mapping[str, object]) -> dict[str, Any]:
+    """The path of the records is made absolute, so that the run resumes from anywhere."""
+    given = TrainConfig.checked(settings)
+    if given.get("records"):
+        given["records"] = os.path.abspath(os.path.expanduser(given["records"]))
+    return given
+
+
 def with_totals(given: dict[str, Any]) -> dict[str, Any]:
-    """Either total replaces both earlier ones, and None stands for a total not given."""
-    if any(given.get(name) is not None for name in TOTALS):
-        return dict.fromkeys(TOTALS) | given
-    return {name: value for name, value in given.items() if name not in TOTALS}
+    """Either total replaces both earlier ones, and None stands for a total not given.
+
+    A run's total replaces those of its stages. With a `stage`, it is that stage's alone.
+    """
+    totals = {name: value for name, value in given.items() if name.rpartition(".")[2] in TOTALS}
+    own, stages = _pair(totals, ""), stages_of(given.get("stage"))
+    changes = {} if given.get("stage") else own
+    for stage in STAGES:
+        inherited = _share(own, stage, stages) if given.get("stage") else dict.fromkeys(own)
+        pair = _pair(totals, f"{stage}.") or (inherited if stage in stages else {})
+        changes = changes | {f"{stage}.{name}": value for name, value in pair.items()}
+    return {name: value for name, value in given.items() if name not in totals} | changes
+
+
+def _pair(totals: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    pair = {name: totals.get(prefix + name) for name in TOTALS}
+    return pair if any(pair.values()) else {}
+
+
+def _share(totals: Mapping[str, Any], stage: str, stages: Sequence[str]) -> dict[str, Any]:
+    share = SHARES[stage] / sum(SHARES[each] for each in stages)
+    rounded = {"minutes": lambda part: max(part, 0.001), "iterations": lambda p: max(round(p), 1)}
+    return {name: total and rounded[name](share * total) for name, total in totals.items()}
+
+
+def _refuse_unused(given: Mapping[str, Any], preset: TrainConfig) -> None:
+    unused, usual = _OF_SELF_PLAY if preset.has_stages else _OF_STAGES, preset.flat()
+    for name, value in given.items():
+        if name.partition(".")[0] in unused and value != usual[name]:
+            fix = "as in --supervised.optimizer.batch" if preset.has_stages else "--recipe=alphago"
+            fix = f"set a stage's, {fix}" if preset.has_stages else f"add {fix}"
+            raise UserError(f"{preset.recipe} has no use for --{name}; leave it out, or {fix}")
 
 
 def _preset(name: str, scale: str) -> tuple[TrainConfig, Any]:

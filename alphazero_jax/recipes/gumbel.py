@@ -48,9 +48,10 @@ SCALES: dict[str, dict[str, object]] = {
         "minutes": 10,
         "network.blocks": 4,
         "network.channels": 32,
-        "selfplay.games": 16,
+        "search.simulations": 8,
+        "selfplay.games": 32,
         "optimizer.batch": 128,
-        "monitor.snapshot_every": 5,
+        "monitor.snapshot_every": 10,
     },
     "gpu": {"monitor.checkpoint_seconds": 300, "monitor.pairs": 256},
 }

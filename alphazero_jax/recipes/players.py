@@ -6,25 +6,27 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping
+from typing import Any
 
 import jax
 
-from alphazero_jax.config.search import MAX_SIMULATIONS, RULES, SearchConfig
+from alphazero_jax.config.search import MAX_SIMULATIONS, RULES, MixtureConfig, SearchConfig
 from alphazero_jax.errors import UserError, about, unknown
 from alphazero_jax.networks.network import Network
+from alphazero_jax.play.alphago import alphago_player
 from alphazero_jax.play.engines import Engine, gnugo
 from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.players import RandomPlayer, policy_player, search_player
 from alphazero_jax.recipes.rule_files import load_rule_class, make_own_rule, rule_keys
 from alphazero_jax.search.rules.catalogue import rule_settings
 from alphazero_jax.search.rules.rule import Rule
-from alphazero_jax.settings import Setting
+from alphazero_jax.settings import Setting, describe
 
-SEARCH_KINDS = (*RULES, "search")
-NETWORK_KINDS = ("policy", "puct", "gumbel")
+SEARCH_KINDS = (*RULES, "search", "alphago")
+NETWORK_KINDS = ("policy", "puct", "gumbel", "alphago")
 """Those that need a network. The other searches use random playouts without one."""
 
-_BUDGET_KEYS = ("net", "simulations", "seconds", "leaves")
+_BUDGET_KEYS = ("net", "prior", "simulations", "seconds", "leaves")
 _TREE_KEYS = (
     *_BUDGET_KEYS,
     *("virtual_loss", "reuse_tree", "threshold", "nodes", "loop", "random_symmetry"),
@@ -32,13 +34,27 @@ _TREE_KEYS = (
 )
 _KEYS = {
     "random": (),
-    "policy": ("net", "temperature"),
+    "policy": ("net", "prior", "temperature"),
     **{rule: (*_TREE_KEYS, *rule_settings(rule)) for rule in RULES},
     "flat_mc": _BUDGET_KEYS,
     "search": (*_TREE_KEYS, "rule"),
+    "alphago": (
+        *(key for key in _TREE_KEYS if key != "loop"),
+        *("exploration", "unvisited", "reduction", *describe(MixtureConfig)),
+    ),
     "gnugo": ("level",),
     "gtp": ("command",),
 }
+_ALPHAGO = SearchConfig(
+    rule="puct",
+    paper="alphago",
+    leaves=4,
+    virtual_loss=3,
+    threshold=1,
+    reuse_tree=True,
+    random_symmetry=True,
+)
+_PRIOR = Setting("Which of AlphaGo's policy networks.", choices=("supervised", "reinforced"))
 _LEVEL = Setting("GNU Go's strength.", low=0, high=10, kind=int)
 SECONDS = Setting("The machine's time per move.", low=1e-6, high=3600, kind=float)
 # More simulations per second than any search makes. A timed player's tree has room for them.
@@ -56,6 +72,8 @@ class PlayerSpec:
         seconds: its time per move.
         rule: the user's rule of a `search` player.
         engine: the program of an outside engine.
+        prior: which policy it takes from an AlphaGo network.
+        mixture: the `alphago` player's own keys.
     """
 
     kind: str
@@ -64,6 +82,15 @@ class PlayerSpec:
     seconds: float | None = None
     rule: Rule | None = None
     engine: Engine | None = None
+    prior: str = "supervised"
+    mixture: MixtureConfig | None = None
+
+    def take_from(self, network: Network) -> Network:
+        """Returns what the player uses of its network, or refuses one that lacks some of it."""
+        parts = ["supervised"] if self.kind == "policy" else ["supervised", "value"]
+        return network.with_parts(
+            self.mixture.parts if self.mixture else parts, self.prior, str(self.net)
+        )
 
     def enter(self, name: str, network: Network | None) -> Entrant | Engine:
         """Returns the player as a match takes it."""
@@ -71,7 +98,16 @@ class PlayerSpec:
             return dataclasses.replace(self.engine, name=name)
         if self.kind == "random":
             return Entrant(name, lambda _: RandomPlayer())
-        config, params = (network.config, network.params) if network else (None, None)
+        config, params = (
+            (network.config, self.take_from(network).params) if network else (None, None)
+        )
+        if self.mixture and config:
+            keys: dict[str, Any] = {
+                "network": config,
+                "search": self.search,
+                "mixture": self.mixture,
+            }
+            return Entrant(name, functools.partial(alphago_player, **keys), params, self.seconds)
         if self.kind == "policy" and config:
             temperature = self.search.temperature
             return Entrant(name, lambda game: policy_player(game, config, temperature), params)
@@ -122,12 +158,18 @@ def make_spec(kind: str, given: Mapping[str, object]) -> PlayerSpec:
     seconds = SECONDS.checked("seconds", keys.pop("seconds")) if "seconds" in keys else None
     if seconds:
         keys.setdefault("simulations", _most_simulations(seconds))
-    search = SearchConfig().updated(keys | ({"rule": kind} if kind in RULES else {}))
+    prior, mixture = _PRIOR.checked("prior", keys.pop("prior", "supervised")), None
+    if kind == "alphago":
+        mixture = MixtureConfig().updated(
+            {k: keys.pop(k) for k in describe(MixtureConfig) if k in keys}
+        )
+    start = _ALPHAGO if mixture else SearchConfig()
+    search = start.updated(keys | ({"rule": kind} if kind in RULES else {}))
     if search.loop == "mctx" and (seconds or rule):
         raise UserError("mctx's loop has no clock and runs only our own rules; set loop=linear")
     if kind in NETWORK_KINDS and not net:
-        raise UserError(f"it needs a network, as in {kind}:net=go9")
-    return PlayerSpec(kind, net, search, seconds, rule)
+        raise UserError(f"it needs a network, as in {kind}:net={'RUN' if mixture else 'go9'}")
+    return PlayerSpec(kind, net, search, seconds, rule, prior=prior, mixture=mixture)
 
 
 def _require_known(keys: Mapping[str, object], known: tuple[str, ...]) -> None:

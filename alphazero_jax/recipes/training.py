@@ -9,13 +9,25 @@ from alphazero_jax import hosts
 from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import is_own_game
-from alphazero_jax.recipes.configs import TOTALS, make_config, refuse_conflicts, with_totals
+from alphazero_jax.recipes.configs import (
+    TOTALS,
+    checked_settings,
+    make_config,
+    refuse_conflicts,
+    with_totals,
+)
 from alphazero_jax.storage.files import PathLike, locked
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.training.costs import Estimate, estimate
-from alphazero_jax.training.loop import run_training
+from alphazero_jax.training.loop import Course, run_training
 from alphazero_jax.training.placement import place
+from alphazero_jax.training.stages.catalogue import estimate_stages, make_stages
+from alphazero_jax.training.stages.pipeline import Pipeline
+from alphazero_jax.training.trainer import Trainer
+
+# Records may have moved, and AlphaGo's second pass of REINFORCE turns its baseline on.
+_CHANGEABLE = ("monitor.", "stage", "records", "reinforce.baseline")
 
 
 def train(
@@ -48,15 +60,13 @@ def train(
     if is_new:  # Every refusal comes before the directory is made.
         run.require_unused()
         config = make_config(settings)
-        programs = place(config, is_new=True)
+        course = _course(run, config, started, is_new=True)
     lock = locked(run.path, by="trainer") if hosts.is_lead() else contextlib.nullcontext()
     with hosts.losses_as_errors(), lock:
         if run.holds_run():
             config = _resumed_config(run, settings)
-            programs = place(config, is_new=False)
-        run_training(
-            run, config, programs, started=started, on_iteration=on_iteration, profile=profile
-        )
+            course = _course(run, config, started, is_new=False)
+        run_training(run, config, course, on_iteration=on_iteration, profile=profile)
     return run.report_file
 
 
@@ -68,26 +78,37 @@ def dry_run(
     It is that of the run in `workdir` if there is one, and else of a new run.
     """
     run = None if workdir is None else Workdir.at(workdir)
-    if run and run.holds_run():
-        return estimate(place(_resumed_config(run, settings or {}), is_new=False, must_fit=False))
-    return estimate(place(make_config(settings), is_new=True, must_fit=False))
+    resumed = run and run.holds_run() and _resumed_config(run, settings or {})
+    config = resumed or make_config(settings)
+    if config.has_stages:
+        return estimate_stages(make_stages(config, is_new=not resumed, must_fit=False))
+    return estimate(place(config, is_new=not resumed, must_fit=False))
+
+
+def _course(run: Workdir, config: TrainConfig, started: float, *, is_new: bool) -> Course:
+    if not config.has_stages:
+        return Trainer(run, config, place(config, is_new=is_new), started)
+    pipeline = Pipeline(run, config, make_stages(config, is_new=is_new), started)
+    if is_new:
+        pipeline.prepare()
+    return pipeline
 
 
 def _resumed_config(run: Workdir, settings: Mapping[str, object]) -> TrainConfig:
-    stored, given = run.read_config(), TrainConfig.checked(settings)
+    stored, given = run.read_config(), checked_settings(settings)
     if is_own_game(stored.game) and "game" not in given:
         raise UserError(f"a run's files never run a game's code; add --game={stored.game}")
     fixed = {
         name: value
         for name, value in stored.flat().items()
-        if name not in TOTALS and not name.startswith("monitor.")
+        if name.rpartition(".")[2] not in TOTALS and not name.startswith(_CHANGEABLE)
     }
     refuse_conflicts(given, fixed, f"the run in {run.path}", "leave it out or use a new workdir")
-    for name in TOTALS:
+    for name in () if given.get("stage") else TOTALS:
         new, old = given.get(name), getattr(stored, name)
         if new is not None and old is not None and new < old:
             raise UserError(
                 f"--{name}={new:g} is below the total of the run in {run.path}, {old:g}; "
                 "a total can only be raised"
             )
-    return stored.updated(with_totals(given))
+    return stored.updated({"stage": None} | with_totals(given))

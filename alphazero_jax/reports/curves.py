@@ -1,6 +1,7 @@
 """Plots of one or more runs over time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -24,6 +25,11 @@ _PANELS = {
     "gate_score": "Candidate's score at the gate",
     "move_accuracy": "Held-out move accuracy",
     "value_error": "Held-out value error",
+    "train_value_error": "Value error on training games",
+    "rollout_accuracy": "Rollout policy's accuracy",
+    "tree_accuracy": "Tree policy's accuracy",
+    "pool_score": "Score against the pool",
+    "entropy": "Entropy of the policy",
 }
 _COLUMNS, _SMOOTHED_POINTS = 4, 25
 
@@ -36,9 +42,10 @@ def plot_metrics(*histories: Sequence[Metrics]) -> Figure:
     """Returns Elo, losses, throughput and game statistics against minutes, one colour per run."""
     lines = [line for history in histories for line in history]
     names = [name for name in _PANELS if any(line.get(name) for line in lines)]
-    rows = len(names) // _COLUMNS + 1
+    names = ["elo"] * (not names or any("stage" not in line for line in lines)) + names
+    rows = -(-len(names) // _COLUMNS)
     figure = Figure(figsize=(12, 2.8 * rows), layout="constrained")
-    for place, name in enumerate(["elo", *names], start=1):
+    for place, name in enumerate(names, start=1):
         axes = figure.add_subplot(rows, _COLUMNS, place)
         for index, history in enumerate(histories):
             if name == "elo":
@@ -53,10 +60,36 @@ def plot_metrics(*histories: Sequence[Metrics]) -> Figure:
     return figure
 
 
-def style_panel(axes: Axes, title: str) -> None:
-    """Styles a plot against minutes."""
+def plot_errors_by_move(runs: Mapping[str, Sequence[Mapping[str, Any]]]) -> Figure:
+    """Returns value errors by move number. Each name has the `errors_by_move` of its seeds."""
+    figure = Figure(figsize=(9, 4.4), layout="constrained")
+    axes, handles, labels = figure.subplots(), [], []
+
+    def draw(seeds: Sequence[Mapping[str, Any]], kind: str, label: str, **style: Any) -> None:
+        means = (
+            np.ma.masked_invalid(np.array([s[k] for s in seeds], float)).mean(0)
+            for k in ("moves", kind)
+        )
+        handles.extend(axes.plot(*means, marker=".", **style))
+        labels.append(label)
+
+    for index, (name, seeds) in enumerate(runs.items()):
+        draw(seeds, "test", f"{name}: held out", color=run_color(index))
+        draw(seeds, "train", f"{name}: training games", color=run_color(index), linestyle=":")
+    if rolled := [seed for seeds in runs.values() for seed in seeds if "rollouts" in seed]:
+        draw(rolled, "rollouts", "rollouts", color="black", linestyle="--")
+    style_panel(axes, "Squared error in the outcome, where knowing nothing scores 1", "Move")
+    axes.set_ylim(bottom=0)
+    # Set afterwards, since a legend drops any label that starts with an underscore.
+    legend = axes.legend(handles, ["."] * len(labels), frameon=False, loc=(1.01, 0))
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False)
+    return figure
+
+
+def style_panel(axes: Axes, title: str, against: str = "Minutes") -> None:
     axes.set_title(title, loc="left", fontsize=11, parse_math=False)
-    axes.set_xlabel("Minutes")
+    axes.set_xlabel(against)
     axes.set_xlim(left=0)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)

@@ -16,7 +16,7 @@ from alphazero_jax.networks.network import Network
 from alphazero_jax.play.ratings import score_interval
 from alphazero_jax.reports import html
 from alphazero_jax.reports.boards import plot_judgement
-from alphazero_jax.reports.curves import plot_metrics, run_color
+from alphazero_jax.reports.curves import plot_errors_by_move, plot_metrics, run_color
 from alphazero_jax.reports.patterns import plot_patterns
 from alphazero_jax.reports.progress import snapshot_ratings
 from alphazero_jax.storage.checkpoints import list_checkpoints
@@ -27,13 +27,24 @@ from alphazero_jax.storage.workdir import Workdir
 _BODY = """{summary}
 <h2>Training</h2>
 {curves}
-<p class="note">Each snapshot's policy, without search, plays earlier snapshots of its own run, and
-the initial network is rated 0. So Elo shows progress within a run; to compare runs, use
-<code>match</code>. The band is a 95% interval, and is left out where the games set no bound.
-Losses are on the examples being trained on, and rise when self-play finds harder positions.</p>
+<p class="note">{note}</p>
 {sections}
 <h2>Settings</h2>
 {settings}"""
+_SELF_PLAY = """Each snapshot's policy, without search, plays earlier snapshots of its own run, and
+the initial network is rated 0. So Elo shows progress within a run; to compare runs, use
+<code>match</code>. The band is a 95% interval, and is left out where the games set no bound.
+Losses are on the examples being trained on, and rise when self-play finds harder positions."""
+_STAGES = """AlphaGo's stages run one after another, so each curve covers its own part of the time.
+Accuracy is on people's moves in held-out games, and errors are on the games that the run played."""
+_FINDINGS = (
+    "rollout_accuracy",
+    "tree_accuracy",
+    "move_accuracy",
+    "value_error",
+    "train_value_error",
+    "rollout_error",
+)
 _PATTERNS = {
     "openings": "The share of sampled games that start so. In Go, symmetries are merged.",
     "corners": "The share of corners that start so, in any corner and with either colour first.",
@@ -89,6 +100,7 @@ def report_on_run(workdir: Workdir, network: Network) -> None:
 
 def _page(runs: Sequence[_Run]) -> str:
     sections = {
+        "Stages": _stages(runs),
         "Gate and resignation": _gate_and_resignation(runs),
         **{f"Commonest {kind}": _patterns(runs, kind) for kind in _PATTERNS},
         "What the network sees": "\n".join(_board(run) for run in runs if is_go(run.config.game)),
@@ -96,6 +108,7 @@ def _page(runs: Sequence[_Run]) -> str:
     curves = plot_metrics(*(run.history for run in runs))
     body = _BODY.format(
         summary=_summary(runs),
+        note=" ".join(sorted({_STAGES if run.config.has_stages else _SELF_PLAY for run in runs})),
         curves=html.image(html.svg(curves), "Metrics against minutes"),
         sections="\n".join(f"<h2>{title}</h2>\n{text}" for title, text in sections.items() if text),
         settings=_settings(runs),
@@ -116,6 +129,22 @@ def _summary(runs: Sequence[_Run]) -> str:
     return html.table(
         ["Run", "Recipe", "Game", "Minutes", "Iterations", "Games", "Positions", "Elo"], rows
     )
+
+
+def _stages(runs: Sequence[_Run]) -> str:
+    rows, figures = [], []
+    for run in runs:
+        for stage, last in {m["stage"]: m for m in run.history if "stage" in m}.items():
+            found = (
+                f"{name.replace('_', ' ')} {last[name]:.3f}" for name in _FINDINGS if name in last
+            )
+            cells = str(stage), f"{last['games']:,}", f"{last['positions']:,}", ", ".join(found)
+            rows.append([run.label, *map(escape, cells)])
+            if "errors_by_move" in last:
+                figure = plot_errors_by_move({"value network": [last["errors_by_move"]]})
+                figures.append(run.figure(figure, "Value error by move number"))
+    heading = ["Run", "Stage", "Games", "Positions", "At its end"]
+    return "\n".join([html.table(heading, rows), *figures]) if rows else ""
 
 
 def _gate_and_resignation(runs: Sequence[_Run]) -> str:
@@ -151,6 +180,8 @@ def _patterns(runs: Sequence[_Run], kind: str) -> str:
 def _board(run: _Run) -> str:
     if run.network is None:
         return f"<p>{run.label} has no checkpoint yet.</p>"
+    if run.config.has_stages and "supervised" not in run.network.params["params"]:
+        return ""
     figure = plot_judgement(run.network, run.config.komi)
     return run.figure(figure, "A position with the network's policy and ownership")
 

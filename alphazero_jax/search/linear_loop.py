@@ -24,6 +24,9 @@ _T = TypeVar("_T")
 Expand = Callable[[Array, Any, Array], tuple[Leaf, Array, Array]]
 """From a key and a batch of states and moves to the leaves, rewards and discounts of the moves."""
 
+_Estimates = tuple[Array, Array] | None
+"""`[K]` weights, and the estimates times those."""
+
 
 class _Round(struct.PyTreeNode):
     """The `K` simulations that are under way in one tree.
@@ -51,26 +54,42 @@ class LinearLoop:
     threshold: int = 0
 
     def grow(
-        self, expand: Expand, key: Array, trees: mctx.Tree, simulations: Array | int
+        self,
+        expand: Expand,
+        key: Array,
+        trees: mctx.Tree,
+        simulations: Array | int,
+        before_round: Callable[[Array, mctx.Tree], mctx.Tree] | None = None,
     ) -> mctx.Tree:
         """Adds `simulations` to each of a batch of trees."""
 
         def run_round(index: Array, carry: tuple[mctx.Tree, Any]) -> tuple[mctx.Tree, Any]:
             counts = index * self.leaves + jnp.arange(self.leaves) < simulations
-            trees, rounds = jax.vmap(functools.partial(self._leave_root, counts))(*carry)
+            (trees, pending), round_key = carry, jax.random.fold_in(key, index)
+            if before_round:
+                round_key, other_key = jax.random.split(round_key)
+                trees = before_round(other_key, trees)
+            trees, rounds = jax.vmap(functools.partial(self._leave_root, counts))(trees, pending)
             rounds = _until_done(
                 lambda rounds: jax.vmap(_children)(trees, rounds) != NO_NODE,
                 lambda rounds: jax.vmap(self._step_down)(trees, rounds),
                 rounds,
             )
             states = jax.vmap(_take)(trees.embeddings, rounds.nodes)
-            found = _as_one_batch(expand, jax.random.fold_in(key, index), states, rounds.moves)
+            found = _as_one_batch(expand, round_key, states, rounds.moves)
+            estimates = jax.vmap(_weighted_estimates)(trees, rounds, found[0].estimate, found[2])
             trees = jax.vmap(self._add_leaves)(trees, rounds, *found)
             # The states stay out of the loop, so that fields which nothing reads are compiled away.
-            updated, rounds, _, _ = _until_done(
+            updated, rounds, *_ = _until_done(
                 lambda climb: climb[1].nodes != NO_NODE,
                 lambda climb: jax.vmap(self._step_up)(*climb),
-                (trees.replace(embeddings=None), rounds, found[0].value, found[0].played),
+                (
+                    trees.replace(embeddings=None),
+                    rounds,
+                    found[0].value,
+                    found[0].played,
+                    estimates,
+                ),
             )
             return updated.replace(embeddings=trees.embeddings), rounds.pending
 
@@ -132,9 +151,9 @@ class LinearLoop:
         )
 
     def _step_up(
-        self, tree: mctx.Tree, round: _Round, below: Array, played: Array
-    ) -> tuple[mctx.Tree, _Round, Array, Array]:
-        """Backs up a level. `below` `[K]` and `played` `[K, A]` are for the next mover."""
+        self, tree: mctx.Tree, round: _Round, below: Array, played: Array, estimates: _Estimates
+    ) -> tuple[mctx.Tree, _Round, Array, Array, _Estimates]:
+        """Backs up a level. `below` `[K]`, `played` `[K, A]` and more are for the next mover."""
         is_climbing, moves = round.nodes != NO_NODE, round.moves
         nodes = jnp.where(is_climbing, round.nodes, len(tree.parents))  # Writes there are dropped.
         discounts = tree.children_discounts[nodes, moves]
@@ -159,6 +178,16 @@ class LinearLoop:
             tree.extra_data.statistics,
             jax.vmap(self.rule.tally)(values, played),
         )
+        sums = tree.extra_data.estimates
+        if estimates is not None:
+            weights, weighted = estimates
+            estimates = (
+                weights,
+                weights * tree.children_rewards[nodes, moves] + discounts * weighted,
+            )
+            sums = jax.tree.map(
+                lambda s, e: s.at[nodes, moves].add(e, mode="drop"), sums, estimates
+            )
         above = round.replace(
             nodes=jnp.where(is_climbing, tree.parents[nodes], NO_NODE),
             moves=tree.action_from_parent[nodes],
@@ -169,9 +198,21 @@ class LinearLoop:
             node_visits=node_visits,
             children_values=edge_values,
             children_visits=edge_visits,
-            extra_data=tree.extra_data.replace(statistics=statistics),
+            extra_data=tree.extra_data.replace(statistics=statistics, estimates=sums),
         )
-        return tree, above, values, played
+        return tree, above, values, played, estimates
+
+
+def _weighted_estimates(
+    tree: mctx.Tree, round: _Round, estimates: Array | None, discounts: Array
+) -> _Estimates:
+    """A position's estimate counts at its first visit alone, and the end of a game at each."""
+    if estimates is None:
+        return None
+    is_first = _is_first(_same(round.nodes) & _same(round.moves))
+    is_new = is_first & (tree.children_visits[round.nodes, round.moves] == 0)
+    weights = jnp.float32(round.counts & (is_new | (discounts == 0)))
+    return weights, weights * estimates
 
 
 def _add_to_means(

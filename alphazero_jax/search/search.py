@@ -16,18 +16,24 @@ from alphazero_jax.runtime import tree_bytes
 from alphazero_jax.search.evaluators import EXCLUDED, Evaluator, mask_logits
 from alphazero_jax.search.linear_loop import LinearLoop
 from alphazero_jax.search.mctx_loop import mctx_search
+from alphazero_jax.search.prior_queue import PriorQueue
 from alphazero_jax.search.rules.rule import Root, Rule
 from alphazero_jax.search.tree import ROOT, Leaf, empty_tree, fill_nodes, node_at
 
 
 @dataclasses.dataclass(frozen=True)
 class Search:
-    """Static and hashable. Of `config` it reads what is not the rule's own."""
+    """Static and hashable. Of `config` it reads what is not the rule's own.
+
+    A `queue` replaces the evaluator's priors, and `has_estimates` says that it gives two values.
+    """
 
     game: Game
     evaluator: Evaluator
     rule: Rule
     config: SearchConfig
+    queue: PriorQueue | None = None
+    has_estimates: bool = False
 
     def run(
         self,
@@ -58,7 +64,8 @@ class Search:
         if config.loop == "mctx":
             return mctx_search(self.rule, expand, loop_key, trees, config.simulations)
         loop = LinearLoop(self.rule, config.leaves, config.virtual_loss, config.threshold)
-        return loop.grow(expand, loop_key, trees, budget)
+        answer = functools.partial(self.queue.answer, params) if self.queue else None
+        return loop.grow(expand, loop_key, trees, budget, answer)
 
     def conclude(self, trees: mctx.Tree) -> tuple[Array, Array]:
         """Returns `[B]` moves to play and `[B, A]` policies to learn."""
@@ -71,11 +78,14 @@ class Search:
 
         def empty(state: pgx.State) -> mctx.Tree:
             logits = jnp.zeros(state.legal_action_mask.shape)
-            leaf = Leaf(state, logits, jnp.float32(0), logits.astype(jnp.int8))
+            estimate = jnp.float32(0) if self.has_estimates else None
+            leaf = Leaf(state, logits, jnp.float32(0), logits.astype(jnp.int8), estimate)
             _, noise = self.rule.prepare(jax.random.key(0), logits)
             root = Root(noise, logits.astype(jnp.int32), jnp.int32(0))
             tally = self.rule.tally(leaf.value, leaf.played)
-            return empty_tree(self.config.capacity, leaf, tally, root)
+            tree = empty_tree(self.config.capacity, leaf, tally, root)
+            answered = jnp.int32(0) if self.queue else None
+            return tree.replace(extra_data=tree.extra_data.replace(answered=answered))
 
         return jax.vmap(empty)(states)
 
@@ -112,4 +122,4 @@ def _evaluate(evaluator: Evaluator, params: Params, key: Array, states: pgx.Stat
     evaluation = evaluator(params, key, states)
     logits = mask_logits(evaluation.logits, states.legal_action_mask)
     played = jnp.zeros(logits.shape, jnp.int8) if evaluation.played is None else evaluation.played
-    return Leaf(states, logits, evaluation.value.astype(jnp.float32), played)
+    return Leaf(states, logits, evaluation.value.astype(jnp.float32), played, evaluation.estimate)

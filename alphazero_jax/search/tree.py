@@ -25,11 +25,15 @@ class Extra(struct.PyTreeNode):
         size: the slots in use.
         statistics: `[N, ...]` each node's sum of `Rule.tally`.
         root: the state of the current search.
+        estimates: `[N, A]` twice, the count and the sum of each edge's `Leaf.estimate`s; or None.
+        answered: the nodes that have left a `PriorQueue`, which are the first ones; or None.
     """
 
     size: Array
     statistics: Any
     root: Root
+    estimates: tuple[Array, Array] | None = None
+    answered: Array | None = None
 
 
 class Leaf(struct.PyTreeNode):
@@ -40,12 +44,14 @@ class Leaf(struct.PyTreeNode):
         logits: `[A]` masked move preferences.
         value: for its mover, and 0 if the game is over.
         played: `[A]` int8, as `Evaluation.played`.
+        estimate: as `Evaluation.estimate`.
     """
 
     state: Any
     logits: Array
     value: Array
     played: Array
+    estimate: Array | None = None
 
 
 def empty_tree(capacity: int, leaf: Leaf, tally: Any, root: Root) -> mctx.Tree:
@@ -55,6 +61,7 @@ def empty_tree(capacity: int, leaf: Leaf, tally: Any, root: Root) -> mctx.Tree:
         return jax.tree.map(lambda field: jnp.zeros((capacity, *field.shape), field.dtype), like)
 
     per_edge, no_parents = per_node(leaf.logits), jnp.full(capacity, NO_NODE, jnp.int32)
+    estimates = None if leaf.estimate is None else (per_edge, per_edge)
     return mctx.Tree(
         node_visits=jnp.zeros(capacity, jnp.int32),
         raw_values=jnp.zeros(capacity),
@@ -69,7 +76,7 @@ def empty_tree(capacity: int, leaf: Leaf, tally: Any, root: Root) -> mctx.Tree:
         children_values=per_edge,
         embeddings=per_node(leaf.state),
         root_invalid_actions=jnp.zeros(leaf.logits.shape, bool),
-        extra_data=Extra(jnp.int32(0), per_node(tally), root),
+        extra_data=Extra(jnp.int32(0), per_node(tally), root, estimates),
     )
 
 
@@ -103,6 +110,7 @@ def node_at(tree: mctx.Tree, index: Array | int) -> Node:
         value=tree.node_values[index],
         raw_value=tree.raw_values[index],
         statistics=jax.tree.map(lambda rows: rows[index], tree.extra_data.statistics),
+        estimates=jax.tree.map(lambda rows: rows[index], tree.extra_data.estimates),
     )
 
 
@@ -139,5 +147,10 @@ def subtree(tree: mctx.Tree, top: Array) -> mctx.Tree:
         action_from_parent=take(tree.action_from_parent, NO_NODE).at[ROOT].set(NO_NODE),
         children_index=renumbered(tree.children_index),
         root_invalid_actions=tree.root_invalid_actions,
-        extra_data=extra.replace(size=is_kept.sum(), statistics=take(extra.statistics)),
+        extra_data=extra.replace(
+            size=is_kept.sum(),
+            statistics=take(extra.statistics),
+            estimates=take(extra.estimates),
+            answered=jax.tree.map(lambda count: (is_kept & (slots < count)).sum(), extra.answered),
+        ),
     )

@@ -54,6 +54,14 @@ class Workdir:
         return self.path / "games"
 
     @property
+    def records(self) -> Path:
+        return self.path / "records"
+
+    @property
+    def value_games(self) -> Path:
+        return self.path / "value_games"
+
+    @property
     def tensorboard(self) -> Path:
         return self.path / "tensorboard"
 
@@ -93,7 +101,7 @@ class Workdir:
     def require_unused(self) -> None:
         """Refuses to start a run where it would overwrite files that it did not write."""
         ours = (self.metrics_file, self.report_file, self.checkpoints, self.snapshots)
-        for path in (*ours, self.openings_file, self.games, self.tensorboard):
+        for path in (*ours, self.openings_file, self.games, self.value_games, self.tensorboard):
             if path.exists():
                 raise UserError(
                     f"{self.path} has {path.name} but no config.json; choose another directory"

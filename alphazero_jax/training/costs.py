@@ -14,7 +14,7 @@ from alphazero_jax.networks.network import input_shapes, param_shapes, predict
 from alphazero_jax.training.programs import Programs
 
 _LIVE_LAYERS = 8  # Activations and temporaries of a convolution that exist at once.
-_FLOPS_OF_A_STEP = 3  # A gradient costs about twice the forward pass again.
+FLOPS_OF_A_STEP = 3  # A gradient costs about twice the forward pass again.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +62,7 @@ def estimate(programs: Programs) -> Estimate:
     Programs.update.trace(programs, shapes, zero, zero, np.float32(0))
     params = param_shapes(config.network, game)
     network = jax.make_jaxpr(functools.partial(predict, config.network, game))
-    flops = _flops(network(params, input_shapes(config.network, game)).jaxpr)
+    flops = count_flops(network(params, input_shapes(config.network, game)).jaxpr)
     searched = 0 if config.games_from else config.positions_per_iteration
     return Estimate(
         parameters=sum(leaf.size for leaf in jax.tree.leaves(params["params"])),
@@ -71,7 +71,7 @@ def estimate(programs: Programs) -> Estimate:
         bytes_available=runtime.device_memory(programs.mesh),
         flops_per_position=flops,
         selfplay_flops=searched * (config.search.simulations + 1) * flops,
-        update_flops=config.steps_per_iteration * config.optimizer.batch * _FLOPS_OF_A_STEP * flops,
+        update_flops=config.steps_per_iteration * config.optimizer.batch * FLOPS_OF_A_STEP * flops,
     )
 
 
@@ -101,12 +101,12 @@ def memory_needs(programs: Programs) -> dict[str, int]:
     return needs | {"network.channels or network.blocks": weights}
 
 
-def _flops(jaxpr: Any) -> int:
+def count_flops(jaxpr: Any) -> int:
     """Counts a multiplication and an addition for each term of each output."""
     total = 0
     for equation in jaxpr.eqns:
         if equation.primitive.name in ("conv_general_dilated", "dot_general"):
             kernel = equation.invars[1].aval
             total += 2 * equation.outvars[0].aval.size * kernel.size // kernel.shape[-1]
-        total += sum(map(_flops, core.jaxprs_in_params(equation.params)))
+        total += sum(map(count_flops, core.jaxprs_in_params(equation.params)))
     return total

@@ -4,6 +4,8 @@ import contextlib
 import logging
 import zlib
 from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
 
 import jax
 import numpy as np
@@ -11,68 +13,93 @@ import numpy as np
 from alphazero_jax import hosts
 from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import UserError
+from alphazero_jax.networks.network import Network
 from alphazero_jax.reports.page import report_on_run
 from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.files import writing
 from alphazero_jax.storage.metrics import Metrics, MetricsLog, read_metrics
 from alphazero_jax.storage.workdir import Workdir
-from alphazero_jax.training import saving, snapshots
+from alphazero_jax.training import snapshots
 from alphazero_jax.training.interrupts import deferred_interrupts
-from alphazero_jax.training.programs import Programs
-from alphazero_jax.training.trainer import Trainer
 
 _log = logging.getLogger(__name__)
+
+
+class Course(Protocol):
+    """A run in progress: self-play, or AlphaGo's stages. Only `begin` and what follows compile."""
+
+    @property
+    def iteration(self) -> int: ...
+
+    @property
+    def is_complete(self) -> bool: ...
+
+    @property
+    def network(self) -> Network: ...
+
+    def restore(self, checkpoint: Path) -> None:
+        """Goes on from a checkpoint, or raises and stays as it was."""
+
+    def prepare(self) -> None:
+        """Finds what the run needs, or refuses it before anything stored has changed."""
+
+    def begin(self) -> None: ...
+
+    def iterate(self, history: list[Metrics]) -> Metrics: ...
+
+    def save(self, *, only_if_due: bool = False) -> None: ...
 
 
 def run_training(
     run: Workdir,
     config: TrainConfig,
-    programs: Programs,
+    course: Course,
     *,
-    started: float,
     on_iteration: Callable[[Metrics], object] | None,
     profile: bool,
 ) -> None:
     """Takes the run in a locked work directory to its total, and writes its report."""
     history = read_metrics(run.path) if run.holds_run() else []
     _require_one_run(run, config)
-    restored = checkpoints.load_newest(run.checkpoints, lambda path: saving.restore(path, programs))
-    if restored is None and len(history) > 1:  # The first iteration is always saved.
+    checkpoints.load_newest(run.checkpoints, course.restore)
+    if not course.iteration and len(history) > 1:  # The first iteration is always saved.
         raise UserError(
             f"the checkpoints of {run.path} are gone; restore them or use a new workdir"
         )
-    state, counters = restored or (None, saving.Counters())
-    history = [line for line in history if line["iteration"] <= counters.iteration]
+    history = [line for line in history if line["iteration"] <= course.iteration]
+    was_complete = course.iteration and course.is_complete
+    if not was_complete:
+        course.prepare()
 
     with contextlib.ExitStack() as stack:
         log = None
         if hosts.is_lead():
-            _rewind(run, config, counters.iteration)
+            _rewind(run, config, course.iteration)
             log = stack.enter_context(contextlib.closing(MetricsLog(run, history)))
         _require_shared(run)
-        if state is not None and counters.is_complete(config):
+        if was_complete:
             _log.warning("this run has reached its total; raise --minutes or --iterations to go on")
             if log:
-                report_on_run(run, saving.network_of(config, state))
+                report_on_run(run, course.network)
             return
 
-        trainer = Trainer(run, config, programs, state, counters, started)
+        course.begin()
         interrupted = stack.enter_context(deferred_interrupts())
-        while not (trainer.counters.is_complete(config) or hosts.from_each(interrupted()).any()):
+        while not (course.is_complete or hosts.from_each(interrupted()).any()):
             with jax.profiler.trace(run.profile) if profile else contextlib.nullcontext():
-                line = trainer.iterate(history)
+                line = course.iterate(history)
             profile = False
             history.append(line)
             if log:
                 log.append(line)
-            trainer.save(only_if_due=True)
+            course.save(only_if_due=True)
             if on_iteration:
                 on_iteration(line)
-        trainer.save()
+        course.save()
         if log:
-            report_on_run(run, trainer.network)
+            report_on_run(run, course.network)
         hosts.from_each(0)  # No host leaves while the first still writes.
-        if not (trainer.counters.is_complete(config) or interrupted()):
+        if not (course.is_complete or interrupted()):
             raise KeyboardInterrupt  # Another host's: this one must not look finished either.
 
 

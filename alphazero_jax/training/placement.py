@@ -4,6 +4,7 @@ import logging
 import math
 
 import jax
+from jax.sharding import Mesh
 
 from alphazero_jax import runtime
 from alphazero_jax.config.run import TrainConfig
@@ -13,28 +14,40 @@ from alphazero_jax.training.programs import Programs, make_programs
 
 _log = logging.getLogger(__name__)
 
-SHARDED_SETTINGS = ("selfplay.games", "optimizer.batch")
+
+def sharded_settings(config: TrainConfig) -> dict[str, int]:
+    """Returns the sizes that the devices share, each with what a device's part is a multiple of."""
+    if not config.has_stages:
+        return {"selfplay.games": 1, "optimizer.batch": 1}
+    sizes = ("games", "optimizer.batch")
+    units = {f"{stage}.{size}": 1 for stage in ("rollout", "supervised", "value") for size in sizes}
+    return units | {"reinforce.games": 2, "value_games.games": config.value_games.together}
 
 
-def place(config: TrainConfig, *, is_new: bool, must_fit: bool = True) -> Programs:
+def choose_mesh(config: TrainConfig, *, is_new: bool) -> Mesh:
     """A new run must suit all devices; one resumed on one host uses those that divide it."""
-    devices = jax.device_count()
-    sizes = {name: config.flat()[name] for name in SHARDED_SETTINGS}
-    has_hosts = jax.process_count() > 1
-    for name, size in sizes.items():
-        if (is_new or has_hosts) and size % devices:
+    devices, has_hosts, parts = jax.device_count(), jax.process_count() > 1, []
+    for name, unit in sharded_settings(config).items():
+        size = config.flat()[name]
+        parts.append(size // unit)
+        if (is_new or has_hosts) and size % (unit * devices):
             raise UserError(
                 f"{name}={size} cannot be shared between {devices} devices; "
-                f"use a multiple, such as {runtime.round_up(size, devices)}"
+                f"use a multiple, such as {runtime.round_up(size, unit * devices)}"
             )
-    used = max(count for count in range(1, devices + 1) if math.gcd(*sizes.values()) % count == 0)
+    used = max(count for count in range(1, devices + 1) if math.gcd(*parts) % count == 0)
     if used < devices:
         _log.warning(
             "using %d of %d devices, since more do not divide this run's batches", used, devices
         )
-    if config.games_from and config.selfplay.games < 2 * used:
+    return runtime.mesh_of_all_hosts() if has_hosts else runtime.make_mesh(used)
+
+
+def place(config: TrainConfig, *, is_new: bool, must_fit: bool = True) -> Programs:
+    """Returns the programs of a self-play run."""
+    mesh = choose_mesh(config, is_new=is_new)
+    if config.games_from and config.selfplay.games < 2 * mesh.size:
         raise UserError("games_from needs two parallel games per device; use fewer devices")
-    mesh = runtime.mesh_of_all_hosts() if has_hosts else runtime.make_mesh(used)
     programs = make_programs(config, mesh)
     if must_fit:
         runtime.require_memory(mesh, memory_needs(programs))

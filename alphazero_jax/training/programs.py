@@ -20,7 +20,8 @@ from alphazero_jax.play.selfplay import Lanes, SelfPlay, Tally
 from alphazero_jax.records import replay
 from alphazero_jax.records.examples import Example, transform
 from alphazero_jax.runtime import REPLICATED, SHARDED
-from alphazero_jax.training.update import Learner, LossSums, Weights
+from alphazero_jax.training.optimizers import Weights
+from alphazero_jax.training.update import Learner, LossSums
 
 # Every key is folded from the seed, one of these and the iteration, so no key is stored.
 _WEIGHTS, _FIRST_GAMES, _SELF_PLAY, _UPDATE = range(4)

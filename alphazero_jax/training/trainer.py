@@ -3,6 +3,7 @@
 import concurrent.futures
 import dataclasses
 import time
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -23,29 +24,41 @@ from alphazero_jax.training.programs import Programs, TrainState
 
 
 class Trainer:
-    """Every host makes the same calls in the same order, and only the first writes logs."""
+    """A `Course` of self-play. Every host makes the same calls in turn, and the first logs."""
 
     def __init__(
-        self,
-        run: Workdir,
-        config: TrainConfig,
-        programs: Programs,
-        state: TrainState | None,
-        counters: saving.Counters,
-        started: float,
+        self, run: Workdir, config: TrainConfig, programs: Programs, started: float
     ) -> None:
         self._run, self._config, self._programs = run, config, programs
-        self.counters = self._saved = counters
-        self._clock_zero = started - counters.seconds
-        self._seed = np.int32(config.seed)
+        self.counters = self._saved = saving.Counters()
+        self._clock_zero, self._seed = started, np.int32(config.seed)
 
+    def restore(self, checkpoint: Path) -> None:
+        self._state, self.counters = saving.restore(checkpoint, self._programs)
+        self._saved = self.counters
+        self._clock_zero -= self.counters.seconds
+
+    def prepare(self) -> None:
+        """Self-play needs nothing from outside."""
+
+    def begin(self) -> None:
+        config, programs = self._config, self._programs
         # XLA compiles outside the GIL, so one program compiles while the next is traced.
         with concurrent.futures.ThreadPoolExecutor() as pool:
             arguments = programs, programs.shapes(), self._seed, np.int32(0), np.float32(0)
             if not config.games_from:
                 self._play = pool.submit(Programs.play.lower(*arguments).compile)
             self._update = pool.submit(Programs.update.lower(*arguments).compile)
-            self._state = self._first_state() if state is None else state
+            if not self.iteration:
+                self._state = self._first_state()
+
+    @property
+    def iteration(self) -> int:
+        return self.counters.iteration
+
+    @property
+    def is_complete(self) -> bool:
+        return self.counters.is_complete(self._config)
 
     @property
     def network(self) -> Network:

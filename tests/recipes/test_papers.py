@@ -9,7 +9,7 @@ from alphazero_jax.cli.main import run
 from alphazero_jax.config.network import NetworkConfig
 from alphazero_jax.networks.network import encode, param_shapes
 from alphazero_jax.recipes.configs import make_config
-from alphazero_jax.training.update import learning_rate
+from alphazero_jax.training.optimizers import learning_rate
 from tests.helpers import batch_of, play, stones
 
 

@@ -56,7 +56,7 @@ def empty_board(size: int, komi: Array | float, remembered: int) -> Board:
         move_number=jnp.int32(0),
         komi=jnp.float32(komi),
     )
-    adjacent = jnp.zeros_like(_neighbour_sets(size))
+    adjacent = jnp.zeros_like(neighbour_sets(size))
     return Board(position, adjacent, jnp.zeros((2, remembered), jnp.uint32) if remembered else None)
 
 
@@ -71,13 +71,14 @@ def set_up(board: Board, stones: Array) -> Board:
             grown |= jnp.where(neighbour(stones, side) == stones, neighbour(sets, side), 0)
         return grown, (grown != sets).any()
 
-    singles = jnp.where(stones != 0, _neighbour_sets(board.position.size), 0)
+    singles = jnp.where(stones != 0, neighbour_sets(board.position.size), 0)
     adjacent, _ = jax.lax.while_loop(lambda carry: carry[1], merge, (singles, jnp.bool_(True)))
     alive = _liberties(adjacent, stones) > 0
     stones, adjacent = jnp.where(alive, stones, 0), jnp.where(alive, adjacent, 0)
     fresh = empty_board(board.position.size, board.position.komi, remembered=0)
+    history = history_bits(stones) * 0x5555  # They have always been there, and are no last move.
     position = fresh.position.replace(
-        stones=stones, history=history_bits(stones), liberties=_liberties(adjacent, stones)
+        stones=stones, history=history, liberties=_liberties(adjacent, stones)
     )
     return Board(position, adjacent, _remember(jax.tree.map(jnp.zeros_like, board.seen), position))
 
@@ -97,7 +98,7 @@ def play(board: Board, move: Array) -> Board:
     around = jnp.asarray(_neighbour_points(size))[point]
     is_friend = before.stones[around] == before.sign
     friends = jnp.where(is_friend, board.adjacent[:, around], 0)
-    merged = jnp.asarray(_neighbour_sets(size))[:, point]
+    merged = jnp.asarray(neighbour_sets(size))[:, point]
     merged |= friends[:, 0] | friends[:, 1] | friends[:, 2] | friends[:, 3]
 
     stones = jnp.where(chain, before.sign, jnp.where(captured, 0, before.stones))
@@ -134,10 +135,22 @@ def legal_moves(board: Board) -> Array:
     return jnp.append(legal, True)
 
 
-def _liberty_sets(adjacent: Array, stones: Array) -> Array:
-    halves = pack_bits(stones == 0, width=16)
+def point_set(points: Array) -> Array:
+    """Returns `[P]` booleans as one `[W, 1]` set."""
+    halves = pack_bits(points, width=16)
     low, high = jnp.pad(halves, (0, halves.size % 2)).reshape(-1, 2).T
-    return adjacent & (low | high << 16)[:, None]
+    return (low | high << 16)[:, None]
+
+
+@functools.cache
+def point_sets(size: int) -> np.ndarray:
+    """Returns `[W, P]`: the set of each point alone."""
+    words, bits = np.divmod(np.arange(size * size), 32)
+    return np.where(words == np.arange(words[-1] + 1)[:, None], _BITS[bits], np.uint32(0))
+
+
+def _liberty_sets(adjacent: Array, stones: Array) -> Array:
+    return adjacent & point_set(stones == 0)
 
 
 def _liberties(adjacent: Array, stones: Array) -> Array:
@@ -184,7 +197,7 @@ def _neighbour_points(size: int) -> np.ndarray:
 
 
 @functools.cache
-def _neighbour_sets(size: int) -> np.ndarray:
+def neighbour_sets(size: int) -> np.ndarray:
     """Returns `[W, P]`: the set of each lone stone."""
     sets = np.zeros((-(-size * size // 32), size * size), np.uint32)
     for point, around in enumerate(_neighbour_points(size)):

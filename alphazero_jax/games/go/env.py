@@ -77,6 +77,9 @@ class BitsetGo(GoEnv):
     def position(self, state: BitsetState) -> Position:
         return state._board.position
 
+    def board(self, state: BitsetState) -> bitset.Board:
+        return state._board
+
     def with_komi(self, state: BitsetState, komi: Array | float) -> BitsetState:
         """Returns `state` with another komi, which is an array and so compiles nothing."""
         position = state._board.position.replace(komi=jnp.float32(komi))

@@ -5,6 +5,7 @@ import numpy as np
 from jax import Array
 
 from alphazero_jax.games.go.position import HISTORY_LENGTH, WHITE, Position, true_eyes
+from alphazero_jax.games.go.tactics import occupied
 
 
 def history_planes(position: Position, color: Array) -> Array:
@@ -21,14 +22,13 @@ def tactical_planes(position: Position) -> Array:
     """Returns `[size, size, 16]` planes from the mover's side; `docs/training.md` lists them."""
     stones = position.stones * position.sign
     own, opposing = stones > 0, stones < 0
-    occupied = [position.history >> 2 * age & 3 != 0 for age in range(4)]
     planes = [
         own,
         opposing,
         jnp.ones_like(own),
         *(side & (position.liberties == count) for side in (own, opposing) for count in (1, 2, 3)),
         np.arange(stones.size) == position.ko,
-        *(occupied[age] & ~occupied[age + 1] for age in range(3)),
+        *(occupied(position, age) & ~occupied(position, age + 1) for age in range(3)),
         position.color == WHITE,
         position.passes > 0,
         true_eyes(position),

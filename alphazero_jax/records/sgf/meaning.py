@@ -48,7 +48,9 @@ def read_game(properties: Properties) -> tuple[GameRecord, list[str]]:
 
     komi, result = _komi(written), _result(written.get("RE", []))
     warnings += (
-        [f"has no readable komi in {facts['KM'][:20]!r}"] if "KM" in facts and komi is None else []
+        [f"has no clear komi: {' and '.join(written['KM'])[:20]!r}"]
+        if "KM" in facts and komi is None
+        else []
     )
     colors = "".join("BW"[color] for color, _ in moves)
     record = GameRecord(

@@ -22,6 +22,7 @@ class Node(struct.PyTreeNode):
         value: the mean result of those.
         raw_value: the evaluator's value.
         statistics: the sum of what `Rule.tally` returned for those.
+        estimates: `[A]` twice, the count and the sum of `Evaluation.estimate` below each move.
     """
 
     logits: Array
@@ -31,6 +32,7 @@ class Node(struct.PyTreeNode):
     value: Array
     raw_value: Array
     statistics: Any = None
+    estimates: tuple[Array, Array] | None = None
 
     @property
     def allowed(self) -> Array:

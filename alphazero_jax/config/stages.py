@@ -1,0 +1,62 @@
+"""The settings of AlphaGo's stages."""
+
+from dataclasses import dataclass
+
+from alphazero_jax.config.optimizer import OptimizerConfig
+from alphazero_jax.settings import Settings, setting
+
+SHARES = {"rollout": 0.05, "supervised": 0.25, "reinforce": 0.2, "value_games": 0.38, "value": 0.12}
+"""The stages in their order, each with its share of a run's total."""
+
+STAGES = tuple(SHARES)
+
+
+def stages_of(stage: str | None) -> tuple[str, ...]:
+    """Returns what `--stage` runs. The value network's brings the making of its games along."""
+    return STAGES if stage is None else ("value_games", stage) if stage == "value" else (stage,)
+
+
+@dataclass(frozen=True)
+class StageConfig(Settings):
+    """What every stage has. Without a total of its own, it gets its share of the run's."""
+
+    minutes: float | None = setting(None, "alphago: this stage's total minutes.", low=0.001)
+    iterations: int | None = setting(None, "alphago: this stage's total iterations.", low=1)
+    games: int = setting(512, "alphago: games per iteration, over all devices.", low=1, high=2**20)
+
+
+@dataclass(frozen=True)
+class ImitationConfig(StageConfig):
+    """A stage that learns from stored games."""
+
+    positions: int = setting(8, "alphago: positions drawn from each game.", low=1, high=1000)
+    tested: int = setting(50_000, "alphago: most held-out positions in the last test.", low=1)
+    optimizer: OptimizerConfig = OptimizerConfig()
+
+
+@dataclass(frozen=True)
+class ReinforceConfig(StageConfig):
+    """Policy gradient. An iteration is one step, on all of its games."""
+
+    snapshot_every: int = setting(500, "alphago: iterations between new opponents.", low=1)
+    pool: int = setting(21, "alphago: most opponents kept; the oldest leaves.", low=1, high=1000)
+    baseline: bool = setting(False, "alphago: subtract the value network's opinion from results.")
+    optimizer: OptimizerConfig = OptimizerConfig()
+
+
+@dataclass(frozen=True)
+class ValueGamesConfig(StageConfig):
+    """The games that the value network learns from."""
+
+    latest_move: int = setting(450, "alphago: the random move is one of these first.", low=1)
+    together: int = setting(32, "alphago: games that share its move number.", low=1)
+
+
+@dataclass(frozen=True)
+class ValueConfig(ImitationConfig):
+    """One position per game is the one after the random move. More come from the whole game."""
+
+    most_games: int | None = setting(None, "alphago: learn from this many games only.", low=1)
+    rollouts: int = setting(
+        0, "alphago: rollouts per position, whose error the last test shows too.", low=0, high=1000
+    )

@@ -1,0 +1,66 @@
+"""What a move on each point would do, and which moves came last. Unbatched, on the bitset board."""
+
+import functools
+import operator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from alphazero_jax.games.go.bitset import Board, neighbour_sets, point_set, point_sets
+from alphazero_jax.games.go.position import SIDES, Position, beside, neighbour
+
+
+class Consequences(struct.PyTreeNode):
+    """`[P]` each, for a stone of the mover's on that point. Only legal moves mean anything.
+
+    Attributes:
+        captures: the stones that it takes.
+        chain: the stones of its chain.
+        liberties: that chain's, once the captured stones are gone.
+        saves: whether it takes one of the mover's chains out of atari, by extending or capturing.
+    """
+
+    captures: Array
+    chain: Array
+    liberties: Array
+    saves: Array
+
+
+def consequences(board: Board) -> Consequences:
+    position, adjacent = board.position, board.adjacent
+    stones, in_atari = position.stones * position.sign, position.liberties == 1
+    own, opposing, itself = stones > 0, stones < 0, point_sets(position.size)
+
+    def from_neighbours(where: Array, sets: Array) -> Array:
+        chosen = jnp.where(where, sets, 0)
+        return functools.reduce(operator.or_, (neighbour(chosen, side) for side in SIDES))
+
+    # The stones next to a chain that have its colour are the chain itself.
+    captured = from_neighbours(opposing & in_atari, adjacent & point_set(opposing) | itself)
+    around = from_neighbours(own, adjacent) | neighbour_sets(position.size)
+    liberties = _count(around & (point_set(stones == 0) | captured) & ~itself)
+    besiegers = opposing & in_atari & (_count(adjacent & point_set(own & in_atari)) > 0)
+    return Consequences(
+        captures=_count(captured),
+        chain=_count(around & point_set(own)) + 1,
+        liberties=liberties,
+        saves=beside(besiegers) | beside(own & in_atari) & (liberties > 1),
+    )
+
+
+def occupied(position: Position, age: int) -> Array:
+    """Returns `[P]`: the points that held a stone `age` moves ago."""
+    return position.history >> 2 * age & 3 != 0
+
+
+def recent_move(position: Position, age: int) -> Array:
+    """Returns the last move, or with an `age` of 1 the one before. Without one, the pass."""
+    placed, points = occupied(position, age) & ~occupied(position, age + 1), position.stones.size
+    return points - jnp.where(placed, np.arange(points, 0, -1, dtype=np.int32), 0).max()
+
+
+def _count(sets: Array) -> Array:
+    return jax.lax.population_count(sets).astype(jnp.int32).sum(axis=0)

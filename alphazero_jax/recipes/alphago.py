@@ -1,0 +1,132 @@
+"""AlphaGo (Silver et al., 2016): people's games, then policy gradient, then a value network.
+
+    alphazero-jax train --workdir=runs/alphago --recipe=alphago --records=games.zip
+
+`CONFIG` is the paper's run, and `docs/fidelity.md` sets each line beside it. Plain SGD would learn
+next to nothing in the time of the smaller scales, so they also change the optimiser.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.config.optimizer import OptimizerConfig
+from alphazero_jax.config.run import MonitorConfig, TrainConfig
+from alphazero_jax.config.stages import (
+    ImitationConfig,
+    ReinforceConfig,
+    ValueConfig,
+    ValueGamesConfig,
+)
+from alphazero_jax.errors import UserError
+from alphazero_jax.game_names import GO_SIZES
+
+_SGD = OptimizerConfig(name="sgd", momentum=0, learning_rate=0.003)
+
+CONFIG = TrainConfig(
+    recipe="alphago",
+    game="go_19x19",
+    board="bitset",
+    network=NetworkConfig(
+        architecture="alphago",
+        planes="alphago",
+        blocks=11,
+        channels=192,
+        mask_eyes=True,
+        pass_after=2,
+    ),
+    rollout=ImitationConfig(
+        iterations=1000,  # 8 million positions.
+        games=128,
+        positions=64,
+        optimizer=OptimizerConfig(name="adagrad", batch=1024, learning_rate=0.3),
+    ),
+    supervised=ImitationConfig(
+        iterations=680_000,  # 340 million steps, and the rate halves every 80 million.
+        games=1000,
+        positions=8,
+        tested=1_000_000,
+        optimizer=_SGD.updated({"batch": 16, "halvings": 340 / 80}),
+    ),
+    reinforce=ReinforceConfig(iterations=10_000, games=128, snapshot_every=500, optimizer=_SGD),
+    value_games=ValueGamesConfig(iterations=29_297, games=1024, latest_move=450),  # 30 million.
+    value=ValueConfig(
+        iterations=400_000,  # 50 million steps.
+        games=4000,
+        positions=1,
+        rollouts=100,
+        optimizer=_SGD.updated({"batch": 32}),
+    ),
+    monitor=MonitorConfig(checkpoint_seconds=1800, snapshot_every=1000),
+)
+
+_MUON = {
+    "name": "muon",
+    "batch": 128,
+    "learning_rate": 0.003,
+    "halvings": 0,
+    "final_rate": 0.05,
+    "weight_decay": 0.05,
+}
+_SMALL = {
+    "game": "go_9x9",
+    **{
+        f"{stage}.iterations": None
+        for stage in ("rollout", "supervised", "reinforce", "value_games", "value")
+    },
+    **{f"{stage}.optimizer.{k}": v for stage in ("supervised", "value") for k, v in _MUON.items()},
+    "supervised.games": 1024,
+    "supervised.tested": 50_000,
+    "reinforce.games": 32,
+    "reinforce.snapshot_every": 40,
+    "reinforce.optimizer.name": "adamw",
+    "reinforce.optimizer.learning_rate": 0.0002,
+    "reinforce.optimizer.final_rate": 0.2,
+    "value_games.games": 256,
+    "value.games": 4096,
+    "value.tested": 8192,
+    "value.rollouts": 0,
+    "monitor.checkpoint_seconds": 60,
+    "monitor.snapshot_every": 20,
+}
+SCALES: dict[str, dict[str, object]] = {
+    "smoke": {
+        **_SMALL,
+        "iterations": 40,
+        "network.blocks": 1,
+        "network.channels": 16,
+        "supervised.games": 512,
+        "supervised.tested": 4096,
+        "rollout.tested": 8192,
+        "reinforce.games": 16,
+        "value_games.games": 64,
+        "value.games": 512,
+    },
+    "laptop": {**_SMALL, "minutes": 40, "network.blocks": 4, "network.channels": 32},
+    "gpu": {
+        **_SMALL,
+        "minutes": 240,
+        "network.channels": 128,
+        "rollout.games": 1024,
+        "supervised.games": 8192,
+        "supervised.optimizer.batch": 512,
+        "reinforce.games": 512,
+        "value_games.games": 4096,
+        "value_games.together": 512,
+        "value.games": 32_768,
+        "value.optimizer.batch": 512,
+        "monitor.checkpoint_seconds": 300,
+    },
+    "paper": {},
+}
+
+
+def adapt(settings: Mapping[str, Any]) -> dict[str, object]:
+    """Returns the defaults that depend on the board."""
+    if settings["game"] not in GO_SIZES:
+        raise UserError(f"alphago is for Go, not {settings['game']}; use --recipe=alphazero")
+    area = GO_SIZES[settings["game"]] ** 2 / 19**2
+    if settings["scale"] == "paper":
+        return {"value_games.latest_move": round(450 * area)}
+    # Later positions are nearly all decided, and a short run has no games to spare for them.
+    return {"value_games.latest_move": round(290 * area)}

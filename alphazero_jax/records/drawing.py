@@ -1,0 +1,109 @@
+"""Positions from a data set. The host picks games and moves, and the device replays them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from alphazero_jax.games.go import bitset
+from alphazero_jax.games.go.position import NO_KO
+from alphazero_jax.records.datasets import UNKNOWN, WHITE_BIT, DataSet
+
+_POINT = (1 << WHITE_BIT) - 1
+
+
+class Draw(struct.PyTreeNode):
+    """`G` games of at most `T` moves, and `K` positions of each.
+
+    Attributes:
+        stones: `[G, P]` int8, the set-up.
+        words: `[G, T]` the moves, as a data set has them.
+        picks: `[G, K]` the moves before each position; -1 where a game has too few.
+        weights: `[G, K]` how many of its game's positions each stands for; 0 for none.
+        outcomes: `[G]` for Black; 0 if unknown.
+        komi: `[G]`; 0 if unknown.
+    """
+
+    stones: Array
+    words: Array
+    picks: Array
+    weights: Array
+    outcomes: Array
+    komi: Array
+
+
+class Drawn(struct.PyTreeNode):
+    """`[N]` positions, each with the move that was played and the result for its mover."""
+
+    boards: bitset.Board
+    moves: Array
+    outcomes: Array
+    weights: Array
+
+
+def draw_games(
+    data: DataSet,
+    size: int,
+    numbers: np.ndarray,
+    positions: int | None,
+    random: np.random.Generator,
+) -> Draw:
+    """Returns the games with those `numbers`, where -1 is padding.
+
+    Each gives `positions` different ones at random, from those where a stone was played in its
+    first two moves per point. For None it gives its marked one.
+    """
+    games, points = data.games[numbers], size * size
+    setup, lengths = (np.where(numbers < 0, 0, games[name]) for name in ("setup", "moves"))
+
+    def read(first: np.ndarray, counts: np.ndarray, width: int) -> np.ndarray:
+        is_there = np.arange(width) < counts[:, None]
+        return np.where(
+            is_there, data.words[is_there * (first[:, None] + np.arange(width))], points
+        )
+
+    placed = read(games["start"], setup, setup.max())
+    words = read(games["start"] + setup, lengths, 2 * points)
+    stones = np.zeros((len(games), points + 1), np.int8)
+    np.put_along_axis(stones, placed & _POINT, np.where(placed >> WHITE_BIT, -1, 1), axis=1)
+    if positions is None:
+        picks, weights = games["mark"][:, None], (numbers >= 0)[:, None]
+    else:
+        is_stone = words & _POINT < points
+        picks = np.argsort(random.random(words.shape, np.float32) - is_stone)[:, :positions]
+        shares = np.maximum(is_stone.sum(axis=1, keepdims=True) / positions, 1)
+        weights = shares * np.take_along_axis(is_stone, picks, axis=1)
+    outcomes = np.where(games["outcome"] == UNKNOWN, 0, games["outcome"])
+    integers = stones[:, :-1], words.astype(np.uint16), np.where(weights, np.int32(picks), -1)
+    floats = weights, outcomes, np.nan_to_num(games["komi"])
+    return Draw(*integers, *(np.float32(array) for array in floats))  # type: ignore[arg-type]
+
+
+def replay(size: int, draw: Draw) -> Drawn:
+    """Plays the games side by side, and returns their `G * K` positions."""
+    (count, kept), rows = draw.picks.shape, jnp.arange(len(draw.picks))
+    moves, colors = jnp.int32(draw.words & _POINT), jnp.int32(draw.words >> WHITE_BIT)
+    slots = (
+        jnp.full(moves.shape, kept)
+        .at[rows[:, None], draw.picks]
+        .set(jnp.arange(kept), mode="drop", wrap_negative_indices=False)
+    )
+
+    def start(stones: Array, komi: Array) -> bitset.Board:
+        return bitset.set_up(bitset.empty_board(size, komi, remembered=0), stones)
+
+    def step(time: Array, carry: tuple[bitset.Board, bitset.Board]) -> tuple[bitset.Board, ...]:
+        boards, found = carry
+        old, color = boards.position, colors[:, time]  # A record need not alternate.
+        position = old.replace(color=color, ko=jnp.where(color == old.color, old.ko, NO_KO))
+        boards, where = boards.replace(position=position), (rows, slots[:, time])
+        found = jax.tree.map(lambda all, one: all.at[where].set(one, mode="drop"), found, boards)
+        return jax.vmap(bitset.play)(boards, moves[:, time]), found
+
+    boards = jax.vmap(start)(draw.stones, draw.komi)
+    blank = jax.tree.map(lambda field: jnp.repeat(field[:, None], kept, axis=1), boards)
+    _, found = jax.lax.fori_loop(0, draw.picks.max() + 1, step, (boards, blank))
+    played = jnp.take_along_axis(moves, draw.picks, axis=1)
+    drawn = Drawn(found, played, draw.outcomes[:, None] * found.position.sign, draw.weights)
+    return jax.tree.map(lambda field: field.reshape(count * kept, *field.shape[2:]), drawn)

@@ -1,0 +1,1 @@
+"""AlphaGo's stages, and the pipeline that runs them in order."""
