@@ -28,6 +28,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--positions", type=int, default=3000, help="Go positions to cross-check.")
+    parser.addoption("--records", help="Check AlphaGo's planes on games from these SGF files.")
     parser.addoption("--thorough", action="store_true", help="Train every game, every way.")
 
 

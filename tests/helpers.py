@@ -1,3 +1,5 @@
+import contextlib
+import copy
 import os
 import shlex
 import subprocess
@@ -7,7 +9,9 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from alphazero_jax import GameRecord
 from alphazero_jax.games.go.coordinates import from_vertex
+from alphazero_jax.games.go.referee import Referee
 from alphazero_jax.play.table import Table
 from alphazero_jax.storage import checkpoints
 
@@ -60,6 +64,22 @@ def table_after(game, moves):
         assert table.live[0]
         table.play(np.array([0]), np.array([game.traits.notation.parse(table.state(0), text)]))
     return table
+
+
+def random_record(size, seed, moves):
+    """A legal game that mostly answers nearby, so that it has fights and something to learn."""
+    random, referee, played = np.random.default_rng(seed), Referee(size, ()), []
+    at = np.stack(np.divmod(np.arange(size * size), size), axis=1)
+    for number in range(moves):
+        last = at[played[-1] % size**2] if played else at[len(at) // 2]
+        order = np.argsort(np.abs(at - last).sum(axis=1) - 0.7 * random.gumbel(size=len(at)))
+        for move in [*order.tolist(), size * size]:
+            trial = copy.deepcopy(referee)
+            with contextlib.suppress(ValueError):
+                trial.play(number % 2, move)
+                break
+        referee, played = trial, [*played, move]
+    return GameRecord(size, 0.5, tuple(played), "BW"[seed % 2] + "+R", "one", "other")
 
 
 def as_flags(settings):

@@ -8,7 +8,7 @@ import nbformat
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
 from alphazero_jax.config.run import TrainConfig
-from alphazero_jax.config.search import SearchConfig
+from alphazero_jax.config.search import MixtureConfig, SearchConfig
 from alphazero_jax.settings import describe
 from alphazero_jax.studies.design import read_design
 from alphazero_jax.studies.plan import make_plan
@@ -90,7 +90,8 @@ def test_the_fidelity_page_names_real_tests_and_settings():
     assert len(named) > 10
     assert {name for name in named if f"def {name}(" not in tests} == set()
     groups = "network|search|selfplay|resign|gate|replay|loss|optimizer"
-    assert set(re.findall(rf"`((?:{groups})\.\w+)[`=]", page)) <= describe(TrainConfig).keys()
+    groups += "|rollout|supervised|reinforce|value_games|value"
+    assert set(re.findall(rf"`((?:{groups})\.[\w.]+)[`=]", page)) <= describe(TrainConfig).keys()
 
 
 def test_the_study_example_plans_three_runs_per_seed(tmp_path):
@@ -101,6 +102,11 @@ def test_the_study_example_plans_three_runs_per_seed(tmp_path):
 def test_the_searches_page_lists_every_key():
     page = (ROOT / "docs" / "searches.md").read_text()
     assert all(re.search(rf"`{name}[`=]", page) for name in describe(SearchConfig))
+
+
+def test_the_alphago_page_lists_every_key():
+    page = (ROOT / "docs" / "alphago.md").read_text()
+    assert all(re.search(rf"`{name}[`=]", page) for name in describe(MixtureConfig))
 
 
 def test_the_api_page_lists_every_public_name():

@@ -16,13 +16,16 @@ from alphazero_jax.benchmarks.selfplay import network_trials
 from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rates
 from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.games.game import Game, make_game, outcome_of_move
+from alphazero_jax.networks.alphago import init_part
 from alphazero_jax.networks.files import load_network
 from alphazero_jax.networks.network import Params, encode
 from alphazero_jax.networks.signature import Evaluation
 from alphazero_jax.play.players import search_player
+from alphazero_jax.recipes import alphago
 from alphazero_jax.runtime import REPLICATED, SHARDED
 from alphazero_jax.search.evaluators import mask_logits
 from alphazero_jax.search.playouts import PlayoutEvaluator
+from alphazero_jax.search.rollouts import roll_out
 from alphazero_jax.search.rules.catalogue import make_rule
 from alphazero_jax.search.search import Search
 from alphazero_jax.search.shared import run_shared
@@ -45,6 +48,25 @@ def playout_row(size: int) -> BenchRow:
         trials("bitset", batch_sizes(32, 96)), trials("pgx", stock_batches)
     )
     return BenchRow(f"playout_{size}", "playouts/s", value, "the same on pgx", baseline)
+
+
+def rollout_row() -> BenchRow:
+    """Untrained weights take the same work per move as any others."""
+    config, game, key = alphago.CONFIG.network, make_game("go_19x19"), jax.random.key(0)
+    tables, policy = (init_part(config, 19, part, key) for part in ("rollout", "supervised"))
+    tables = jax.tree.map(lambda table: jax.random.normal(key, table.shape), tables)
+
+    def stones_played(key: Array, states: pgx.State) -> Array:
+        return roll_out(tables, key, game.bitset.board(states), game.max_moves)[1]
+
+    inputs = jax.device_get(
+        jax.jit(encode, static_argnums=(0, 1))(config, game, _openings(game, 8))
+    )
+    value, baseline = best_rates(
+        [_batch_trial(stones_played, game, batch, work=None) for batch in batch_sizes(8, 32)],
+        network_trials(config, game, {"params": {"supervised": policy}}, inputs, per_core=(1, 4)),
+    )
+    return BenchRow("rollout_19", "moves/s", value, "AlphaGo's policy network", baseline)
 
 
 def tree_row(simulations: int) -> BenchRow:
@@ -124,9 +146,12 @@ def _tree_trials(search: Callable[..., Array], simulations: int, batches: list[i
 
 
 def _batch_trial(
-    function: Callable[[Array, pgx.State], Array], game: Game, batch: int, *, work: int
+    function: Callable[[Array, pgx.State], Array], game: Game, batch: int, *, work: int | None
 ) -> Trial:
-    """Runs `function` on empty boards, with new random numbers each time."""
+    """Runs `function` on empty boards, with new random numbers each time.
+
+    Without `work`, it counts its own, for each game.
+    """
     mesh, seeds = runtime.make_mesh(), np.random.default_rng(0)
 
     def on_device(seed: Array, states: pgx.State) -> Array:
@@ -137,8 +162,8 @@ def _batch_trial(
     states = start(jax.random.key(0), batch)
 
     def trial() -> float:
-        program(seeds.integers(2**31, dtype=np.int32), states).block_until_ready()
-        return work
+        results = program(seeds.integers(2**31, dtype=np.int32), states).block_until_ready()
+        return work or float(np.sum(jax.device_get(results)))
 
     return trial
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -83,7 +83,11 @@ class NetworkBench:
 
 
 def network_trials(
-    config: NetworkConfig, game: Game, params: Params, inputs: Inputs
+    config: NetworkConfig,
+    game: Game,
+    params: Params,
+    inputs: Inputs,
+    per_core: Sequence[int] = (8, 16, 32, 64, 128),
 ) -> Iterator[Trial]:
     """Yields the ways to run a network alone: each batch size on each mesh."""
 
@@ -94,9 +98,9 @@ def network_trials(
 
         return jax.lax.map(call, batches)
 
-    (evaluations,) = batch_sizes(1024)
+    (evaluations,) = batch_sizes(8 * max(per_core))
     rows = np.arange(evaluations) % len(inputs.planes)
-    for mesh, batch in itertools.product(_meshes(), batch_sizes(8, 16, 32, 64, 128)):
+    for mesh, batch in itertools.product(_meshes(), batch_sizes(*per_core)):
         batches = jax.tree.map(operator.itemgetter(rows.reshape(-1, batch // mesh.size)), inputs)
         yield _sharded_trial(evaluate, mesh, params, batches, work=len(rows))
 

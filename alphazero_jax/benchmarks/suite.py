@@ -3,7 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from alphazero_jax.benchmarks.boards import board_row
-from alphazero_jax.benchmarks.searches import engine_row, playout_row, tree_growth_row, tree_row
+from alphazero_jax.benchmarks.searches import (
+    engine_row,
+    playout_row,
+    rollout_row,
+    tree_growth_row,
+    tree_row,
+)
 from alphazero_jax.benchmarks.selfplay import NetworkBench
 from alphazero_jax.benchmarks.timing import BenchRow
 from alphazero_jax.errors import unknown
@@ -21,6 +27,7 @@ def bench(rows: Sequence[str] | None = None) -> Iterator[BenchRow]:
         "tree_800": lambda: tree_row(800),
         "tree_8000": tree_growth_row,
         "engine_9": engine_row,
+        "rollout_19": rollout_row,
         "selfplay_9": network.selfplay_row,
         "network_9": network.network_row,
     }

@@ -20,6 +20,8 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("workdir", None, "The study's directory.", flag_values=values)
     text = f"The size of the study. One of: {', '.join(SCALES)}."
     flags.DEFINE_string("scale", "laptop", text, flag_values=values)
+    text = "SGF files or a data set, for the runs of alphago."
+    flags.DEFINE_string("records", None, text, flag_values=values)
     text = "One more player, which plays every variant. Repeat the flag for several."
     flags.DEFINE_multi_string("opponent", None, text, flag_values=values)
 
@@ -35,6 +37,7 @@ def run(values: flags.FlagValues, positional: list[str]) -> None:
             values.workdir,
             scale=values.scale,
             opponents=values.opponent or (),
+            records=values.records,
             on_progress=show,
         )
     print(f"{result.as_text()}\n\nReport: {Path(values.workdir).expanduser() / 'report.html'}")

@@ -37,7 +37,7 @@ class NetworkConfig(Settings):
         low=0,
         high=2,
     )
-    square_slots: int = setting(69_338, "alphago: weights for 3x3 patterns.", low=1, high=2**24)
+    square_slots: int = setting(69_338, "alphago: weights for 3x3 patterns.", low=1, high=2**23)
     diamond_slots: int = setting(
-        32_207, "alphago: weights for each kind of diamond pattern.", low=1, high=2**24
+        32_207, "alphago: weights for each kind of diamond pattern.", low=1, high=2**23
     )

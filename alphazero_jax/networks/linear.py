@@ -33,9 +33,9 @@ def linear_logits(tables: Tables, features: Features) -> Array:
 
     near = of_pattern("response_pattern", features.responses) + tables["response"]
     near += jnp.pad(tables["neighbour"], (0, len(DIAMOND) - len(SQUARE)))
-    logits = of_pattern("square", features.square) + jnp.append(near, 0)[features.place]
+    near += jnp.where(features.nakade != 0, of_pattern("nakade", features.nakade), 0)
+    logits = of_pattern("square", features.square).at[features.near].add(near, mode="drop")
     logits += tables["saves"] * features.saves
-    logits += jnp.where(features.nakade != 0, of_pattern("nakade", features.nakade), 0)
     if "diamond" in tables:
         by_distance = jnp.pad(tables["distance"].reshape(2, -1), ((0, 0), (1, 0)))
         logits += by_distance[0, features.distances[0]] + by_distance[1, features.distances[1]]

@@ -100,15 +100,38 @@ SCALES: dict[str, dict[str, object]] = {
 _ALPHAS = {"chess": 0.3, "shogi": 0.15, "hex": 0.1}
 _ALPHA_FOR_FEW_MOVES = 1.0
 
+# Two games that the paper did not play. At 32 simulations its rule tries too few of their moves.
+_FOR_SHORT_RUNS: dict[str, dict[str, object]] = {
+    "tic_tac_toe": {"search.unvisited": "win"},
+    "connect_four": {
+        "search.unvisited": "parent",
+        "search.exploration": 0.9,
+        "replay.bootstrap": 0.7,
+        "replay.td_lambda": 0.7,
+        "replay.games": 4000,
+        "replay.capacity": 130_000,
+        "loss.l2": 0,
+        "optimizer.name": "muon",
+        "optimizer.learning_rate": 0.004,
+        "optimizer.drops": "",
+        "optimizer.final_rate": 0.1,
+        "optimizer.weight_decay": 0.02,
+        "optimizer.averaging": 0.97,
+        "monitor.snapshot_every": 100,
+    },
+}
+
 
 def adapt(settings: Mapping[str, Any]) -> dict[str, object]:
     """Returns the defaults that depend on the game."""
     game = settings["game"]
     if game not in GO_SIZES:
+        tuned = _FOR_SHORT_RUNS.get(game, {}) if settings["scale"] == "laptop" else {}
         return {
             "search.dirichlet_alpha": _ALPHAS.get(game, _ALPHA_FOR_FEW_MOVES),
             # Thirty sampled moves would leave nearly all of a Connect Four game to chance.
             "search.temperature_moves": 10 if game == "connect_four" else 30,
+            **tuned,
         }
     slower = {"optimizer.learning_rate": 0.02} if settings["scale"] == "paper" else {}
     return for_board(GO_SIZES[game]) | slower

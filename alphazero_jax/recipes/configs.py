@@ -44,6 +44,10 @@ def make_config(
     inherited: dict[str, Any] = {}
     if given.get("games_from"):
         source = source or _saved_config(Workdir.at(given["games_from"]))
+        if source.has_stages != preset.has_stages:
+            raise UserError(
+                f"{preset.recipe} cannot learn from {source.recipe}'s games; name another run"
+            )
         inherited = _of_stored_games(given, source)
     game = (inherited | given).get("game", preset.game)
     require_game_name(game)

@@ -111,6 +111,7 @@ def enter(
         if spec.net:
             with about(f"player {text}"):
                 networks[text] = load_network(spec.net)
+                spec.take_from(networks[text])
     config = with_game(config, networks)
     refuse_outside_go(str(config.game), settings or {})
     for text, spec in specs.items():

@@ -2,13 +2,14 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from alphazero_jax.games.go import bitset
 from alphazero_jax.games.go.patterns import features
 from alphazero_jax.games.go.position import area_score, true_eyes
 from alphazero_jax.networks.linear import Tables, linear_logits
+
+_LIKELIEST = 2**22  # The sum over 361 points fits 31 bits.
 
 
 def roll_out(
@@ -23,18 +24,16 @@ def roll_out(
     def is_live(board: bitset.Board) -> Array:
         return (board.position.passes < 2) & (board.position.move_number < max_moves)
 
-    def step(board: bitset.Board, seed: Array, count: Array) -> tuple[bitset.Board, Array]:
+    def step(board: bitset.Board, draw: Array, count: Array) -> tuple[bitset.Board, Array]:
         allowed = sensible_points(board) & is_live(board)
-        noise = _gumbel(seed, board.position.move_number, allowed.size)
-        scores = jnp.where(allowed, linear_logits(tables, features(board)) + noise, -jnp.inf)
-        move = jnp.argmax(jnp.append(scores, jnp.finfo(jnp.float32).min))
+        move = _sample(linear_logits(tables, features(board)), allowed, draw)
         return bitset.play(board, move), count + (move < allowed.size)
 
-    seeds = jax.random.bits(key, boards.position.passes.shape)
-    end, counts = jax.lax.while_loop(
+    draws = jax.random.uniform(key, (max_moves, len(boards.position.passes)))
+    end, counts, _ = jax.lax.while_loop(
         lambda carry: is_live(carry[0]).any(),
-        lambda carry: jax.vmap(step)(carry[0], seeds, carry[1]),
-        (boards.replace(seen=None), jnp.zeros(len(seeds), jnp.int32)),
+        lambda carry: (*jax.vmap(step)(carry[0], draws[carry[2]], carry[1]), carry[2] + 1),
+        (boards.replace(seen=None), jnp.zeros(draws.shape[1], jnp.int32), 0),
     )
     leads = jax.vmap(area_score)(end.position.stones, end.position.komi)
     return jnp.sign(leads) * boards.position.sign, counts
@@ -45,11 +44,13 @@ def sensible_points(board: bitset.Board) -> Array:
     return bitset.legal_moves(board)[:-1] & ~true_eyes(board.position)
 
 
-def _gumbel(seed: Array, move_number: Array, points: int) -> Array:
-    """`[P]` noise from MurmurHash3's finaliser. JAX's own generator costs more than the move."""
-    bits = seed + (move_number * points + np.arange(points)).astype(jnp.uint32) * np.uint32(
-        0x9E3779B9
-    )
-    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
-        bits = (bits ^ bits >> shift) * np.uint32(factor)
-    return -jnp.log(-jnp.log(((bits >> 9).astype(jnp.float32) + 0.5) * 2.0**-23))
+def _sample(logits: Array, allowed: Array, draw: Array) -> Array:
+    """Returns a point by the softmax and a uniform `draw`, or the pass if none is allowed.
+
+    On a CPU `categorical` costs more than the rest of the move. Whole numbers add up exactly.
+    """
+    shares = jnp.exp(jnp.clip(logits - logits.max(where=allowed, initial=-1e9), -20, 0))
+    weights = (shares * _LIKELIEST).astype(jnp.int32) * allowed
+    totals = jnp.cumsum(weights)
+    rank = jnp.minimum((draw * totals[-1]).astype(jnp.int32), totals[-1] - 1)
+    return (totals <= jnp.maximum(rank, 0)).sum()

@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 OUTPUTS = (
     *("results.md", "results.json", "variants.csv", "matches.csv"),
-    *("ratings.svg", "grids.svg", "report.html"),
+    *("ratings.svg", "grids.svg", "errors.svg", "report.html"),
 )
 
 
@@ -30,6 +30,7 @@ class Cell:
         points: of a match, per opening, what the first side scored in each counted game.
         seconds_per_move: of a match, for each side.
         measures: of a run, those of its last metrics that the results show.
+        errors_by_move: of a run with a value stage, that metric.
     """
 
     label: str
@@ -39,6 +40,7 @@ class Cell:
     points: list[list[float]] = dataclasses.field(default_factory=list)
     seconds_per_move: list[float] = dataclasses.field(default_factory=list)
     measures: dict[str, float] = dataclasses.field(default_factory=dict)
+    errors_by_move: dict[str, list[float | None]] | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -78,6 +78,7 @@ class Design:
     """A study at one scale. `pairings` are indices into `variants`, the challenger first.
 
     `games` has the settings of a run whose games every variant learns from, if there is one.
+    `records` are for the runs that learn from people's games.
     """
 
     title: str
@@ -91,6 +92,7 @@ class Design:
     games: Mapping[str, object] | None
     variants: tuple[Variant, ...]
     pairings: tuple[tuple[int, int], ...]
+    records: str | None = None
 
 
 def read_design(path: Path, scale: str, opponents: Sequence[str] = ()) -> Design:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from alphazero_jax.reports import html
+from alphazero_jax.reports.curves import plot_errors_by_move
 from alphazero_jax.storage.files import write_atomically, write_json, writing
 from alphazero_jax.studies.design import Design
 from alphazero_jax.studies.plots import plot_grids, plot_ratings
@@ -23,11 +24,17 @@ from alphazero_jax.studies.results import (
     variant_table,
 )
 
-_PLOTS = {"grids.svg": "Elo along each grid", "ratings.svg": "Each variant's Elo"}
+_PLOTS = {
+    "grids.svg": "Elo along each grid",
+    "ratings.svg": "Each variant's Elo",
+    "errors.svg": "Value error by move number",
+}
 
 
 def write_outputs(design: Design, result: StudyResult, folder: Path) -> None:
-    figures = zip(_PLOTS, (plot_grids(design.variants, result), plot_ratings(result)), strict=True)
+    errors = plot_errors_by_move(result.errors_by_move) if result.errors_by_move else None
+    drawn = plot_grids(design.variants, result), plot_ratings(result), errors
+    figures = zip(_PLOTS, drawn, strict=True)
     plots = {name: html.svg(figure) for name, figure in figures if figure}
     files: dict[str, bytes | str] = {
         "variants.csv": _csv(VariantResult, result.variants),
@@ -39,9 +46,9 @@ def write_outputs(design: Design, result: StudyResult, folder: Path) -> None:
     for name, content in files.items():
         write_atomically(folder / name, content)
     write_json(folder / "results.json", result.as_json())
-    if "grids.svg" not in plots:
+    for name in _PLOTS.keys() - plots.keys():
         with writing(folder):
-            (folder / "grids.svg").unlink(missing_ok=True)
+            (folder / name).unlink(missing_ok=True)
 
 
 def _csv(record: type[Any], rows: Sequence[Any]) -> str:

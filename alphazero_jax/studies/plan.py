@@ -19,7 +19,7 @@ from alphazero_jax.networks.files import is_bundled, load_network
 from alphazero_jax.networks.network import Network
 from alphazero_jax.play.match import match_game
 from alphazero_jax.play.openings import read_openings
-from alphazero_jax.recipes.configs import make_config
+from alphazero_jax.recipes.configs import TOTALS, make_config, with_totals
 from alphazero_jax.recipes.matches import require_playable, with_game
 from alphazero_jax.recipes.players import (
     NETWORK_KINDS,
@@ -33,6 +33,7 @@ from alphazero_jax.settings import Settings
 from alphazero_jax.studies.design import Design, TrainBudget
 from alphazero_jax.studies.variants import Variant
 from alphazero_jax.training.placement import place
+from alphazero_jax.training.stages.catalogue import make_stages
 
 _TRAINED = "its own run"
 _Load = Callable[[str], Network]
@@ -143,6 +144,8 @@ def _sides(
     if variant.train is None or not takes_network:
         spec = make_spec(kind, keys)
         network = load(spec.net) if spec.net else None
+        if network:
+            spec.take_from(network)
         return [Side(index, variant.name, spec, network=network)] * len(design.seeds)
     spec = make_spec(kind, keys | {"net": _TRAINED})
     runs = (
@@ -164,13 +167,20 @@ def _run(
     start = given.get("initial_network")
     if start and not is_bundled(str(start)):
         given["initial_network"] = _found(design.folder, str(start))
+    if design.records and given.get("recipe") == "alphago":
+        given["records"] = design.records
+    elif given.get("records"):
+        given["records"] = _found(design.folder, str(given["records"]))
     config = make_config(
         given | {"games_from": source.id if source else None}, source.config if source else None
     )
-    if design.scale == "smoke" or not {"minutes", "iterations"} & given.keys():
-        config = config.updated(_total(design.budget.train, config))
+    if design.scale == "smoke" or not any(name.endswith(TOTALS) for name in given):
+        total = _total(design.budget.train, config)
+        config = config.updated(with_totals({"stage": config.stage, **total}))
     if config.seed not in design.seeds[1:]:
-        place(config, is_new=True)
+        (make_stages if config.has_stages else place)(config, is_new=True)
+    if config.has_stages and not config.records and config.stage in (None, "rollout", "supervised"):
+        raise UserError("alphago learns from game records; add --records=PATH")
 
     identity = {k: v for k, v in _changes(config).items() if not k.startswith("monitor.")}
     if config.initial_network:
@@ -185,6 +195,8 @@ def _total(budget: TrainBudget, config: TrainConfig) -> dict[str, object]:
     positions = budget.positions or -(-(budget.simulations or 0) // config.search.simulations)
     if not positions:
         return {}
+    if config.has_stages and positions > 1:  # One is what `smoke` cuts a budget to.
+        raise UserError("alphago has no self-play to count; give its budget in seconds")
     return {"minutes": None, "iterations": -(-positions // config.positions_per_iteration)}
 
 
@@ -201,6 +213,8 @@ def _identity(side: Side) -> dict[str, Any]:
         "kind": spec.kind,
         "search": _changes(spec.search),
         "seconds": spec.seconds,
+        "mixture": spec.mixture and _changes(spec.mixture),
+        "prior": spec.prior != "supervised" and spec.prior,
         "rule": spec.rule and rule_identity(spec.rule),
         "engine": spec.engine and [Path(spec.engine.command[0]).name, *spec.engine.command[1:]],
         "run": side.run and side.run.id,

@@ -12,6 +12,8 @@ UNDECIDED = "cannot be told apart"
 MEASURES = {
     "move_accuracy": ("Move accuracy", "{:.1%}"),
     "value_error": ("Value error", "{:.3f}"),
+    "train_value_error": ("On training games", "{:.3f}"),
+    "rollout_error": ("Rollouts' error", "{:.3f}"),
     "promotions": ("Promotions", "{:.1f}"),
 }
 """The metrics of a run that the table shows, with their headings and formats."""
@@ -21,7 +23,7 @@ MEASURES = {
 class VariantResult:
     """One variant. Its Elo is against the first that has games, and None without a link to it.
 
-    The last three are means over its runs, if those measure them.
+    The last five are means over its runs, if those measure them.
     """
 
     name: str
@@ -35,6 +37,8 @@ class VariantResult:
     move_accuracy: float | None = None
     value_error: float | None = None
     promotions: float | None = None
+    train_value_error: float | None = None
+    rollout_error: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +73,7 @@ class StudyResult:
         comparisons: every two variants that matches link; first those that met.
         failures: a message for each variant or match that failed, by its name.
         stale: the cells in the directory that were not used.
+        errors_by_move: by the name of a variant with a value stage, that metric of each seed.
     """
 
     title: str
@@ -77,6 +82,7 @@ class StudyResult:
     comparisons: tuple[Comparison, ...]
     failures: Mapping[str, str]
     stale: tuple[str, ...]
+    errors_by_move: Mapping[str, list[Any]] = dataclasses.field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}

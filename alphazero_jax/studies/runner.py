@@ -1,5 +1,6 @@
 """Runs or resumes a study: trains what is missing, plays what is missing, and writes it up."""
 
+import dataclasses
 import functools
 import logging
 import time
@@ -16,6 +17,7 @@ from alphazero_jax.networks.files import load_network
 from alphazero_jax.networks.network import Network
 from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.match import match_game, play_match
+from alphazero_jax.recipes.configs import TOTALS
 from alphazero_jax.recipes.training import train
 from alphazero_jax.storage.files import PathLike, locked, write_atomically, writing
 from alphazero_jax.storage.metrics import read_metrics
@@ -36,6 +38,7 @@ def study(
     *,
     scale: str = "laptop",
     opponents: Sequence[str] = (),
+    records: PathLike | None = None,
     on_progress: Callable[[float, str], object] | None = None,
 ) -> StudyResult:
     """Runs the study in a TOML `file`, or resumes it, and writes its results into `workdir`.
@@ -47,6 +50,7 @@ def study(
         workdir: its directory.
         scale: `smoke`, `laptop` or `gpu`.
         opponents: more players in their text form, each of which plays every variant.
+        records: SGF files or a data set, for the runs of `alphago`.
         on_progress: called with the share of the cells that is done, and the current one's name.
 
     Raises:
@@ -54,6 +58,7 @@ def study(
     """
     opponents = [opponents] if isinstance(opponents, str) else opponents
     design = read_design(Path(file).expanduser(), scale, opponents)
+    design = dataclasses.replace(design, records=str(records) if records else None)
     plan, directory = make_plan(design), StudyDir(Path(workdir).expanduser())
     directory.require_usable()
     with locked(directory.path, by="study"):
@@ -114,16 +119,19 @@ class _Runner:
             return
         self._show(run.label, 0)
         left_out = ("games_from", *(() if is_go(run.config.game) else GO_RULES))
+        left_out += TOTALS if run.config.stage else ()  # They would be taken for the stage's.
         settings = {
             name: value for name, value in run.config.flat().items() if name not in left_out
         }
         if run.source and not Workdir(path).holds_run():
             settings["games_from"] = str(self._directory.run(run.source.id).absolute())
         train(path, settings, on_iteration=lambda line: self._show(run.label, line["progress"]))
-        last, digest = read_metrics(path)[-1], network_digest(self._networks(path))
+        last = {name: value for line in read_metrics(path) for name, value in line.items()}
+        digest = network_digest(self._networks(path))
         measures = {name: last[name] for name in MEASURES if name in last}
         machine = runtime.describe_machine()
-        self._finish(run.id, Cell(run.label, last["seconds"], machine, [digest], measures=measures))
+        cell = Cell(run.label, last["seconds"], machine, [digest], measures=measures)
+        self._finish(run.id, dataclasses.replace(cell, errors_by_move=last.get("errors_by_move")))
 
     def _trace(self, side: Side) -> None:
         """Finds a player's own faults, which a match could blame on either side."""

@@ -32,11 +32,13 @@ def summarise(
     fits = [fit(count, group) for group in _by_seed(plan, played)]
     anchor = min((side.variant for match, _ in played for side in match.sides), default=0)
 
-    variants = []
+    variants, errors = [], {}
     for index, variant in enumerate(design.variants):
         own = [(m, c, n) for m, c in played for n, s in enumerate(m.sides) if s.variant == index]
         runs = [side.run.id for side in plan.sides if side.variant == index and side.run]
         trained = [finished[run] for run in runs if run in finished]
+        if curves := [cell.errors_by_move for cell in trained if cell.errors_by_move]:
+            errors[variant.name] = curves
         rating = lead_over_seeds(fits, index, anchor) if own else None
         variants.append(
             VariantResult(
@@ -66,7 +68,13 @@ def summarise(
     ]
     method = _method(design, plan, list(finished.values()))
     return StudyResult(
-        design.title, method, tuple(variants), tuple(comparisons), dict(failures), tuple(stale)
+        design.title,
+        method,
+        tuple(variants),
+        tuple(comparisons),
+        dict(failures),
+        tuple(stale),
+        errors,
     )
 
 

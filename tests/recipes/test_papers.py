@@ -9,6 +9,8 @@ from alphazero_jax.cli.main import run
 from alphazero_jax.config.network import NetworkConfig
 from alphazero_jax.networks.network import encode, param_shapes
 from alphazero_jax.recipes.configs import make_config
+from alphazero_jax.recipes.players import parse_player
+from alphazero_jax.search.rules.catalogue import make_rule
 from alphazero_jax.training.optimizers import learning_rate
 from tests.helpers import batch_of, play, stones
 
@@ -124,3 +126,38 @@ def test_the_17_planes_and_362_moves(board):
         np.testing.assert_array_equal(planes[0, :, plane], stones(5, vertices))
     assert (planes[..., 16] == np.array([[False], [True]])).all()
     assert az.make_game("go_19x19", board=board).num_actions == 362
+
+
+def test_alphagos_values():
+    config = make_config({"recipe": "alphago", "scale": "paper"})
+
+    def steps(stage):
+        return stage.iterations * stage.games * stage.positions // stage.optimizer.batch
+
+    supervised, reinforce, games = config.supervised, config.reinforce, config.value_games
+    assert (steps(supervised), supervised.optimizer.batch) == (340e6, 16)
+    assert (supervised.optimizer.name, supervised.optimizer.momentum) == ("sgd", 0)
+    rates = [learning_rate(supervised.optimizer, step / 340) for step in (79, 81, 339)]
+    assert rates == pytest.approx([0.003, 0.0015, 0.003 / 16])
+    assert (reinforce.iterations, reinforce.games, reinforce.snapshot_every) == (10_000, 128, 500)
+    assert (round(games.iterations * games.games, -4), games.latest_move) == (30e6, 450)
+    assert (steps(config.value), config.value.optimizer.batch, config.value.positions) == (
+        50e6,
+        32,
+        1,
+    )
+    player = parse_player("alphago:net=x")
+    assert (make_rule(player.search).exploration, player.search.virtual_loss) == (5, 3)
+    assert (player.search.reuse_tree, player.search.random_symmetry) == (True, True)
+    mixture = player.mixture
+    assert (mixture.mixing, mixture.prior_temperature, mixture.resign) == (0.5, 0.67, -0.8)
+
+
+def test_alphagos_dry_run_counts_the_papers_layers_and_features():
+    layer = 9 * 192 * 192 + 192
+    policy = 25 * 48 * 192 + 192 + 11 * layer + 192 + 361
+    value = 25 * 49 * 192 + 192 + 12 * layer + 193 + 362 * 256 + 257
+    rollout = 1 + 1 + 8 + 8192 + 32_207 + 69_338
+    tree = rollout + 1 + 34 + 32_207
+    estimate = az.dry_run({"recipe": "alphago", "scale": "paper"})
+    assert estimate.parameters == 2 * policy + value + rollout + tree

@@ -114,10 +114,8 @@ def test_each_bundled_study_plans_at_every_scale(path):
         assert make_plan(read_design(path, scale)).matches
 
 
-@pytest.mark.parametrize(
-    "file", sorted(ROOT.glob("experiments/results/*/results.md")), ids=lambda p: p.parent.name
-)
-def test_a_committed_result_has_every_variant_of_its_study(file):
-    path, results = ROOT / "experiments" / f"{file.parent.name}.toml", file.read_text()
+@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.toml")), ids=lambda p: p.stem)
+def test_a_committed_result_has_every_variant_of_its_study(path):
+    results = (path.parent / "results" / path.stem / "results.md").read_text()
     rated = re.findall(r"^\| (.+?) \| \d+ \|", results, re.MULTILINE)
     assert {variant.name for variant in read_design(path, "laptop").variants} <= set(rated)

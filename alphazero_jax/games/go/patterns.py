@@ -11,13 +11,14 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from alphazero_jax.games.go.bitset import Board
+from alphazero_jax.games.go.bitset import Board, point_set
 from alphazero_jax.games.go.position import DIAGONALS, SIDES, Position, neighbour
-from alphazero_jax.games.go.tactics import consequences, occupied, recent_move
+from alphazero_jax.games.go.tactics import occupied, recent_move
 
 SQUARE = (*SIDES, *DIAGONALS)
 DIAMOND = (*SQUARE, (-2, 0), (2, 0), (0, -2), (0, 2))
 DISTANCES = 17
+_OWN, _OPPOSING = 1, 4  # A cell is one of these plus its liberties, or 1 if empty.
 
 _Offsets = tuple[tuple[int, int], ...]
 
@@ -28,9 +29,9 @@ class Features(struct.PyTreeNode):
     Attributes:
         square: `[P]` uint32, the 3x3 pattern around it: colours, and liberties as 1, 2 or more.
         diamond: `[P]` uint32, the same of the 12 nearest points.
-        responses: `[12]` uint32, the diamond around the last move, with each point of it marked.
-        place: `[P]` which point of that diamond it is, in the order of `DIAMOND`; or else 12.
-        nakade: `[P]` uint32, the shape of the stones just captured around it; 0 off that shape.
+        near: `[12]` the points of the diamond around the last move; `P` for one off the board.
+        responses: `[12]` uint32, that diamond's pattern with each of its points marked.
+        nakade: `[12]` uint32, the shape of the stones just captured around each; 0 off that shape.
         saves: `[P]` whether it takes a chain out of atari.
         self_atari: `[P]` whether it leaves its own chain with one liberty.
         distances: `[2, P]` Manhattan, to the last two moves, up to 17; 0 if there was none.
@@ -38,8 +39,8 @@ class Features(struct.PyTreeNode):
 
     square: Array
     diamond: Array
+    near: Array
     responses: Array
-    place: Array
     nakade: Array
     saves: Array
     self_atari: Array
@@ -47,20 +48,28 @@ class Features(struct.PyTreeNode):
 
 
 def features(board: Board) -> Features:
-    position, after = board.position, consequences(board)
-    places, distances, diamonds = map(jnp.asarray, _tables(position.size))
+    position = board.position
+    distances, diamonds = map(jnp.asarray, _tables(position.size))
     last_two, cells = jnp.stack([recent_move(position, age) for age in (0, 1)]), _cells(position)
-    around_last = jnp.append(cells, jnp.zeros(1, cells.dtype))[diamonds[last_two[0]]]
-    keys = _keys(DIAMOND)
-    captured = occupied(position, 1) & ~occupied(position, 0)
+    near, keys = diamonds[last_two[0]], _keys(DIAMOND)
+    captured = jnp.append(occupied(position, 1) & ~occupied(position, 0), False)
+    around_last = cells.at[near].get(mode="fill", fill_value=0)
+    shapes = (keys[:, None] * captured[diamonds[near]]).sum(axis=-1).min(axis=0)
+    own_atari, opposing_atari = cells == _OWN + 1, cells == _OPPOSING + 1
+    is_besieger = opposing_atari & ((board.adjacent & point_set(own_atari)).max(axis=0) > 0)
+    # What each neighbour adds to a new stone's liberties. One that two share counts twice.
+    gifts = jnp.where(cells <= _OWN + 3, jnp.where(cells == _OWN, 1, cells - 2), opposing_atari)
+    fields = gifts + 16 * own_atari.astype(jnp.uint32) + 256 * is_besieger.astype(jnp.uint32)
+    sums = sum(neighbour(fields, side) for side in SIDES)  # One set of shifts for all three.
+    liberties = sums % 16
     return Features(
         square=_pattern(cells, SQUARE),
         diamond=_pattern(cells, DIAMOND),
         responses=((keys * around_last).sum(axis=1, keepdims=True) + 8 * keys).min(axis=0),
-        place=places[last_two[0]],
-        nakade=jnp.where(captured, _pattern(captured.astype(jnp.uint32), DIAMOND) + 1, 0),
-        saves=after.saves,
-        self_atari=after.liberties == 1,
+        near=near,
+        nakade=jnp.where(captured[near], shapes + 1, 0),
+        saves=(sums >= 256) | (sums >= 16) & (liberties > 1),
+        self_atari=liberties == 1,
         distances=distances[last_two],
     )
 
@@ -68,19 +77,22 @@ def features(board: Board) -> Features:
 def slot_of(pattern: Array, slots: int) -> Array:
     """Returns a pattern's row in a table. Rare patterns share theirs with others."""
     mixed = (pattern ^ pattern >> 15) * np.uint32(0x9E3779B1)
-    return ((mixed >> 4) % np.uint32(slots)).astype(jnp.int32)
+    return ((mixed >> 9).astype(jnp.int32) * np.float32(slots / 2**23)).astype(jnp.int32)
 
 
 def _cells(position: Position) -> Array:
     """Returns `[P]`: 1 if empty, 2 to 4 for the mover's stones and 5 to 7 for the others."""
     is_opposing = position.stones == -position.sign
-    return (1 + jnp.minimum(position.liberties, 3) + 3 * is_opposing).astype(jnp.uint32)
+    return (jnp.where(is_opposing, _OPPOSING, _OWN) + jnp.minimum(position.liberties, 3)).astype(
+        jnp.uint32
+    )
 
 
 def _pattern(cells: Array, offsets: _Offsets) -> Array:
-    around = [neighbour(cells, offset) for offset in offsets]
-    hashes = (sum(k * cell for k, cell in zip(row, around, strict=True)) for row in _keys(offsets))
-    return functools.reduce(jnp.minimum, map(jnp.asarray, hashes))
+    around, keys = [neighbour(cells, offset) for offset in offsets], _keys(offsets)
+    # XLA stores a reduction, and would fuse anything else into the look-up, unvectorised.
+    hashes = sum(column[:, None] * cell for column, cell in zip(keys.T, around, strict=True))
+    return jnp.min(hashes, axis=0)
 
 
 @functools.cache
@@ -93,13 +105,12 @@ def _keys(offsets: _Offsets) -> np.ndarray:
 
 
 @functools.cache
-def _tables(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By the last move: `[P + 1, P]` places and distances, and `[P + 1, 12]` its diamond."""
+def _tables(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each move, `[P + 1, P]` its distances and `[P + 1, 12]` the points of its diamond."""
     points = size * size
     at = np.stack(np.divmod(np.arange(points), size), axis=1)
     steps = at - at[:, None]
     is_there = np.pad((steps[:, :, None] == DIAMOND).all(axis=-1), ((0, 1), (0, 0), (0, 0)))
-    places = np.where(is_there.any(axis=2), is_there.argmax(axis=2), len(DIAMOND))
     distances = np.pad(np.minimum(np.abs(steps).sum(axis=-1), DISTANCES), ((0, 1), (0, 0)))
     diamonds = np.where(is_there.any(axis=1), is_there.argmax(axis=1), points)
-    return places.astype(np.int8), distances.astype(np.int8), diamonds.astype(np.int32)
+    return distances.astype(np.int8), diamonds.astype(np.int32)

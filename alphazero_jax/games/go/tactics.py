@@ -10,7 +10,7 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax.games.go.bitset import Board, neighbour_sets, point_set, point_sets
-from alphazero_jax.games.go.position import SIDES, Position, beside, neighbour
+from alphazero_jax.games.go.position import SIDES, Position, neighbour
 
 
 class Consequences(struct.PyTreeNode):
@@ -20,13 +20,11 @@ class Consequences(struct.PyTreeNode):
         captures: the stones that it takes.
         chain: the stones of its chain.
         liberties: that chain's, once the captured stones are gone.
-        saves: whether it takes one of the mover's chains out of atari, by extending or capturing.
     """
 
     captures: Array
     chain: Array
     liberties: Array
-    saves: Array
 
 
 def consequences(board: Board) -> Consequences:
@@ -42,12 +40,10 @@ def consequences(board: Board) -> Consequences:
     captured = from_neighbours(opposing & in_atari, adjacent & point_set(opposing) | itself)
     around = from_neighbours(own, adjacent) | neighbour_sets(position.size)
     liberties = _count(around & (point_set(stones == 0) | captured) & ~itself)
-    besiegers = opposing & in_atari & (_count(adjacent & point_set(own & in_atari)) > 0)
     return Consequences(
         captures=_count(captured),
         chain=_count(around & point_set(own)) + 1,
         liberties=liberties,
-        saves=beside(besiegers) | beside(own & in_atari) & (liberties > 1),
     )
 
 
