@@ -62,14 +62,14 @@ class Network(struct.PyTreeNode):
         Any other network has a policy and a value, and is returned whole.
         """
         has_parts = self.config.architecture == "alphago"
-        if not has_parts and prior == "supervised" and {*parts} <= {"supervised", "value"}:
-            return self
         sources = {part: prior if part == "supervised" else part for part in parts}
         for source in sources.values():
-            if not has_parts or source not in self.params["params"]:
+            if source not in (self.params["params"] if has_parts else ("supervised", "value")):
                 what, stage = alphago.PARTS[source]
                 fix = f"train --stage={stage}" if has_parts else "train --recipe=alphago"
                 raise UserError(f"{name} has no {what}; {fix} makes one")
+        if not has_parts:
+            return self
         return self.replace(
             params={"params": {p: self.params["params"][s] for p, s in sources.items()}}
         )

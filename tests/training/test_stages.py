@@ -47,9 +47,9 @@ def test_the_stages_learn_resume_run_alone_and_make_a_player(tmp_path, caplog):
     assert [line["stage"] for line in lines] == np.repeat(STAGES, 3).tolist()
     for last, loss in ((2, "rollout_loss"), (2, "tree_loss"), (5, "policy_loss")):
         assert lines[last][loss] < lines[last - 2][loss]
+    assert 0.2 < lines[2]["rollout_accuracy"] <= lines[2]["tree_accuracy"] < 1
     assert (
-        min(lines[2]["rollout_accuracy"], lines[2]["tree_accuracy"], lines[5]["move_accuracy"])
-        > 0.1
+        lines[5]["tested_positions"] == 8 * open_data_set(whole / "records").games["held_out"].sum()
     )
     assert [line["opponents"] for line in lines[6:9]] == [1, 2, 2]
     assert {"moves", "train", "test", "rollouts"} == lines[-1]["errors_by_move"].keys()

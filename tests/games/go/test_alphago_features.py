@@ -107,8 +107,7 @@ def test_two_patterns_have_one_hash_exactly_if_a_symmetry_links_them():
     ("moves", "table", "expected"),
     [
         ("E5 E4 A9 D5 A8 F5", "saves", "E6"),
-        ("A1 A2 B2 J9 J1 B3 A3 B1", "saves", ""),
-        ("B1 A1 J9 B2 C2 C1", "saves", "A2"),
+        ("A1 A2 B2 J9 J1 B3 A3 B1", "saves", "A2 C1"),
         ("A1 A2 J9 B2", "saves", ""),
         ("J9 A2 J8 C1", "self_atari", "A1"),
         ("E5 A1", "neighbour", "A2 B2 B1"),
