@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from alphazero_jax.config.optimizer import OptimizerConfig
 from alphazero_jax.settings import Settings, setting
 
-SHARES = {"rollout": 0.05, "supervised": 0.25, "reinforce": 0.2, "value_games": 0.38, "value": 0.12}
+SHARES = {"rollout": 0.03, "supervised": 0.17, "reinforce": 0.45, "value_games": 0.25, "value": 0.1}
 """The stages in their order, each with its share of a run's total."""
 
 STAGES = tuple(SHARES)
@@ -40,7 +40,15 @@ class ReinforceConfig(StageConfig):
 
     snapshot_every: int = setting(500, "alphago: iterations between new opponents.", low=1)
     pool: int = setting(21, "alphago: most opponents kept; the oldest leaves.", low=1, high=1000)
-    baseline: bool = setting(False, "alphago: subtract the value network's opinion from results.")
+    temperature: float = setting(
+        1.0, "alphago: start from the supervised policy at this temperature.", low=0.01, high=100
+    )
+    opening_moves: int = setting(0, "alphago: random moves that start each game.", low=0, high=10)
+    baseline: str = setting(
+        "none",
+        "alphago: whose expectation to take from a result.",
+        choices=("none", "value", "rollouts"),
+    )
     optimizer: OptimizerConfig = OptimizerConfig()
 
 

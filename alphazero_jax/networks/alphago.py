@@ -78,6 +78,12 @@ def policy_logits(config: NetworkConfig, weights: Any, planes: Array) -> Array:
     return jnp.asarray(PolicyNet(config.blocks, config.channels).apply({"params": weights}, planes))
 
 
+def at_temperature(weights: Any, temperature: float) -> Any:
+    """Returns the policy network whose logits are those of `weights` over `temperature`."""
+    last = {name: weights[name] for name in ("Dense_0", "bias")}
+    return weights | jax.tree.map(lambda array: array / temperature, last)
+
+
 def position_values(config: NetworkConfig, weights: Any, planes: Array) -> Array:
     return jnp.asarray(ValueNet(config.blocks, config.channels).apply({"params": weights}, planes))
 

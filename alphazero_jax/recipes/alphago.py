@@ -3,7 +3,8 @@
     alphazero-jax train --workdir=runs/alphago --recipe=alphago --records=games.zip
 
 `CONFIG` is the paper's run, and `docs/fidelity.md` sets each line beside it. Plain SGD would learn
-next to nothing in the time of the smaller scales, so they also change the optimiser.
+next to nothing in the time of the smaller scales, so they also change the optimiser, and take
+noise out of REINFORCE.
 """
 
 from collections.abc import Mapping
@@ -78,10 +79,14 @@ _SMALL = {
     "supervised.games": 1024,
     "supervised.tested": 50_000,
     "reinforce.games": 32,
-    "reinforce.snapshot_every": 40,
-    "reinforce.optimizer.name": "adamw",
-    "reinforce.optimizer.learning_rate": 0.0002,
-    "reinforce.optimizer.final_rate": 0.2,
+    "reinforce.snapshot_every": 200,
+    "reinforce.temperature": 0.3,
+    "reinforce.opening_moves": 2,
+    "reinforce.baseline": "rollouts",
+    "reinforce.optimizer.name": "muon",
+    "reinforce.optimizer.learning_rate": 0.0006,
+    "reinforce.optimizer.final_rate": 0.15,
+    "reinforce.optimizer.averaging": 0.98,
     "value_games.games": 256,
     "value.games": 4096,
     "value.tested": 8192,
@@ -99,10 +104,11 @@ SCALES: dict[str, dict[str, object]] = {
         "supervised.tested": 4096,
         "rollout.tested": 8192,
         "reinforce.games": 16,
+        "reinforce.baseline": "none",
         "value_games.games": 64,
         "value.games": 512,
     },
-    "laptop": {**_SMALL, "minutes": 30, "network.blocks": 4, "network.channels": 32},
+    "laptop": {**_SMALL, "minutes": 40, "network.blocks": 4, "network.channels": 32},
     "gpu": {
         **_SMALL,
         "minutes": 240,

@@ -100,25 +100,26 @@ SCALES: dict[str, dict[str, object]] = {
 _ALPHAS = {"chess": 0.3, "shogi": 0.15, "hex": 0.1}
 _ALPHA_FOR_FEW_MOVES = 1.0
 
-# Two games that the paper did not play. At 32 simulations its rule tries too few of their moves.
+# For two games that the paper did not play. At 32 simulations its rule tries too few of their
+# moves, and the results of its sampled games say little about the positions.
+_QUICKER = {
+    "search.exploration": 0.9,
+    "replay.bootstrap": 0.7,
+    "replay.td_lambda": 0.7,
+    "replay.games": 4000,
+    "replay.capacity": 130_000,
+    "loss.l2": 0,
+    "optimizer.name": "muon",
+    "optimizer.learning_rate": 0.004,
+    "optimizer.drops": "",
+    "optimizer.final_rate": 0.1,
+    "optimizer.weight_decay": 0.02,
+    "optimizer.averaging": 0.97,
+    "monitor.snapshot_every": 100,
+}
 _FOR_SHORT_RUNS: dict[str, dict[str, object]] = {
-    "tic_tac_toe": {"search.unvisited": "win"},
-    "connect_four": {
-        "search.unvisited": "parent",
-        "search.exploration": 0.9,
-        "replay.bootstrap": 0.7,
-        "replay.td_lambda": 0.7,
-        "replay.games": 4000,
-        "replay.capacity": 130_000,
-        "loss.l2": 0,
-        "optimizer.name": "muon",
-        "optimizer.learning_rate": 0.004,
-        "optimizer.drops": "",
-        "optimizer.final_rate": 0.1,
-        "optimizer.weight_decay": 0.02,
-        "optimizer.averaging": 0.97,
-        "monitor.snapshot_every": 100,
-    },
+    "connect_four": {**_QUICKER, "search.unvisited": "parent"},
+    "tic_tac_toe": {**_QUICKER, "search.unvisited": "win", "replay.td_lambda": 0},
 }
 
 

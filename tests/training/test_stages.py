@@ -67,7 +67,7 @@ def test_the_stages_learn_resume_run_alone_and_make_a_player(tmp_path, caplog):
     with pytest.raises(az.UserError, match="needs the REINFORCE policy; run --stage=reinforce"):
         az.train(broken, {"stage": "value"})
     assert files_of(broken) == before
-    az.train(broken, {"stage": "reinforce"})
+    az.train(broken, {"stage": "rollout"})
     with pytest.raises(RuntimeError, match="killed"):
         az.train(broken, on_iteration=kill)
     az.train(broken)
@@ -128,7 +128,9 @@ def test_reinforce_ascends_the_result_less_the_baseline_times_the_log_probabilit
     shapes = part_shapes(stage.network, 5)
     parts = jax.tree.map(lambda s: 0.1 * random.standard_normal(s.shape, np.float32), shapes)
     planes = random.integers(256, size=(8, 2, 5, 5, 7), dtype=np.uint8) | np.uint8([0] * 5 + [2, 0])
-    episodes = Episodes(planes, random.integers(25, size=(8, 2)), np.arange(8)[:, None] < [7, 3])
+    episodes = Episodes(
+        planes, random.integers(25, size=(8, 2)), np.arange(8)[:, None] < [7, 3], np.zeros((8, 2))
+    )
     results = np.float32([[1, -1], [-1, 0]])
 
     def objective(weights):
@@ -138,7 +140,7 @@ def test_reinforce_ascends_the_result_less_the_baseline_times_the_log_probabilit
         baseline = position_values(stage.network, parts["value"], seen).reshape(8, 2)
         return jnp.sum((results[np.arange(8) % 2] - baseline) * chosen * episodes.is_live) / 4
 
-    ours, _ = jax.jit(stage.gradients)(parts["supervised"], parts["value"], episodes, 7, results)
+    ours, _ = jax.jit(stage.gradients)(parts["supervised"], parts, episodes, 7, results)
     expected = jax.jit(jax.grad(lambda weights: -objective(weights)))(parts["supervised"])
     assert_trees_close(ours, expected, atol=1e-5)
 
@@ -152,7 +154,7 @@ def test_a_total_is_the_runs_or_with_a_stage_that_stages():
 
     assert totals(minutes=5) == (5, [None] * 5)
     assert totals(minutes=5, stage="rollout") == (None, [5, 680_000, 10_000, 29_297, 400_000])
-    assert totals(iterations=50, stage="value")[1][2:] == [10_000, 38, 12]
+    assert totals(iterations=50, stage="value")[1][2:] == [10_000, 36, 14]
 
 
 @pytest.mark.parametrize(

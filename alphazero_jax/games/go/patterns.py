@@ -60,7 +60,7 @@ def features(board: Board) -> Features:
     # What each neighbour adds to a new stone's liberties. One that two share counts twice.
     gifts = jnp.where(cells <= _OWN + 3, jnp.where(cells == _OWN, 1, cells - 2), opposing_atari)
     fields = gifts + 16 * own_atari.astype(jnp.uint32) + 256 * is_besieger.astype(jnp.uint32)
-    sums = sum(neighbour(fields, side) for side in SIDES)  # One set of shifts for all three.
+    sums = jnp.asarray(sum(neighbour(fields, side) for side in SIDES))  # One shift for all three.
     liberties = sums % 16
     return Features(
         square=_pattern(cells, SQUARE),

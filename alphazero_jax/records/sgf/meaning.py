@@ -79,7 +79,7 @@ def _size(texts: list[str]) -> int:
     size = sides.pop()
     if sides and None not in (size, *sides):
         raise UnreadableError(f"has no square board of one size: {' and '.join(texts)[:20]!r}")
-    if sides or size not in range(2, _LARGEST_BOARD + 1):
+    if sides or size is None or size not in range(2, _LARGEST_BOARD + 1):
         raise UnreadableError(f"has the size {texts[0][:20]!r}, not 2 to {_LARGEST_BOARD}")
     return int(size)
 

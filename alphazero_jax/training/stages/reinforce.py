@@ -14,15 +14,20 @@ from jax import Array
 
 from alphazero_jax.config.stages import ReinforceConfig
 from alphazero_jax.games.go.alphago_planes import VALUE_PLANES
-from alphazero_jax.networks.alphago import Parts, policy_logits, position_values
+from alphazero_jax.games.go.coordinates import line_numbers
+from alphazero_jax.networks.alphago import Parts, at_temperature, policy_logits, position_values
+from alphazero_jax.networks.linear import Tables
 from alphazero_jax.networks.network import encode
 from alphazero_jax.runtime import REPLICATED, round_up, tree_bytes
+from alphazero_jax.search.rollouts import roll_out
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.training.optimizers import Optimizer, Weights, mean_over_devices
 from alphazero_jax.training.stages.imitation import unpacked
 from alphazero_jax.training.stages.stage import Cost, Stage, Turn, black_results, device_key
 
 _PLIES_PER_GRADIENT = 4
+_BASELINES = {"none": (), "value": ("value",), "rollouts": ("rollout",)}
+_ROLLOUTS, _RENEWALS_PER_BOARDFUL = 3, 7
 
 
 class Learning(struct.PyTreeNode):
@@ -38,12 +43,14 @@ class Episodes(struct.PyTreeNode):
     Attributes:
         planes: packed into bits.
         moves: its choices.
-        is_live: whether the game was still going on.
+        is_live: whether the game was under way, and past its opening.
+        expected: the result that rollouts last expected for it; 0 without them.
     """
 
     planes: Array
     moves: Array
     is_live: Array
+    expected: Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,10 +64,10 @@ class Reinforce(Stage):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return ("supervised", "value") if self.config.baseline else ("supervised",)
+        return "supervised", *_BASELINES[self.config.baseline]
 
     def start(self, parts: Parts, key: Array) -> Learning:
-        first, size = parts["supervised"], self.config.pool
+        first, size = at_temperature(parts["supervised"], self.config.temperature), self.config.pool
         pool = jax.tree.map(lambda array: jnp.broadcast_to(array, (size, *array.shape)), first)
         return Learning(Optimizer(self.config.optimizer).start({"params": first}), pool)
 
@@ -73,9 +80,9 @@ class Reinforce(Stage):
         opponents = min(1 + turn.iteration // config.snapshot_every, config.pool)
         is_due = (turn.iteration + 1) % config.snapshot_every == 0
         slots = turn.random.integers(opponents), newest % config.pool if is_due else config.pool
-        baseline = turn.parts["value"] if config.baseline else None
+        baseline = {part: turn.parts[part] for part in _BASELINES[config.baseline]}
         state, means = self._step(
-            state, baseline, np.int32(slots), turn.seed, np.float32(turn.progress)
+            state, baseline, np.array(slots, np.int32), turn.seed, np.float32(turn.progress)
         )
         line = {name: float(mean) for name, mean in means.items()}
         self._require_finite(line)
@@ -88,8 +95,8 @@ class Reinforce(Stage):
         }
 
     def trace(self, state: Learning, parts: Parts) -> None:
-        baseline, zero = parts["value"] if self.config.baseline else None, np.int32(0)
-        jax.eval_shape(self._step, state, baseline, np.int32([0, 0]), zero, np.float32(0))
+        baseline, zero = {part: parts[part] for part in self.needs}, np.int32(0)
+        jax.eval_shape(self._step, state, baseline, np.zeros(2, np.int32), zero, np.float32(0))
 
     def cost(self) -> Cost:
         turns, half = self.config.games * self.game.max_moves, self.config.games // 2
@@ -97,29 +104,62 @@ class Reinforce(Stage):
         memory = tree_bytes(jax.eval_shape(self._no_episodes)) * self.mesh.size + layers
         return Cost(played=turns, learned=turns // 2, memory=memory)
 
-    def play(self, learner: Any, opponent: Any, key: Array) -> tuple[Episodes, Array, pgx.State]:
+    def play(
+        self, learner: Any, opponent: Any, baseline: Parts, key: Array
+    ) -> tuple[Episodes, Array, pgx.State]:
         """Returns this device's episodes, the plies played, and the last states, Black's first."""
         half = self.config.games // self.mesh.size // 2
+        inner = np.append(np.where(line_numbers(self.game.go.size) > 1, 0, -1e3), -1e3)
 
-        def swap(states: pgx.State) -> pgx.State:
-            return jax.tree.map(lambda field: jnp.roll(field, half, axis=0), states)
+        def swap(rows: Any) -> Any:
+            return jax.tree.map(lambda field: jnp.roll(field, half, axis=0), rows)
 
-        def ply(carry: tuple[Episodes, Array, pgx.State]) -> tuple[Episodes, Array, pgx.State]:
-            episodes, time, states = carry  # The learner is to move in the first half of them.
+        def ply(carry: tuple[Episodes, Array, pgx.State, Array]) -> tuple[Any, ...]:
+            episodes, time, states, expected = carry  # The learner moves in the first half.
+            move_key, rollout_key = jax.random.split(jax.random.fold_in(key, time))
+            if "rollout" in baseline:
+                expected = self._expect(baseline["rollout"], rollout_key, time, states, expected)
             planes = encode(self.network, self.game, states).planes
             sides = (learner, planes[:half]), (opponent, planes[half:])
             logits = jnp.concatenate([policy_logits(self.network, *side) for side in sides])
-            moves = jax.random.categorical(jax.random.fold_in(key, time), logits)
-            turn = Episodes(jnp.packbits(planes, axis=-1), moves, ~states.terminated)
+            is_opening, uniform = (
+                time < self.config.opening_moves,
+                jnp.where(states.legal_action_mask, inner, -jnp.inf),
+            )
+            moves = jax.random.categorical(move_key, jnp.where(is_opening, uniform, logits))
+            is_live = ~states.terminated & ~is_opening
+            turn = Episodes(jnp.packbits(planes, axis=-1), moves, is_live, expected)
             episodes = jax.tree.map(lambda all, one: all.at[time].set(one[:half]), episodes, turn)
-            return episodes, time + 1, swap(self.game.step(states, moves))
+            return episodes, time + 1, *swap((self.game.step(states, moves), -expected))
 
-        start = self._no_episodes(), jnp.int32(0), self.game.start(key, 2 * half, self.komi)
-        episodes, plies, states = jax.lax.while_loop(lambda c: ~c[2].terminated.all(), ply, start)
+        states = self.game.start(key, 2 * half, self.komi)
+        start = self._no_episodes(), jnp.int32(0), states, jnp.zeros(2 * half)
+        episodes, plies, states, _ = jax.lax.while_loop(
+            lambda c: ~c[2].terminated.all(), ply, start
+        )
         return episodes, plies, jax.lax.cond(plies % 2, swap, lambda same: same, states)
 
+    def _expect(
+        self, tables: Tables, key: Array, time: Array, states: pgx.State, earlier: Array
+    ) -> Array:
+        """Returns the movers' expected results, which rollouts renew a few times late in a game.
+
+        Most of the noise in a plain gradient comes from the many moves after a game is decided.
+        """
+        points = self.game.go.size**2
+
+        def renew() -> Array:
+            boards = self.game.bitset.board(states).replace(seen=None)
+            copies = jax.tree.map(lambda field: jnp.repeat(field, _ROLLOUTS, axis=0), boards)
+            return (
+                roll_out(tables, key, copies, self.game.max_moves)[0].reshape(-1, _ROLLOUTS).mean(1)
+            )
+
+        is_due = (time > points // 3) & (time % (points // _RENEWALS_PER_BOARDFUL) == 0)
+        return jnp.asarray(jax.lax.cond(is_due, renew, lambda: earlier))
+
     def gradients(
-        self, learner: Any, baseline: Any, episodes: Episodes, plies: Array, results: Array
+        self, learner: Any, baseline: Parts, episodes: Episodes, plies: Array, results: Array
     ) -> tuple[Any, Array]:
         """Returns minus the sum of (z - b) grad log p over a game, and of log p, as means.
 
@@ -132,7 +172,9 @@ class Reinforce(Stage):
             logits = policy_logits(self.network, weights, planes)
             surprise = optax.softmax_cross_entropy_with_integer_labels(logits, turns.moves)
             surprise = jnp.where(turns.is_live, surprise, 0) / results.size
-            expected = 0 if baseline is None else position_values(self.network, baseline, planes)
+            expected = turns.expected
+            if "value" in baseline:
+                expected = position_values(self.network, baseline["value"], planes)
             return ((outcomes - expected) * surprise).sum(), surprise.sum()
 
         def add(group: Array, total: tuple[Any, Array]) -> tuple[Any, Array]:
@@ -151,20 +193,22 @@ class Reinforce(Stage):
         plies, size = round_up(self.game.max_moves, _PLIES_PER_GRADIENT), self.game.go.size
         shape = plies, self.config.games // self.mesh.size // 2
         planes = jnp.packbits(jnp.zeros((*shape, size, size, VALUE_PLANES), bool), axis=-1)
-        return Episodes(planes, jnp.zeros(shape, jnp.int32), jnp.zeros(shape, bool))
+        return Episodes(
+            planes, jnp.zeros(shape, jnp.int32), jnp.zeros(shape, bool), jnp.zeros(shape)
+        )
 
     @functools.partial(jax.jit, static_argnums=0)
     def _step(
-        self, state: Learning, baseline: Any, slots: Array, seed: Array, progress: Array
+        self, state: Learning, baseline: Parts, slots: Array, seed: Array, progress: Array
     ) -> tuple[Learning, dict[str, Array]]:
         """`slots` has the opponent's, and that for a snapshot, which is past the end for none."""
 
         def on_device(
-            state: Learning, baseline: Any, slots: Array, seed: Array, progress: Array
+            state: Learning, baseline: Parts, slots: Array, seed: Array, progress: Array
         ) -> Any:
             learner = state.weights.trained["params"]
             opponent = jax.tree.map(lambda pool: pool[slots[0]], state.pool)
-            episodes, plies, ends = self.play(learner, opponent, device_key(seed))
+            episodes, plies, ends = self.play(learner, opponent, baseline, device_key(seed))
             results = black_results(self.game, ends).reshape(2, -1) * np.array([[1], [-1]])
             gradients, surprise = self.gradients(learner, baseline, episodes, plies, results)
             length = ends._step_count.mean()

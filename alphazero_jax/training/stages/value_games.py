@@ -102,6 +102,10 @@ class ValueGames(Stage):
             move = jax.random.categorical(jax.random.fold_in(key, time), logits)
             return game.step(states, move), moves.at[:, time].set(move), time + 1
 
-        start = game.start(key, count, self.komi), jnp.zeros((count, game.max_moves), jnp.int32), 0
+        start = (
+            game.start(key, count, self.komi),
+            jnp.zeros((count, game.max_moves), jnp.int32),
+            jnp.int32(0),
+        )
         ends, moves, _ = jax.lax.while_loop(lambda carry: ~carry[0].terminated.all(), ply, start)
         return Played(moves, ends._step_count, jnp.full(count, mark), black_results(game, ends))
