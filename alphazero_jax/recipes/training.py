@@ -1,6 +1,7 @@
 """Starts a run from a user's settings, resumes one, or says what one would cost."""
 
 import contextlib
+import os
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -26,8 +27,7 @@ from alphazero_jax.training.stages.catalogue import estimate_stages, make_stages
 from alphazero_jax.training.stages.pipeline import Pipeline
 from alphazero_jax.training.trainer import Trainer
 
-# Records may have moved, and AlphaGo's second pass of REINFORCE turns its baseline on.
-_CHANGEABLE = ("monitor.", "stage", "records", "reinforce.baseline")
+_CHANGEABLE = ("monitor.", "stage", "reinforce.baseline")  # The last, for AlphaGo's second pass.
 
 
 def train(
@@ -103,6 +103,8 @@ def _resumed_config(run: Workdir, settings: Mapping[str, object]) -> TrainConfig
         for name, value in stored.flat().items()
         if name.rpartition(".")[2] not in TOTALS and not name.startswith(_CHANGEABLE)
     }
+    if not os.path.exists(stored.records or ""):  # They have moved, or were not needed so far.
+        del fixed["records"]
     refuse_conflicts(given, fixed, f"the run in {run.path}", "leave it out or use a new workdir")
     for name in () if given.get("stage") else TOTALS:
         new, old = given.get(name), getattr(stored, name)

@@ -43,7 +43,7 @@ class Library:
             raise UserError("alphago learns from game records; add --records=PATH")
         if not (is_data_set(own) or is_data_set(Path(given))):
             self._import(given, own)
-        split = self._split(own if is_data_set(own) else Path(given))
+        split = self._split(Path(given) if is_data_set(Path(given)) else own)
         if others := len(split.data.games) - len(split.training) - len(split.held_out):
             _log.warning(
                 "%s games of other sizes than %s are skipped", f"{others:,}", self._config.game

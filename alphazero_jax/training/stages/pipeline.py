@@ -48,6 +48,7 @@ class Pipeline:
         self._parts: dict[str, Any] = {}
         self._seconds = 0.0
         self._saved = 0, 0.0
+        self._compiled: set[str] = set()
 
     @property
     def iteration(self) -> int:
@@ -70,11 +71,8 @@ class Pipeline:
         shapes = {name: state_shapes(self._stages[name]) for name in begun}
         states = checkpoints.load_tree(checkpoint, "state", shapes) if shapes else {}
         self._parts = self._placed(load_network(checkpoint.absolute()).params["params"])
-        self._states, self._counters, self._seconds = (
-            self._placed(states),
-            counters,
-            header["seconds"],
-        )
+        self._states, self._counters = self._placed(states), counters
+        self._seconds = header["seconds"]
         self._clock_zero -= self._seconds
         self._saved = self.iteration, self._seconds
 
@@ -110,13 +108,16 @@ class Pipeline:
         self._states[name], line = stage.iterate(self._states[name], turn)
         self._parts = self._parts | dict(stage.parts(self._states[name]))
 
-        took = time.time() - began
+        took, is_warm = time.time() - began, name in self._compiled
+        self._compiled.add(name)
+        if self._has_own_totals():  # Starting up and saving are then on a stage's clock.
+            began = self._clock_zero + self._seconds
         self._counters[name] = _Counters(
             iterations=before.iterations + 1,
             games=before.games + line["games"],
             positions=before.positions + line["positions"],
-            seconds=before.seconds + took,
-            iteration_seconds=took if before.iterations else 0.0,  # The first one compiles.
+            seconds=before.seconds + time.time() - began,
+            iteration_seconds=took if is_warm else before.iteration_seconds,
         )
         self._seconds = time.time() - self._clock_zero
         counters, is_last = self._counters[name], name not in self._pending()
@@ -173,9 +174,15 @@ class Pipeline:
 
     def _share_of(self, total: float, name: str) -> float:
         """Whatever overran before a stage, such as starting up, is taken from it and the rest."""
+        if self._has_own_totals():
+            return SHARES[name] * total
         later = STAGES[STAGES.index(name) :]
         left = total - self._seconds + sum(self._counters[each].seconds for each in later)
         return max(SHARES[name] * min(total, left / sum(SHARES[each] for each in later)), 1e-9)
+
+    def _has_own_totals(self) -> bool:
+        stages = (getattr(self._config, name) for name in STAGES)
+        return any(stage.minutes or stage.iterations for stage in stages)
 
     def _placed(self, tree: Any) -> Any:
         """Everything lies the same way, whatever it came from, so that nothing compiles twice."""
