@@ -36,13 +36,14 @@ def write_games(path):
     return str(path)
 
 
-def test_the_stages_learn_resume_run_alone_and_make_a_player(tmp_path, caplog):
+def test_the_stages_learn_resume_run_alone_and_make_a_player(tmp_path, caplog, monkeypatch):
     """One test, so that one worker compiles the stages."""
     records = write_games(tmp_path / "games.sgf")
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     report = az.train(whole, TINY | {"records": records})
     assert "Skipped: 1. Left out: 1 of another size" in caplog.text
     assert "Value error by move number" in report.read_text()
+    monkeypatch.setattr("alphazero_jax.training.loop.report_on_run", lambda *_: None)  # It is slow.
     lines = az.read_metrics(whole)
     assert [line["stage"] for line in lines] == np.repeat(STAGES, 3).tolist()
     for last, loss in ((2, "rollout_loss"), (2, "tree_loss"), (5, "policy_loss")):
