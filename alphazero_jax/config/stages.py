@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from alphazero_jax.config.optimizer import OptimizerConfig
 from alphazero_jax.settings import Settings, setting
 
-SHARES = {"rollout": 0.03, "supervised": 0.17, "reinforce": 0.45, "value_games": 0.25, "value": 0.1}
+SHARES = {"rollout": 0.02, "supervised": 0.1, "reinforce": 0.63, "value_games": 0.2, "value": 0.05}
 """The stages in their order, each with its share of a run's total."""
 
 STAGES = tuple(SHARES)

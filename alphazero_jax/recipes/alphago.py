@@ -108,7 +108,7 @@ SCALES: dict[str, dict[str, object]] = {
         "value_games.games": 64,
         "value.games": 512,
     },
-    "laptop": {**_SMALL, "minutes": 40, "network.blocks": 4, "network.channels": 32},
+    "laptop": {**_SMALL, "minutes": 80, "network.blocks": 4, "network.channels": 32},
     "gpu": {
         **_SMALL,
         "minutes": 240,
