@@ -23,6 +23,7 @@ _MODULES = {
     "records.importing": ("ImportResult", "import_records"),
     "search.evaluators": ("NetworkEvaluator",),
     "search.rules.rule": ("Node", "Root", "Rule"),
+    "search.territory": ("expected_owners",),
     "play.inspection": ("SearchResult",),
     "play.sitting": ("Sitting",),
     "play.match": ("MatchError",),
@@ -83,6 +84,7 @@ if TYPE_CHECKING:
     from alphazero_jax.search.rules.rule import Node as Node
     from alphazero_jax.search.rules.rule import Root as Root
     from alphazero_jax.search.rules.rule import Rule as Rule
+    from alphazero_jax.search.territory import expected_owners as expected_owners
     from alphazero_jax.storage.metrics import read_metrics as read_metrics
     from alphazero_jax.studies.results import StudyResult as StudyResult
     from alphazero_jax.studies.runner import study as study

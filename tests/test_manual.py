@@ -8,7 +8,7 @@ import nbformat
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
 from alphazero_jax.config.run import TrainConfig
-from alphazero_jax.config.search import MixtureConfig, SearchConfig
+from alphazero_jax.config.search import DarkforestConfig, MixtureConfig, SearchConfig
 from alphazero_jax.settings import describe
 from alphazero_jax.studies.design import read_design
 from alphazero_jax.studies.plan import make_plan
@@ -90,7 +90,7 @@ def test_the_fidelity_page_names_real_tests_and_settings():
     assert len(named) > 10
     assert {name for name in named if f"def {name}(" not in tests} == set()
     groups = "network|search|selfplay|resign|gate|replay|loss|optimizer"
-    groups += "|rollout|supervised|reinforce|value_games|value"
+    groups += "|rollout|supervised|reinforce|value_games|value|fine_tune"
     assert set(re.findall(rf"`((?:{groups})\.[\w.]+)[`=]", page)) <= describe(TrainConfig).keys()
 
 
@@ -104,9 +104,10 @@ def test_the_searches_page_lists_every_key():
     assert all(re.search(rf"`{name}[`=]", page) for name in describe(SearchConfig))
 
 
-def test_the_alphago_page_lists_every_key():
-    page = (ROOT / "docs" / "alphago.md").read_text()
-    assert all(re.search(rf"`{name}[`=]", page) for name in describe(MixtureConfig))
+def test_a_papers_page_lists_every_key_of_its_player():
+    for player, keys in (("alphago", MixtureConfig), ("darkforest", DarkforestConfig)):
+        page = (ROOT / "docs" / f"{player}.md").read_text()
+        assert all(re.search(rf"`{name}[`=]", page) for name in describe(keys))
 
 
 def test_the_api_page_lists_every_public_name():

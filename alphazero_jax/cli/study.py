@@ -20,7 +20,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("workdir", None, "The study's directory.", flag_values=values)
     text = f"The size of the study. One of: {', '.join(SCALES)}."
     flags.DEFINE_string("scale", "laptop", text, flag_values=values)
-    text = "SGF files or a data set, for the runs of alphago."
+    text = "SGF files or a data set, for the runs that learn from them and to test the rest."
     flags.DEFINE_string("records", None, text, flag_values=values)
     text = "One more player, which plays every variant. Repeat the flag for several."
     flags.DEFINE_multi_string("opponent", None, text, flag_values=values)

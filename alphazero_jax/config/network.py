@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from alphazero_jax.errors import UserError
 from alphazero_jax.settings import Settings, setting
 
 TOWERS = ("dual_res", "sep_res", "dual_conv", "sep_conv")
@@ -14,20 +15,26 @@ class NetworkConfig(Settings):
     architecture: str = setting(
         "resnet_v2",
         "resnet_v2 is pgx's example, and pooled plays Go on any size. AlphaGo Zero's dual_res, "
-        "sep_res, dual_conv and sep_conv have one tower or two, residual or plain. alphago is that "
-        "recipe's set of policies and value network.",
-        choices=("resnet_v2", "pooled", *TOWERS, "alphago"),
+        "sep_res, dual_conv and sep_conv have one tower or two, residual or plain. alphago and "
+        "darkforest are those recipes' own.",
+        choices=("resnet_v2", "pooled", *TOWERS, "alphago", "darkforest"),
     )
     blocks: int = setting(6, "Blocks after the first convolution.", low=1, high=256)
     channels: int = setting(128, "Channels in each block.", low=1, high=4096)
     pooling_every: int = setting(
         0, "Every n-th block of a pooled network has a global-pooling bias; 0 for none.", low=0
     )
+    territory: bool = setting(True, "A pooled network judges ownership and score.")
+    stem_channels: int | None = setting(
+        None, "darkforest: channels of the first convolution; by default as all.", low=1, high=4096
+    )
+    steps: int = setting(1, "darkforest: k, the moves that it learns to predict.", low=1, high=16)
     planes: str = setting(
         "observation",
         "observation is the game's own. Go also has zero, the papers' 17; tactical, which is "
-        "16 with liberties, ko and eyes; and alphago, that paper's 49.",
-        choices=("observation", "zero", "tactical", "alphago"),
+        "16 with liberties, ko and eyes; alphago, that paper's 49; and Darkforest's standard 21 "
+        "and extended 25.",
+        choices=("observation", "zero", "tactical", "alphago", "standard", "extended"),
     )
     komi_input: bool = setting(False, "Give the network the komi.")
     mask_eyes: bool = setting(False, "Never consider filling one's own true eye.")
@@ -37,7 +44,16 @@ class NetworkConfig(Settings):
         low=0,
         high=2,
     )
-    square_slots: int = setting(69_338, "alphago: weights for 3x3 patterns.", low=1, high=2**23)
+    square_slots: int = setting(69_338, "Rollouts' weights for 3x3 patterns.", low=1, high=2**23)
     diamond_slots: int = setting(
         32_207, "alphago: weights for each kind of diamond pattern.", low=1, high=2**23
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.architecture != "darkforest" and (self.steps > 1 or self.stem_channels):
+            raise UserError("network.steps and stem_channels are darkforest's; leave them out")
+
+    @property
+    def has_darkforests_planes(self) -> bool:
+        return self.planes in ("standard", "extended")

@@ -15,11 +15,14 @@ from alphazero_jax.config.selfplay import (
     SelfPlayConfig,
 )
 from alphazero_jax.config.stages import (
+    SHARES,
     STAGES,
     ImitationConfig,
     ReinforceConfig,
     ValueConfig,
     ValueGamesConfig,
+    run_with,
+    shares_of,
 )
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import DEFAULT_GAME
@@ -45,7 +48,7 @@ class TrainConfig(Settings):
     """A whole run. Make one with `make_config`."""
 
     recipe: str = setting(
-        "fast", "The system to train: fast, gumbel, alphazero, alphago_zero or alphago."
+        "fast", f"The system to train: fast, gumbel, alphazero, alphago_zero, {', '.join(SHARES)}."
     )
     scale: str = setting("laptop", "The size of the run.", choices=SCALES)
     game: str = setting(DEFAULT_GAME, game_names.HELP)
@@ -57,8 +60,8 @@ class TrainConfig(Settings):
     iterations: int | None = setting(None, "Total iterations of the run.", low=1)
     initial_network: str | None = setting(None, "Start from this network, not random weights.")
     games_from: str | None = setting(None, "Learn from this run's games, and play none.")
-    records: str | None = setting(None, "alphago: SGF files, a folder, an archive or a data set.")
-    stage: str | None = setting(None, "alphago: run this stage alone.", choices=STAGES)
+    records: str | None = setting(None, "Learn from these SGF files, archive or data set.")
+    stage: str | None = setting(None, "With records: run this stage alone.", choices=STAGES)
     network: NetworkConfig = NetworkConfig()
     search: SearchConfig = SearchConfig()
     selfplay: SelfPlayConfig = SelfPlayConfig()
@@ -73,6 +76,7 @@ class TrainConfig(Settings):
     reinforce: ReinforceConfig = ReinforceConfig()
     value_games: ValueGamesConfig = ValueGamesConfig()
     value: ValueConfig = ValueConfig()
+    fine_tune: ImitationConfig = ImitationConfig()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,13 +87,30 @@ class TrainConfig(Settings):
             raise UserError("games_from plays no games; set gate.every=0 and resign.enabled=false")
         if self.board == "pgx" and self.selfplay.komi_share > 0:
             raise UserError("pgx's board has one komi; set selfplay.komi_share=0 or board=bitset")
+        for family in ("alphago", "darkforest"):
+            if (self.family == family) != (self.network.architecture == family):
+                raise UserError(f"the {family} recipe and its architecture only work together")
+        if self.stage not in (None, *self.shares):
+            known = ", ".join(self.shares)
+            raise UserError(f"{self.recipe} has no {self.stage} stage; choose from {known}")
 
-        if self.has_stages != (self.network.architecture == "alphago"):
-            raise UserError("the alphago recipe and the alphago architecture only work together")
+    @property
+    def family(self) -> str:
+        """The recipe, of which Darkforest's four variants are one."""
+        return "darkforest" if self.recipe.startswith("darkfores") else self.recipe
 
     @property
     def has_stages(self) -> bool:
-        return self.recipe == "alphago"
+        """Whether the run learns from records, and not by self-play."""
+        return self.recipe in SHARES or bool(self.records or self.stage)
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return shares_of(self.recipe)
+
+    @property
+    def wanted_stages(self) -> tuple[str, ...]:
+        return tuple(run_with(self.stage) if self.stage else self.shares)
 
     @property
     def positions_per_iteration(self) -> int:

@@ -97,6 +97,25 @@ class SearchConfig(Settings):
 
 
 @dataclass(frozen=True)
+class DarkforestConfig(Settings):
+    """What the `darkforest` player adds to a search. The defaults are those of its later one."""
+
+    search: str = setting("puct", "The first search or the later one.", choices=("uct", "puct"))
+    top: int = setting(7, "Most moves of the network's that a node admits.", low=1, high=362)
+    cumulative: float = setting(
+        1.0, "Admit no more once their probabilities add up to this.", low=0.001, high=1
+    )
+    noise: float = setting(0.0, "Sigma: win rates get noise of up to twice this.", low=0, high=0.5)
+    hurried: float = setting(
+        0.05, "Share of the simulations that do not ask the network.", low=0, high=0.99
+    )
+
+    @property
+    def parts(self) -> list[str]:
+        return ["supervised", "rollout"]
+
+
+@dataclass(frozen=True)
 class MixtureConfig(Settings):
     """What the `alphago` player adds to a search. The defaults are the paper's."""
 

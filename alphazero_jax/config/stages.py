@@ -1,36 +1,60 @@
-"""The settings of AlphaGo's stages."""
+"""The stages of the runs that learn from people's games, and their settings."""
 
 from dataclasses import dataclass
 
 from alphazero_jax.config.optimizer import OptimizerConfig
 from alphazero_jax.settings import Settings, setting
 
-SHARES = {"rollout": 0.02, "supervised": 0.1, "reinforce": 0.63, "value_games": 0.2, "value": 0.05}
-"""The stages in their order, each with its share of a run's total."""
+STAGES = ("rollout", "supervised", "reinforce", "value_games", "value", "fine_tune")
 
-STAGES = tuple(SHARES)
+_UNTUNED = {"rollout": 0.05, "supervised": 0.95}
+_FINE_TUNED = {"rollout": 0.05, "supervised": 0.8, "fine_tune": 0.15}
+SHARES = {
+    "alphago": {
+        "rollout": 0.02,
+        "supervised": 0.1,
+        "reinforce": 0.63,
+        "value_games": 0.2,
+        "value": 0.05,
+    },
+    "darkforest": _UNTUNED,
+    "darkfores1": _UNTUNED,
+    "darkfores2": _FINE_TUNED,
+    "darkfores3": _FINE_TUNED,
+}
+"""The recipes that need records: their stages in order, each with its share of a run's total."""
 
 
-def stages_of(stage: str | None) -> tuple[str, ...]:
-    """Returns what `--stage` runs. The value network's brings the making of its games along."""
-    return STAGES if stage is None else ("value_games", stage) if stage == "value" else (stage,)
+def shares_of(recipe: str) -> dict[str, float]:
+    """A recipe of self-play that is given records has one stage."""
+    return SHARES.get(recipe, {"supervised": 1.0})
+
+
+def run_with(stage: str) -> dict[str, float]:
+    """Returns what `--stage` runs, with shares. The value network's brings its games along."""
+    if stage != "value":
+        return {stage: 1.0}
+    shares = {name: SHARES["alphago"][name] for name in ("value_games", stage)}
+    return {name: share / sum(shares.values()) for name, share in shares.items()}
 
 
 @dataclass(frozen=True)
 class StageConfig(Settings):
     """What every stage has. Without a total of its own, it gets its share of the run's."""
 
-    minutes: float | None = setting(None, "alphago: this stage's total minutes.", low=0.001)
-    iterations: int | None = setting(None, "alphago: this stage's total iterations.", low=1)
-    games: int = setting(512, "alphago: games per iteration, over all devices.", low=1, high=2**20)
+    minutes: float | None = setting(None, "This stage's total minutes.", low=0.001)
+    iterations: int | None = setting(None, "This stage's total iterations.", low=1)
+    games: int = setting(
+        512, "This stage's games per iteration, over all devices.", low=1, high=2**20
+    )
 
 
 @dataclass(frozen=True)
 class ImitationConfig(StageConfig):
     """A stage that learns from stored games."""
 
-    positions: int = setting(8, "alphago: positions drawn from each game.", low=1, high=1000)
-    tested: int = setting(50_000, "alphago: most held-out positions in the last test.", low=1)
+    positions: int = setting(8, "Positions drawn from each game.", low=1, high=1000)
+    tested: int = setting(50_000, "Most held-out positions in the last test.", low=1)
     optimizer: OptimizerConfig = OptimizerConfig()
 
 

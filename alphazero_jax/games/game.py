@@ -56,13 +56,19 @@ class Game:
     def bitset(self) -> BitsetGo:
         """The environment, for code that reads chains."""
         if not isinstance(self.go, BitsetGo):
-            raise UserError("AlphaGo's planes and patterns need the bitset board; set board=bitset")
+            raise UserError("these planes and patterns need the bitset board; set board=bitset")
         return self.go
 
     @property
     def symmetries(self) -> np.ndarray:
         """`[S, A]` permutations of the moves, the identity first. Points lead the moves."""
         return coordinates.symmetries(self.go.size)
+
+    def without_ages(self) -> "Game":
+        """Returns the game with a smaller state, for a network that does not read stones' ages."""
+        if not isinstance(self.env, BitsetGo):
+            return self
+        return dataclasses.replace(self, env=dataclasses.replace(self.env, keeps_ages=False))
 
     def start(self, key: Array, count: int, komi: Array | float | None = None) -> pgx.State:
         """Returns `count` new games. `komi`, one or `[count]`, is ignored by pgx's own board."""

@@ -1,6 +1,5 @@
 """AlphaGo's networks (Silver et al., 2016). One `Network` holds all the parts of a run."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -12,18 +11,8 @@ from alphazero_jax.config.network import NetworkConfig
 from alphazero_jax.games.go.alphago_planes import POLICY_PLANES, SENSIBLE_PLANE, VALUE_PLANES
 from alphazero_jax.networks.convolution import Conv
 from alphazero_jax.networks.linear import empty_tables
+from alphazero_jax.networks.parts import PARTS, Parts
 from alphazero_jax.networks.signature import Evaluation, Inputs
-
-PARTS = {
-    "rollout": ("rollout policy", "rollout"),
-    "tree": ("tree policy", "rollout"),
-    "supervised": ("supervised policy", "supervised"),
-    "reinforced": ("REINFORCE policy", "reinforce"),
-    "value": ("value network", "value"),
-}
-"""Each part's name in messages, and the stage that trains it."""
-
-Parts = Mapping[str, Any]
 
 # Finite, so that a softmax needs no mask. The pass is above a senseless move, and below any other.
 _PASS, _SENSELESS = -1e3, -2e3

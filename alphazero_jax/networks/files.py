@@ -15,6 +15,7 @@ from alphazero_jax.errors import UserError, first_line
 from alphazero_jax.game_names import is_own_game
 from alphazero_jax.games.game import make_game
 from alphazero_jax.networks.network import Network, Params, param_shapes
+from alphazero_jax.networks.parts import join_parts, split_parts
 from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.files import PathLike, require_version, write_atomically
 from alphazero_jax.storage.workdir import Workdir
@@ -65,8 +66,9 @@ def _checked(header: dict[str, Any], params: Params) -> Network:
     """A stored name never runs code, so a user's own game is checked when it is played."""
     config, game = NetworkConfig().updated(header["network"]), header["game"]
     shapes = params if is_own_game(game) else param_shapes(config, make_game(game))
-    if config.architecture == "alphago":  # A run has the parts of the stages that it has begun.
-        shapes = {"params": {part: shapes["params"][part] for part in params["params"]}}
+    whole, held = split_parts(config, shapes), split_parts(config, params)
+    # A run has the parts of the stages that it has begun.
+    shapes = join_parts(config, {part: whole[part] for part in held or whole})
     jax.tree.map(_require_like, params, shapes)
     return Network(config, game, params)
 

@@ -1,4 +1,4 @@
-"""AlphaGo's rollout and tree policies: one weight per feature, and a softmax over their sums."""
+"""Rollout and tree policies: one weight per feature, and a softmax over their sums."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,15 +11,17 @@ _NAKADE_SLOTS = 8192
 
 
 def empty_tables(config: NetworkConfig, *, is_tree: bool) -> Tables:
-    """Returns the weights of the uniform policy."""
+    """Returns the weights of the uniform policy: Darkforest's default one, or one of AlphaGo's."""
     sizes = {
-        "response": 1,
         "saves": 1,
         "neighbour": len(SQUARE),
         "nakade": _NAKADE_SLOTS,
-        "response_pattern": config.diamond_slots,
         "square": config.square_slots,
     }
+    if config.architecture == "darkforest":
+        sizes |= {"captures": 1}
+    else:
+        sizes |= {"response": 1, "response_pattern": config.diamond_slots}
     if is_tree:
         sizes |= {"self_atari": 1, "distance": 2 * DISTANCES, "diamond": config.diamond_slots}
     return {name: jnp.zeros(size) for name, size in sizes.items()}
@@ -31,11 +33,14 @@ def linear_logits(tables: Tables, features: Features) -> Array:
     def of_pattern(name: str, patterns: Array) -> Array:
         return tables[name].at[slot_of(patterns, len(tables[name]))].get(mode="promise_in_bounds")
 
-    near = of_pattern("response_pattern", features.responses) + tables["response"]
-    near += jnp.pad(tables["neighbour"], (0, len(DIAMOND) - len(SQUARE)))
+    near = jnp.pad(tables["neighbour"], (0, len(DIAMOND) - len(SQUARE)))
+    if "response" in tables:
+        near += of_pattern("response_pattern", features.responses) + tables["response"]
     near += jnp.where(features.nakade != 0, of_pattern("nakade", features.nakade), 0)
     logits = of_pattern("square", features.square).at[features.near].add(near, mode="drop")
     logits += tables["saves"] * features.saves
+    if "captures" in tables:
+        logits += tables["captures"] * features.captures
     if "diamond" in tables:
         by_distance = jnp.pad(tables["distance"].reshape(2, -1), ((0, 0), (1, 0)))
         logits += by_distance[0, features.distances[0]] + by_distance[1, features.distances[1]]

@@ -16,8 +16,11 @@ from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import is_go, is_own_game
 from alphazero_jax.games.game import Game, make_game
 from alphazero_jax.games.go.alphago_planes import alphago_planes
+from alphazero_jax.games.go.darkforest_planes import darkforest_planes
 from alphazero_jax.games.go.planes import sensible_moves, tactical_planes
-from alphazero_jax.networks import alphago
+from alphazero_jax.networks import alphago, parts
+from alphazero_jax.networks.darkforest import NextMoves
+from alphazero_jax.networks.linear import empty_tables
 from alphazero_jax.networks.pooled import PooledResNet, score_unit
 from alphazero_jax.networks.resnet_v2 import ResNetV2
 from alphazero_jax.networks.signature import Evaluation, Inputs
@@ -48,7 +51,7 @@ class Network(struct.PyTreeNode):
                 wanted = param_shapes(self.config, make_game(game))
                 fits = jax.tree.map(jnp.shape, self.params) == jax.tree.map(jnp.shape, wanted)
         else:
-            on_any_size = self.config.architecture == "pooled" and is_go(self.game)
+            on_any_size = self.config.architecture in ("pooled", "darkforest") and is_go(self.game)
             fits = game == self.game or (on_any_size and is_go(game))
         if not fits:
             was = "an earlier form of " * (game == self.game)
@@ -56,30 +59,32 @@ class Network(struct.PyTreeNode):
                 f"{name} is a network for {was}{self.game}, not {game}; set the game to that"
             )
 
-    def with_parts(self, parts: Sequence[str], prior: str, name: str) -> "Network":
-        """Returns those `parts` of an AlphaGo network, with `prior` in the supervised one's place.
+    def with_parts(self, wanted: Sequence[str], prior: str, name: str, maker: str) -> "Network":
+        """Returns the `wanted` parts alone, with `prior` in the supervised policy's place.
 
-        Any other network has a policy and a value, and is returned whole.
+        One that it lacks is refused by name, with the recipe `maker` that has it.
         """
-        has_parts = self.config.architecture == "alphago"
-        sources = {part: prior if part == "supervised" else part for part in parts}
+        config, held = self.config, parts.split_parts(self.config, self.params)
+        sources = {part: prior if part == "supervised" else part for part in wanted}
         for source in sources.values():
-            if source not in (self.params["params"] if has_parts else ("supervised", "value")):
-                what, stage = alphago.PARTS[source]
-                fix = f"train --stage={stage}" if has_parts else "train --recipe=alphago"
-                raise UserError(f"{name} has no {what}; {fix} makes one")
-        if not has_parts:
-            return self
-        return self.replace(
-            params={"params": {p: self.params["params"][s] for p, s in sources.items()}}
-        )
+            if not parts.has(config, self.params, source):
+                what, stage = parts.PARTS[source]
+                if source in parts.can_have(config):
+                    raise UserError(f"{name} has no {what}; train --stage={stage} makes one")
+                if source == "value":
+                    raise UserError(f"{name} has no value head; play it as darkforest or policy")
+                raise UserError(f"{name} has no {what}; train --recipe={maker} makes one")
+        taken = {part: held[source] for part, source in sources.items() if source in held}
+        return self.replace(params=parts.join_parts(config, taken))
 
 
 def _module(config: NetworkConfig, game: Game) -> nn.Module:
     size, turns = (config.blocks, config.channels), game.traits.board_turns
     if config.architecture == "pooled":
         moves = None if game.is_go else game.num_actions
-        return PooledResNet(*size, config.pooling_every, moves, turns)
+        return PooledResNet(*size, config.pooling_every, moves, turns, config.territory)
+    if config.architecture == "darkforest":
+        return NextMoves(config.stem_channels or config.channels, *size, config.steps)
     if config.architecture == "resnet_v2":
         return ResNetV2(*size, game.num_actions)
     towers, blocks = config.architecture.split("_")
@@ -88,7 +93,7 @@ def _module(config: NetworkConfig, game: Game) -> nn.Module:
 
 def judges_territory(config: NetworkConfig, game: Game) -> bool:
     """Whether the network has heads for ownership and score."""
-    return game.is_go and config.architecture == "pooled"
+    return game.is_go and config.architecture == "pooled" and config.territory
 
 
 def encode(config: NetworkConfig, game: Game, states: pgx.State) -> Inputs:
@@ -101,6 +106,9 @@ def encode(config: NetworkConfig, game: Game, states: pgx.State) -> Inputs:
         planes = jax.vmap(tactical_planes)(positions)
     elif config.planes == "alphago":
         planes = alphago_planes(game.bitset.board(states), states.legal_action_mask[:, :-1])
+    elif config.has_darkforests_planes:
+        of_board = functools.partial(darkforest_planes, is_extended=config.planes == "extended")
+        planes = jax.vmap(of_board)(game.bitset.board(states))
     elif config.planes == "zero":  # The last plane is 1 for Black, and pgx's for White.
         planes ^= jnp.arange(planes.shape[-1]) == planes.shape[-1] - 1
     movers_komi = -positions.sign * positions.komi / score_unit(game.go.size**2)
@@ -132,7 +140,10 @@ def init_params(config: NetworkConfig, game: Game, key: Array) -> Params:
 def param_shapes(config: NetworkConfig, game: Game) -> Params:
     if config.architecture == "alphago":
         return {"params": alphago.part_shapes(config, game.go.size)}
-    return jax.eval_shape(lambda: init_params(config, game, jax.random.key(0)))
+    shapes = jax.eval_shape(lambda: init_params(config, game, jax.random.key(0)))
+    if config.architecture == "darkforest":
+        shapes["rollout"] = jax.eval_shape(lambda: empty_tables(config, is_tree=False))
+    return shapes
 
 
 def predict(config: NetworkConfig, game: Game, params: Params, inputs: Inputs) -> Evaluation:

@@ -41,6 +41,7 @@ class PooledResNet(nn.Module):
     """In Go, policy and ownership per point; pass, value and score from the pooled board.
 
     Any other game gives its `moves` and `Traits.board_turns`, and gets a policy and a value.
+    Without `territory` it keeps ownership and score to itself, for a later run to train.
     """
 
     blocks: int
@@ -48,6 +49,7 @@ class PooledResNet(nn.Module):
     pooling_every: int
     moves: int | None = None
     board_turns: int | None = None
+    territory: bool = True
 
     @nn.compact
     def __call__(
@@ -73,12 +75,11 @@ class PooledResNet(nn.Module):
         per_point = nn.Dense(2, kernel_init=_ZEROS, name="points")(trunk)
         placements, ownership = per_point.reshape(len(trunk), -1, 2).transpose(2, 0, 1)
         passing, value, score = nn.Dense(3, kernel_init=_ZEROS, name="board")(summary).T
-        return Evaluation(
-            logits=jnp.concatenate([placements, passing[:, None]], axis=-1),
-            value=jnp.tanh(value),
-            ownership=jnp.tanh(ownership),
-            score=score * score_unit(placements.shape[-1]),
-        )
+        logits = jnp.concatenate([placements, passing[:, None]], axis=-1)
+        if not self.territory:
+            return Evaluation(logits, jnp.tanh(value))
+        score *= score_unit(placements.shape[-1])
+        return Evaluation(logits, jnp.tanh(value), jnp.tanh(ownership), score)
 
     def _logits(self, trunk: Array, moves: int) -> Array:
         if self.board_turns is None:

@@ -28,6 +28,8 @@ class Evaluation(struct.PyTreeNode):
         played: `[B, A]` int8, who was the first to make each move in a playout: 1 for the mover,
             -1 for the opponent and 0 for neither; or None.
         estimate: `[B]` a second value, which a search counts once per position; or None.
+        expands: `[B]` whether a search may give the position a node; or None for always.
+        later_logits: `[B, k - 1, A]` in training, the moves expected after the next; or None.
     """
 
     logits: Array
@@ -36,6 +38,8 @@ class Evaluation(struct.PyTreeNode):
     score: Array | None = None
     played: Array | None = None
     estimate: Array | None = None
+    expands: Array | None = None
+    later_logits: Array | None = None
 
 
 def logits_by_square(planes: Array, board_turns: int) -> Array:

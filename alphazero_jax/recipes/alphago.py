@@ -2,9 +2,8 @@
 
     alphazero-jax train --workdir=runs/alphago --recipe=alphago --records=games.zip
 
-`CONFIG` is the paper's run, and `docs/fidelity.md` sets each line beside it. Plain SGD would learn
-next to nothing in the time of the smaller scales, so they also change the optimiser, and take
-noise out of REINFORCE.
+`CONFIG` is the paper's run, and `docs/fidelity.md` sets each line beside it. The smaller scales
+also change the optimiser, and take noise out of REINFORCE.
 """
 
 from collections.abc import Mapping
@@ -19,8 +18,8 @@ from alphazero_jax.config.stages import (
     ValueConfig,
     ValueGamesConfig,
 )
-from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import GO_SIZES
+from alphazero_jax.recipes.supervised import MUON, PATTERNS
 
 _SGD = OptimizerConfig(name="sgd", momentum=0, learning_rate=0.003)
 
@@ -36,12 +35,7 @@ CONFIG = TrainConfig(
         mask_eyes=True,
         pass_after=2,
     ),
-    rollout=ImitationConfig(
-        iterations=1000,  # 8 million positions.
-        games=128,
-        positions=64,
-        optimizer=OptimizerConfig(name="adagrad", batch=1024, learning_rate=0.3),
-    ),
+    rollout=PATTERNS,
     supervised=ImitationConfig(
         iterations=680_000,  # 340 million steps, and the rate halves every 80 million.
         games=1000,
@@ -61,21 +55,13 @@ CONFIG = TrainConfig(
     monitor=MonitorConfig(checkpoint_seconds=1800, snapshot_every=1000),
 )
 
-_MUON = {
-    "name": "muon",
-    "batch": 128,
-    "learning_rate": 0.003,
-    "halvings": 0,
-    "final_rate": 0.05,
-    "weight_decay": 0.05,
-}
 _SMALL = {
     "game": "go_9x9",
     **{
         f"{stage}.iterations": None
         for stage in ("rollout", "supervised", "reinforce", "value_games", "value")
     },
-    **{f"{stage}.optimizer.{k}": v for stage in ("supervised", "value") for k, v in _MUON.items()},
+    **{f"{stage}.optimizer.{k}": v for stage in ("supervised", "value") for k, v in MUON.items()},
     "supervised.games": 1024,
     "supervised.tested": 50_000,
     "reinforce.games": 32,
@@ -129,8 +115,6 @@ SCALES: dict[str, dict[str, object]] = {
 
 def adapt(settings: Mapping[str, Any]) -> dict[str, object]:
     """Returns the defaults that depend on the board."""
-    if settings["game"] not in GO_SIZES:
-        raise UserError(f"alphago is for Go, not {settings['game']}; use --recipe=alphazero")
     area = GO_SIZES[settings["game"]] ** 2 / 19**2
     if settings["scale"] == "paper":
         return {"value_games.latest_move": round(450 * area)}

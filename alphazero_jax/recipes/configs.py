@@ -1,7 +1,7 @@
 """The config of a new run: a recipe, at a scale, fitted to the game, with the user's settings."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -9,11 +9,19 @@ import jax
 from alphazero_jax import runtime
 from alphazero_jax.config.go import GO_ONLY, refuse_outside_go
 from alphazero_jax.config.run import TrainConfig
-from alphazero_jax.config.stages import SHARES, STAGES, stages_of
+from alphazero_jax.config.stages import SHARES, STAGES, run_with
 from alphazero_jax.errors import UserError, unknown
 from alphazero_jax.game_names import is_go, is_own_game, require_game_name
 from alphazero_jax.networks.files import load_network
-from alphazero_jax.recipes import alphago, alphago_zero, alphazero, fast, gumbel
+from alphazero_jax.recipes import (
+    alphago,
+    alphago_zero,
+    alphazero,
+    darkforest,
+    fast,
+    gumbel,
+    supervised,
+)
 from alphazero_jax.storage.checkpoints import list_checkpoints
 from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.training.placement import sharded_settings
@@ -25,13 +33,14 @@ _RECIPES = {
     "alphazero": alphazero,
     "alphago_zero": alphago_zero,
     "alphago": alphago,
+    **dict.fromkeys(("darkforest", *darkforest.VARIANTS), darkforest),
 }
 _OF_STORED_GAMES = (
     *("game", "board", "komi", "ko", "selfplay.games", "selfplay.moves", "replay.capacity"),
     *("network.planes", "network.komi_input", "network.mask_eyes", "network.pass_after"),
 )
-_OF_STAGES = (*STAGES, "records", "stage")
-_OF_SELF_PLAY = ("search", "selfplay", "resign", "gate", "replay", "loss", "optimizer")
+_OF_SELF_PLAY = ("search", "selfplay", "resign", "gate", "replay", "optimizer")
+_FREE_OF_WEIGHTS = ("network.mask_eyes", "network.pass_after", "network.territory")
 
 
 def make_config(
@@ -40,11 +49,14 @@ def make_config(
     """Returns the config of a new run. `source` stands for a `games_from` that is yet to be run."""
     given = checked_settings(settings or {})
     preset, recipe = _preset(given.get("recipe", "fast"), given.get("scale", "laptop"))
+    preset = _for_records(preset, given)
     _refuse_unused(given, preset)
     inherited: dict[str, Any] = {}
     if given.get("games_from"):
+        if preset.has_stages and preset.recipe != "alphago":
+            raise UserError("this run learns from records; leave out games_from")
         source = source or _saved_config(Workdir.at(given["games_from"]))
-        if source.has_stages != preset.has_stages:
+        if source.recipe != "alphago" if preset.has_stages else source.has_stages:
             raise UserError(
                 f"{preset.recipe} cannot learn from {source.recipe}'s games; name another run"
             )
@@ -52,19 +64,23 @@ def make_config(
     game = (inherited | given).get("game", preset.game)
     require_game_name(game)
     refuse_outside_go(game, given)
+    if preset.has_stages and not is_go(game):
+        what = preset.recipe if preset.recipe in SHARES else "learning from records"
+        raise UserError(f"{what} is for Go, not {game}; use --recipe=alphazero without records")
 
     fitted: dict[str, Any] = {
         name: runtime.round_up(preset.flat()[name], unit * jax.device_count())
         for name, unit in sharded_settings(preset).items()
     }
     if hasattr(recipe, "adapt"):
-        fitted |= recipe.adapt(preset.flat() | inherited | given)
+        adapted = recipe.adapt(preset.flat() | fitted | inherited | given)
+        fitted |= {name: value for name, value in adapted.items() if _is_used(name, preset)}
     if not is_go(game):
         fitted |= {name: TrainConfig().flat()[name] for name in GO_ONLY}
     if (inherited | given).get("board") == "pgx":
         fitted["selfplay.komi_share"] = 0.0
     if given.get("initial_network") is not None:
-        fitted |= _of_initial_network(inherited | given, game)
+        fitted |= _of_initial_network(inherited | given, game, preset.has_stages)
     config = preset.updated(fitted | inherited | with_totals(given))
     if source and config.network.architecture == "pooled" != source.network.architecture:
         raise UserError("those games hold no ownership for a pooled network; choose another")
@@ -93,11 +109,11 @@ def with_totals(given: dict[str, Any]) -> dict[str, Any]:
     A run's total replaces those of its stages. With a `stage`, it is that stage's alone.
     """
     totals = {name: value for name, value in given.items() if name.rpartition(".")[2] in TOTALS}
-    own, stages = _pair(totals, ""), stages_of(given.get("stage"))
-    changes = {} if given.get("stage") else own
+    own, shares = _pair(totals, ""), run_with(given["stage"]) if given.get("stage") else {}
+    changes = {} if shares else own
     for stage in STAGES:
-        inherited = _share(own, stage, stages) if given.get("stage") else dict.fromkeys(own)
-        pair = _pair(totals, f"{stage}.") or (inherited if stage in stages else {})
+        inherited = _share(own, shares.get(stage)) if shares else dict.fromkeys(own)
+        pair = _pair(totals, f"{stage}.") or inherited
         changes = changes | {f"{stage}.{name}": value for name, value in pair.items()}
     return {name: value for name, value in given.items() if name not in totals} | changes
 
@@ -107,19 +123,38 @@ def _pair(totals: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     return pair if any(pair.values()) else {}
 
 
-def _share(totals: Mapping[str, Any], stage: str, stages: Sequence[str]) -> dict[str, Any]:
-    share = SHARES[stage] / sum(SHARES[each] for each in stages)
+def _share(totals: Mapping[str, Any], share: float | None) -> dict[str, Any]:
     rounded = {"minutes": lambda part: max(part, 0.001), "iterations": lambda p: max(round(p), 1)}
-    return {name: total and rounded[name](share * total) for name, total in totals.items()}
+    return {name: total and rounded[name](share * total) for name, total in totals.items() if share}
+
+
+def _for_records(preset: TrainConfig, given: Mapping[str, Any]) -> TrainConfig:
+    """Turns a recipe of self-play into a run on records, if it is given those or their stage."""
+    sources = {name: given[name] for name in ("records", "stage") if given.get(name)}
+    if preset.has_stages or not sources:
+        return preset
+    return preset.updated(supervised.on_records(preset) | sources)
+
+
+def _is_used(name: str, preset: TrainConfig) -> bool:
+    group = name.partition(".")[0]
+    if group in STAGES:
+        return preset.has_stages and group in preset.shares
+    if group == "loss":
+        return preset.recipe not in SHARES
+    return not (preset.has_stages and group in _OF_SELF_PLAY)
 
 
 def _refuse_unused(given: Mapping[str, Any], preset: TrainConfig) -> None:
-    unused, usual = _OF_SELF_PLAY if preset.has_stages else _OF_STAGES, preset.flat()
+    usual = preset.flat()
     for name, value in given.items():
-        if name.partition(".")[0] in unused and value != usual[name]:
-            fix = "as in --supervised.optimizer.batch" if preset.has_stages else "--recipe=alphago"
-            fix = f"set a stage's, {fix}" if preset.has_stages else f"add {fix}"
-            raise UserError(f"{preset.recipe} has no use for --{name}; leave it out, or {fix}")
+        if not _is_used(name, preset) and value != usual[name]:
+            fix = "add --records" if name.startswith("supervised.") else "choose another recipe"
+            if name.startswith("optimizer."):
+                fix = f"set a stage's, as --supervised.{name}"
+            raise UserError(
+                f"this {preset.recipe} run has no use for --{name}; leave it out, or {fix}"
+            )
 
 
 def _preset(name: str, scale: str) -> tuple[TrainConfig, Any]:
@@ -128,16 +163,21 @@ def _preset(name: str, scale: str) -> tuple[TrainConfig, Any]:
     recipe = _RECIPES[name]
     if scale not in recipe.SCALES:
         raise UserError(f"{name} has no {scale} scale; choose from {', '.join(recipe.SCALES)}")
-    return recipe.CONFIG.updated({"scale": scale, **recipe.SCALES[scale]}), recipe
+    variant = getattr(recipe, "VARIANTS", {}).get(name, {})
+    changes = {"recipe": name, "scale": scale, **variant, **recipe.SCALES[scale]}
+    return recipe.CONFIG.updated(changes), recipe
 
 
-def _of_initial_network(given: dict[str, Any], game: str) -> dict[str, Any]:
+def _of_initial_network(given: dict[str, Any], game: str, is_on_records: bool) -> dict[str, Any]:
     source = given["initial_network"]
     network = load_network(source)
     network.require_game(game, source)
     inherited = {f"network.{name}": value for name, value in network.config.flat().items()}
-    refuse_conflicts(given, inherited, f"the network {source}", "leave the flag out")
-    return inherited
+    fixed = {name: value for name, value in inherited.items() if name not in _FREE_OF_WEIGHTS}
+    refuse_conflicts(given, fixed, f"the network {source}", "leave the flag out")
+    if is_on_records:  # Its passes are about to be unlearned.
+        return fixed
+    return inherited | {"network.territory": True}
 
 
 def _saved_config(run: Workdir) -> TrainConfig:

@@ -10,10 +10,17 @@ from typing import Any
 
 import jax
 
-from alphazero_jax.config.search import MAX_SIMULATIONS, RULES, MixtureConfig, SearchConfig
+from alphazero_jax.config.search import (
+    MAX_SIMULATIONS,
+    RULES,
+    DarkforestConfig,
+    MixtureConfig,
+    SearchConfig,
+)
 from alphazero_jax.errors import UserError, about, unknown
 from alphazero_jax.networks.network import Network
 from alphazero_jax.play.alphago import alphago_player
+from alphazero_jax.play.darkforest import darkforest_player
 from alphazero_jax.play.engines import Engine, gnugo
 from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.players import RandomPlayer, policy_player, search_player
@@ -22,8 +29,8 @@ from alphazero_jax.search.rules.catalogue import rule_settings
 from alphazero_jax.search.rules.rule import Rule
 from alphazero_jax.settings import Setting, describe
 
-SEARCH_KINDS = (*RULES, "search", "alphago")
-NETWORK_KINDS = ("policy", "puct", "gumbel", "alphago")
+SEARCH_KINDS = (*RULES, "search", "alphago", "darkforest")
+NETWORK_KINDS = ("policy", "puct", "gumbel", "alphago", "darkforest")
 """Those that need a network. The other searches use random playouts without one."""
 
 _BUDGET_KEYS = ("net", "prior", "simulations", "seconds", "leaves")
@@ -42,6 +49,10 @@ _KEYS = {
         *(key for key in _TREE_KEYS if key != "loop"),
         *("exploration", "unvisited", "reduction", *describe(MixtureConfig)),
     ),
+    "darkforest": (
+        *(key for key in _TREE_KEYS if key != "loop"),
+        *("exploration", *describe(DarkforestConfig)),
+    ),
     "gnugo": ("level",),
     "gtp": ("command",),
 }
@@ -54,6 +65,16 @@ _ALPHAGO = SearchConfig(
     reuse_tree=True,
     random_symmetry=True,
 )
+_DARKFOREST = {
+    "uct": (
+        DarkforestConfig(search="uct", top=3, noise=0.05, hurried=0),
+        SearchConfig(rule="uct", exploration=0.4, leaves=4, virtual_loss=0, reuse_tree=True),
+    ),
+    "puct": (
+        DarkforestConfig(),
+        SearchConfig(rule="puct", exploration=5, leaves=4, reuse_tree=True),
+    ),
+}
 _PRIOR = Setting("Which of AlphaGo's policy networks.", choices=("supervised", "reinforced"))
 _LEVEL = Setting("GNU Go's strength.", low=0, high=10, kind=int)
 SECONDS = Setting("The machine's time per move.", low=1e-6, high=3600, kind=float)
@@ -73,7 +94,7 @@ class PlayerSpec:
         rule: the user's rule of a `search` player.
         engine: the program of an outside engine.
         prior: which policy it takes from an AlphaGo network.
-        mixture: the `alphago` player's own keys.
+        own: the keys of `alphago` or of `darkforest` that no other search has.
     """
 
     kind: str
@@ -83,14 +104,16 @@ class PlayerSpec:
     rule: Rule | None = None
     engine: Engine | None = None
     prior: str = "supervised"
-    mixture: MixtureConfig | None = None
+    own: MixtureConfig | DarkforestConfig | None = None
 
     def take_from(self, network: Network) -> Network:
         """Returns what the player uses of its network, or refuses one that lacks some of it."""
         parts = ["supervised"] if self.kind == "policy" else ["supervised", "value"]
-        return network.with_parts(
-            self.mixture.parts if self.mixture else parts, self.prior, str(self.net)
+        maker = (
+            "darkforest" if self.kind == "darkforest" and self.prior == "supervised" else "alphago"
         )
+        wanted = self.own.parts if self.own else parts
+        return network.with_parts(wanted, self.prior, str(self.net), maker)
 
     def enter(self, name: str, network: Network | None) -> Entrant | Engine:
         """Returns the player as a match takes it."""
@@ -101,13 +124,10 @@ class PlayerSpec:
         config, params = (
             (network.config, self.take_from(network).params) if network else (None, None)
         )
-        if self.mixture and config:
-            keys: dict[str, Any] = {
-                "network": config,
-                "search": self.search,
-                "mixture": self.mixture,
-            }
-            return Entrant(name, functools.partial(alphago_player, **keys), params, self.seconds)
+        if self.own and config:
+            player: Any = alphago_player if self.kind == "alphago" else darkforest_player
+            arguments = config, self.search, self.own
+            return Entrant(name, lambda game: player(game, *arguments), params, self.seconds)
         if self.kind == "policy" and config:
             temperature = self.search.temperature
             return Entrant(name, lambda game: policy_player(game, config, temperature), params)
@@ -145,9 +165,9 @@ def make_spec(kind: str, given: Mapping[str, object]) -> PlayerSpec:
     keys, rule = dict(given), None
     if kind == "search":
         cls = load_rule_class(str(keys.pop("rule", "")))
-        own = {name: keys.pop(name) for name in rule_keys(cls) if name in keys}
+        of_rule = {name: keys.pop(name) for name in rule_keys(cls) if name in keys}
         _require_known(keys, (*_KEYS[kind], *rule_keys(cls)))
-        rule = make_own_rule(cls, own)
+        rule = make_own_rule(cls, of_rule)
     _require_known(keys, _KEYS[kind])
     if kind == "gtp":
         return PlayerSpec(kind, engine=Engine(kind, _command(str(keys["command"]))))
@@ -158,18 +178,27 @@ def make_spec(kind: str, given: Mapping[str, object]) -> PlayerSpec:
     seconds = SECONDS.checked("seconds", keys.pop("seconds")) if "seconds" in keys else None
     if seconds:
         keys.setdefault("simulations", _most_simulations(seconds))
-    prior, mixture = _PRIOR.checked("prior", keys.pop("prior", "supervised")), None
-    if kind == "alphago":
-        mixture = MixtureConfig().updated(
-            {k: keys.pop(k) for k in describe(MixtureConfig) if k in keys}
-        )
-    start = _ALPHAGO if mixture else SearchConfig()
+    prior = _PRIOR.checked("prior", keys.pop("prior", "supervised"))
+    own, start = _own_keys(kind, keys)
     search = start.updated(keys | ({"rule": kind} if kind in RULES else {}))
     if search.loop == "mctx" and (seconds or rule):
         raise UserError("mctx's loop has no clock and runs only our own rules; set loop=linear")
     if kind in NETWORK_KINDS and not net:
-        raise UserError(f"it needs a network, as in {kind}:net={'RUN' if mixture else 'go9'}")
-    return PlayerSpec(kind, net, search, seconds, rule, prior=prior, mixture=mixture)
+        raise UserError(f"it needs a network, as in {kind}:net={'RUN' if own else 'go9'}")
+    return PlayerSpec(kind, net, search, seconds, rule, prior=prior, own=own)
+
+
+def _own_keys(kind: str, keys: dict[str, object]) -> tuple[Any, SearchConfig]:
+    """Takes a paper's own keys out of `keys`. Returns them, and the search that it starts from."""
+    own: Any
+    if kind == "alphago":
+        own, search = MixtureConfig(), _ALPHAGO
+    elif kind == "darkforest":
+        chosen = DarkforestConfig.checked({"search": keys.get("search", "puct")})
+        own, search = _DARKFOREST[chosen["search"]]
+    else:
+        return None, SearchConfig()
+    return own.updated({k: keys.pop(k) for k in describe(type(own)) if k in keys}), search
 
 
 def _require_known(keys: Mapping[str, object], known: tuple[str, ...]) -> None:

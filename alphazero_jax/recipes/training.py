@@ -103,7 +103,9 @@ def _resumed_config(run: Workdir, settings: Mapping[str, object]) -> TrainConfig
         for name, value in stored.flat().items()
         if name.rpartition(".")[2] not in TOTALS and not name.startswith(_CHANGEABLE)
     }
-    if not os.path.exists(stored.records or ""):  # They have moved, or were not needed so far.
+    if not stored.has_stages:
+        fixed["stage"] = None
+    elif not os.path.exists(stored.records or ""):  # They have moved, or were not needed so far.
         del fixed["records"]
     refuse_conflicts(given, fixed, f"the run in {run.path}", "leave it out or use a new workdir")
     for name in () if given.get("stage") else TOTALS:

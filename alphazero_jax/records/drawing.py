@@ -21,8 +21,9 @@ class Draw(struct.PyTreeNode):
         words: `[G, T]` the moves, as a data set has them.
         picks: `[G, K]` the moves before each position; -1 where a game has too few.
         weights: `[G, K]` how many of its game's positions each stands for; 0 for none.
-        outcomes: `[G]` for Black; 0 if unknown.
+        outcomes: `[G]` for Black; NaN if unknown.
         komi: `[G]`; 0 if unknown.
+        ranks: `[G, 2]` Black's and White's, as a data set has them; unknown is the highest.
     """
 
     stones: Array
@@ -31,14 +32,26 @@ class Draw(struct.PyTreeNode):
     weights: Array
     outcomes: Array
     komi: Array
+    ranks: Array
 
 
 class Drawn(struct.PyTreeNode):
-    """`[N]` positions, each with the move that was played and the result for its mover."""
+    """`[N]` positions.
+
+    Attributes:
+        boards: before the move.
+        moves: the one that was played.
+        later: `[N, k - 1]` those after it; the pass from the game's end or a move out of turn on.
+        outcomes: for the mover; NaN if unknown.
+        opponent_ranks: as in `Draw`.
+        weights: as in `Draw`.
+    """
 
     boards: bitset.Board
     moves: Array
+    later: Array
     outcomes: Array
+    opponent_ranks: Array
     weights: Array
 
 
@@ -74,14 +87,15 @@ def draw_games(
         picks = np.argsort(random.random(words.shape, np.float32) - is_stone)[:, :positions]
         shares = np.maximum(is_stone.sum(axis=1, keepdims=True) / positions, 1)
         weights = shares * np.take_along_axis(is_stone, picks, axis=1)
-    outcomes = np.where(games["outcome"] == UNKNOWN, 0, games["outcome"])
+    outcomes = np.where(games["outcome"] == UNKNOWN, np.nan, games["outcome"])
+    ranks = np.where(games["ranks"] == UNKNOWN, np.iinfo(np.int8).max, games["ranks"])
     integers = stones[:, :-1], words.astype(np.uint16), np.where(weights, np.int32(picks), -1)
     floats = weights, outcomes, np.nan_to_num(games["komi"])
-    return Draw(*integers, *(np.float32(array) for array in floats))  # type: ignore[arg-type]
+    return Draw(*integers, *map(np.float32, floats), np.int32(ranks))  # type: ignore[arg-type]
 
 
-def replay(size: int, draw: Draw) -> Drawn:
-    """Plays the games side by side, and returns their `G * K` positions."""
+def replay(size: int, draw: Draw, steps: int = 1) -> Drawn:
+    """Plays the games side by side. Returns their `G * K` positions, each with `steps` moves."""
     (count, kept), rows = draw.picks.shape, jnp.arange(len(draw.picks))
     moves, colors = jnp.int32(draw.words & _POINT), jnp.int32(draw.words >> WHITE_BIT)
     slots = (
@@ -91,7 +105,7 @@ def replay(size: int, draw: Draw) -> Drawn:
     )
 
     def start(stones: Array, komi: Array) -> bitset.Board:
-        return bitset.set_up(bitset.empty_board(size, komi, remembered=0), stones)
+        return bitset.set_up(bitset.empty_board(size, komi, remembered=0, ages=True), stones)
 
     def step(time: Array, carry: tuple[bitset.Board, bitset.Board]) -> tuple[bitset.Board, ...]:
         boards, found = carry
@@ -104,6 +118,11 @@ def replay(size: int, draw: Draw) -> Drawn:
     boards = jax.vmap(start)(draw.stones, draw.komi)
     blank = jax.tree.map(lambda field: jnp.repeat(field[:, None], kept, axis=1), boards)
     _, found = jax.lax.fori_loop(0, draw.picks.max() + 1, step, (boards, blank))
-    played = jnp.take_along_axis(moves, draw.picks, axis=1)
-    drawn = Drawn(found, played, draw.outcomes[:, None] * found.position.sign, draw.weights)
+    ahead, movers = (rows[:, None, None], draw.picks[..., None] + np.arange(steps)), found.position
+    played = moves.at[ahead].get(mode="fill", fill_value=size * size)
+    out_of_turn = colors[ahead] != (movers.color[..., None] + np.arange(steps)) % 2
+    later = jnp.where(out_of_turn.cumsum(axis=-1) > 0, size * size, played)[..., 1:]
+    ranks = jnp.take_along_axis(draw.ranks, 1 - movers.color, axis=1)
+    outcomes = draw.outcomes[:, None] * movers.sign
+    drawn = Drawn(found, played[..., 0], later, outcomes, ranks, draw.weights)
     return jax.tree.map(lambda field: field.reshape(count * kept, *field.shape[2:]), drawn)

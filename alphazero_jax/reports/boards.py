@@ -16,10 +16,12 @@ from sgfmill import boards
 from alphazero_jax.games.game import Game, make_game
 from alphazero_jax.games.go.coordinates import COLUMNS, to_row_column
 from alphazero_jax.games.go.position import Position
-from alphazero_jax.networks.network import Network
+from alphazero_jax.networks.network import Network, judges_territory
+from alphazero_jax.networks.parts import has
 from alphazero_jax.networks.signature import Evaluation
 from alphazero_jax.records.sgf.record import GameRecord
 from alphazero_jax.search.evaluators import NetworkEvaluator
+from alphazero_jax.search.territory import expected_owners
 
 _WOOD, _POLICY = "#e3c08a", "#0072b2"
 _SMALLEST_SHOWN = 0.02
@@ -55,19 +57,18 @@ def plot_judgement(network: Network, komi: float) -> Figure:
     policy = np.exp(evaluation.logits - evaluation.logits.max())
     policy /= policy.sum()
 
-    panels = 1 if evaluation.ownership is None else 2
-    figure = Figure(figsize=(4.4 * panels, 4.6), layout="constrained")
-    first, *others = figure.subplots(1, panels, squeeze=False).flat
-    title = f"Policy in %: {mover} to play, value {evaluation.value:+.2f}"
-    draw_board(first, position.stones, size, title)
+    figure = Figure(figsize=(8.8, 4.6), layout="constrained")
+    first, second = figure.subplots(1, 2)
+    value = f", value {evaluation.value:+.2f}" * has(network.config, network.params, "value")
+    draw_board(first, position.stones, size, f"Policy in %: {mover} to play{value}")
     for move in np.flatnonzero(policy[:-1] >= _SMALLEST_SHOWN).tolist():
         mark_move(first, move, size, f"{100 * policy[move]:.0f}", policy[move] / policy.max())
-    for axes in others:
-        draw_board(axes, position.stones, size, "Ownership: a larger square is a surer owner")
-        for move, owner in enumerate(evaluation.ownership * position.sign):
-            side, color = 0.55 * abs(owner), "black" if owner > 0 else "white"
-            x, y = np.subtract(_centre(move, size), side / 2)
-            axes.add_patch(Rectangle((x, y), side, side, fc=color, ec="grey", lw=0.4, zorder=3))
+    source = "" if judges_territory(network.config, game) else " in playouts"
+    draw_board(second, position.stones, size, f"Ownership{source}: a larger square is surer")
+    for move, owner in enumerate(evaluation.ownership * position.sign):
+        side, color = 0.55 * abs(owner), "black" if owner > 0 else "white"
+        x, y = np.subtract(_centre(move, size), side / 2)
+        second.add_patch(Rectangle((x, y), side, side, fc=color, ec="grey", lw=0.4, zorder=3))
     return figure
 
 
@@ -75,13 +76,18 @@ def plot_judgement(network: Network, komi: float) -> Figure:
 def _judge_opening(game: Game, network: Network, komi: float) -> tuple[Position, Evaluation]:
     evaluator, key = NetworkEvaluator(network.config, game), jax.random.key(0)
 
-    def play(states: pgx.State, _: None) -> tuple[pgx.State, tuple[Position, Evaluation]]:
+    def play(states: pgx.State, _: None) -> tuple[pgx.State, tuple[pgx.State, Evaluation]]:
         evaluation = evaluator(network.params, key, states)
         move: Array = jnp.argmax(evaluation.logits[:, :-1], axis=-1)
-        return game.step(states, move), (jax.vmap(game.go.position)(states), evaluation)
+        return game.step(states, move), (states, evaluation)
 
     _, judged = jax.lax.scan(play, game.start(key, 1, komi), length=game.go.size**2 // 4 + 1)
-    position, evaluation = jax.tree.map(lambda field: field[-1, 0], judged)
+    states, evaluation = jax.tree.map(lambda field: field[-1], judged)
+    if evaluation.ownership is None:
+        owners = expected_owners(evaluator, network.params, key, states)
+        evaluation = evaluation.replace(ownership=owners)
+    found = jax.vmap(game.go.position)(states), evaluation
+    position, evaluation = jax.tree.map(lambda field: field[0], found)
     return position, evaluation
 
 

@@ -13,6 +13,7 @@ from alphazero_jax.storage.metrics import Metrics
 _COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 _PANELS = {
     "policy_loss": "Policy loss",
+    "later_loss": "Loss on the later moves",
     "value_loss": "Value loss",
     "ownership_loss": "Ownership loss",
     "score_loss": "Score loss",

@@ -13,6 +13,7 @@ from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import GO_SIZES, is_go
 from alphazero_jax.networks.files import load_network
 from alphazero_jax.networks.network import Network
+from alphazero_jax.networks.parts import has
 from alphazero_jax.play.ratings import score_interval
 from alphazero_jax.reports import html
 from alphazero_jax.reports.boards import plot_judgement
@@ -35,8 +36,8 @@ _SELF_PLAY = """Each snapshot's policy, without search, plays earlier snapshots 
 the initial network is rated 0. So Elo shows progress within a run; to compare runs, use
 <code>match</code>. The band is a 95% interval, and is left out where the games set no bound.
 Losses are on the examples being trained on, and rise when self-play finds harder positions."""
-_STAGES = """AlphaGo's stages run one after another, so each curve covers its own part of the time.
-Accuracy is on people's moves in held-out games, and errors are on the games that the run played."""
+_STAGES = """Stages run one after another, so each curve covers its own part of the time. Accuracy
+and errors are on people's held-out games, but AlphaGo's value errors on games that it played."""
 _FINDINGS = (
     "rollout_accuracy",
     "tree_accuracy",
@@ -180,7 +181,7 @@ def _patterns(runs: Sequence[_Run], kind: str) -> str:
 def _board(run: _Run) -> str:
     if run.network is None:
         return f"<p>{run.label} has no checkpoint yet.</p>"
-    if run.config.has_stages and "supervised" not in run.network.params["params"]:
+    if not has(run.network.config, run.network.params, "supervised"):
         return ""
     figure = plot_judgement(run.network, run.config.komi)
     return run.figure(figure, "A position with the network's policy and ownership")

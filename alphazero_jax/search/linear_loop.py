@@ -130,7 +130,8 @@ class LinearLoop:
         losses = self.virtual_loss * pending
         visits = node.visits + losses
         q = jnp.where(losses > 0, (node.q * node.visits - losses) / visits, node.q)
-        return node.replace(visits=visits, q=q, count=node.count + losses.sum())
+        count = node.count + losses.sum()
+        return node.replace(visits=visits, q=q, count=count, under_way=pending.sum())
 
     def _add_leaves(
         self, tree: mctx.Tree, round: _Round, leaves: Leaf, rewards: Array, discounts: Array
@@ -138,6 +139,8 @@ class LinearLoop:
         edges, capacity = (round.nodes, round.moves), len(tree.parents)
         same_edge = _same(round.nodes) & _same(round.moves) & round.counts
         is_due = tree.children_visits[edges] + same_edge.sum(axis=1) > self.threshold
+        if leaves.expands is not None:
+            is_due, same_edge = is_due & leaves.expands, same_edge & leaves.expands
         is_new = round.counts & is_due & _is_first(same_edge) & (discounts != 0)
         slots = jnp.where(is_new, tree.extra_data.size + jnp.cumsum(is_new) - 1, capacity)
         links = jnp.where(slots < capacity, slots, NO_NODE)

@@ -33,7 +33,7 @@ def roll_out(
     end, counts, _ = jax.lax.while_loop(
         lambda carry: is_live(carry[0]).any(),
         lambda carry: (*jax.vmap(step)(carry[0], draws[carry[2]], carry[1]), carry[2] + 1),
-        (boards.replace(seen=None), jnp.zeros(draws.shape[1], jnp.int32), 0),
+        (boards.bare, jnp.zeros(draws.shape[1], jnp.int32), 0),
     )
     leads = jax.vmap(area_score)(end.position.stones, end.position.komi)
     return jnp.sign(leads) * boards.position.sign, counts

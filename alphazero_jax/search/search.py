@@ -26,6 +26,7 @@ class Search:
     """Static and hashable. Of `config` it reads what is not the rule's own.
 
     A `queue` replaces the evaluator's priors, and `has_estimates` says that it gives two values.
+    A `root_evaluator` takes its place at the root.
     """
 
     game: Game
@@ -34,6 +35,7 @@ class Search:
     config: SearchConfig
     queue: PriorQueue | None = None
     has_estimates: bool = False
+    root_evaluator: Evaluator | None = None
 
     def run(
         self,
@@ -57,7 +59,7 @@ class Search:
         root_key, noise_key, loop_key = jax.random.split(key, 3)
         trees = jax.vmap(functools.partial(self._plant, budget))(
             self.empty_trees(states) if kept is None else kept,
-            _evaluate(self.evaluator, params, root_key, states),
+            _evaluate(self.root_evaluator or self.evaluator, params, root_key, states),
             jax.random.split(noise_key, len(states.rewards)),
         )
         expand = functools.partial(_expand, self.game, self.evaluator, params)
@@ -122,4 +124,5 @@ def _evaluate(evaluator: Evaluator, params: Params, key: Array, states: pgx.Stat
     evaluation = evaluator(params, key, states)
     logits = mask_logits(evaluation.logits, states.legal_action_mask)
     played = jnp.zeros(logits.shape, jnp.int8) if evaluation.played is None else evaluation.played
-    return Leaf(states, logits, evaluation.value.astype(jnp.float32), played, evaluation.estimate)
+    value = evaluation.value.astype(jnp.float32)
+    return Leaf(states, logits, value, played, evaluation.estimate, evaluation.expands)

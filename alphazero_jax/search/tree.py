@@ -45,6 +45,7 @@ class Leaf(struct.PyTreeNode):
         value: for its mover, and 0 if the game is over.
         played: `[A]` int8, as `Evaluation.played`.
         estimate: as `Evaluation.estimate`.
+        expands: as `Evaluation.expands`.
     """
 
     state: Any
@@ -52,6 +53,7 @@ class Leaf(struct.PyTreeNode):
     value: Array
     played: Array
     estimate: Array | None = None
+    expands: Array | None = None
 
 
 def empty_tree(capacity: int, leaf: Leaf, tally: Any, root: Root) -> mctx.Tree:

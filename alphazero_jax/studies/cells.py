@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 OUTPUTS = (
     *("results.md", "results.json", "variants.csv", "matches.csv"),
-    *("ratings.svg", "grids.svg", "errors.svg", "report.html"),
+    *("ratings.svg", "grids.svg", "measures.svg", "errors.svg", "report.html"),
 )
 
 
@@ -52,6 +52,10 @@ class StudyDir:
     @property
     def cells(self) -> Path:
         return self.path / "cells"
+
+    @property
+    def records(self) -> Path:
+        return self.path / "records"
 
     def run(self, id: str) -> Path:
         return self.path / "runs" / id

@@ -78,7 +78,7 @@ class Design:
     """A study at one scale. `pairings` are indices into `variants`, the challenger first.
 
     `games` has the settings of a run whose games every variant learns from, if there is one.
-    `records` are for the runs that learn from people's games.
+    `records` are for the runs that learn from people's games, and to test the others.
     """
 
     title: str

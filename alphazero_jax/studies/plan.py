@@ -13,6 +13,7 @@ import numpy as np
 
 from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.config.run import TrainConfig
+from alphazero_jax.config.stages import SHARES
 from alphazero_jax.errors import UserError, about
 from alphazero_jax.game_names import DEFAULT_GAME, is_go
 from alphazero_jax.networks.files import is_bundled, load_network
@@ -167,7 +168,7 @@ def _run(
     start = given.get("initial_network")
     if start and not is_bundled(str(start)):
         given["initial_network"] = _found(design.folder, str(start))
-    if design.records and given.get("recipe") == "alphago":
+    if design.records and (given.get("recipe") in SHARES or given.get("stage")):
         given["records"] = design.records
     elif given.get("records"):
         given["records"] = _found(design.folder, str(given["records"]))
@@ -180,7 +181,7 @@ def _run(
     if config.seed not in design.seeds[1:]:
         (make_stages if config.has_stages else place)(config, is_new=True)
     if config.has_stages and not config.records and config.stage in (None, "rollout", "supervised"):
-        raise UserError("alphago learns from game records; add --records=PATH")
+        raise UserError("it learns from game records; add --records=PATH")
 
     identity = {k: v for k, v in _changes(config).items() if not k.startswith("monitor.")}
     if config.initial_network:
@@ -196,7 +197,7 @@ def _total(budget: TrainBudget, config: TrainConfig) -> dict[str, object]:
     if not positions:
         return {}
     if config.has_stages and positions > 1:  # One is what `smoke` cuts a budget to.
-        raise UserError("alphago has no self-play to count; give its budget in seconds")
+        raise UserError("a run on records has no self-play to count; give its budget in seconds")
     return {"minutes": None, "iterations": -(-positions // config.positions_per_iteration)}
 
 
@@ -213,7 +214,7 @@ def _identity(side: Side) -> dict[str, Any]:
         "kind": spec.kind,
         "search": _changes(spec.search),
         "seconds": spec.seconds,
-        "mixture": spec.mixture and _changes(spec.mixture),
+        "mixture": spec.own and _changes(spec.own),
         "prior": spec.prior != "supervised" and spec.prior,
         "rule": spec.rule and rule_identity(spec.rule),
         "engine": spec.engine and [Path(spec.engine.command[0]).name, *spec.engine.command[1:]],

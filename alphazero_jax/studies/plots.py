@@ -1,4 +1,4 @@
-"""A study's ratings: all on one scale, and along each numeric axis of its grids."""
+"""A study's ratings: all on one scale, and with its runs' measures along each numeric grid."""
 
 import collections
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from alphazero_jax.reports.curves import run_color
-from alphazero_jax.studies.results import StudyResult, VariantResult
+from alphazero_jax.studies.results import MEASURES, StudyResult, VariantResult
 from alphazero_jax.studies.variants import Variant
 
 _Line = list[tuple[float, VariantResult]]
@@ -21,25 +21,36 @@ def plot_ratings(result: StudyResult) -> Figure:
     axes = figure.subplots()
     axes.axvline(0, color="grey", linewidth=0.8)
     _draw(axes, np.arange(len(rated)), rated, run_color(0), sideways=True)
+    _style(axes)
     axes.set_yticks(range(len(rated)), [_label(each.name) for each in rated], parse_math=False)
     axes.set_ylim(max(len(rated), 1) - 0.4, -0.6)
     axes.set_xlabel(_scale(result), parse_math=False)
     return figure
 
 
+def plot_measures(variants: Sequence[Variant], result: StudyResult) -> Figure | None:
+    """Returns accuracy and value error along each grid of training settings, if runs have them."""
+    trained = {axis for variant in variants for axis in variant.train or ()}
+    panels = [
+        (axis, measure, lines)
+        for measure in ("move_accuracy", "value_error")
+        for axis, lines in _lines_by_axis(variants, result, measure).items()
+        if axis in trained
+    ]
+    if not panels:
+        return None
+    figure = Figure(figsize=(max(4 * len(panels), 6), 3.6), layout="constrained")
+    for number, (axis, measure, lines) in enumerate(panels, start=1):
+        axes = figure.add_subplot(1, len(panels), number)
+        _plot_lines(axes, lines, measure)
+        axes.set_xlabel(axis, parse_math=False)
+        axes.set_ylabel(MEASURES[measure][0])
+    return figure
+
+
 def plot_grids(variants: Sequence[Variant], result: StudyResult) -> Figure | None:
     """Returns a panel for each setting that a grid gives several numbers; None without one."""
-    panels: dict[str, dict[str, _Line]] = {}
-    for variant, each in zip(variants, result.variants, strict=True):
-        for axis, value in variant.point.items():
-            if each.elo is not None and isinstance(value, int | float) and type(value) is not bool:
-                lines = panels.setdefault(axis, collections.defaultdict(list))
-                lines[variant.line(axis)].append((value, each))
-    panels = {
-        axis: drawn
-        for axis, lines in panels.items()
-        if (drawn := {name: line for name, line in lines.items() if len(line) > 1})
-    }
+    panels = _lines_by_axis(variants, result, "elo")
     if not panels:
         return None
     columns = min(len(panels), 3)
@@ -47,13 +58,29 @@ def plot_grids(variants: Sequence[Variant], result: StudyResult) -> Figure | Non
     figure = Figure(figsize=(max(4 * columns, 6), 3.6 * rows), layout="constrained")
     for number, (axis, lines) in enumerate(panels.items(), start=1):
         axes = figure.add_subplot(rows, columns, number)
-        _plot_lines(axes, lines)
+        _plot_lines(axes, lines, "elo")
         axes.set_xlabel(axis, parse_math=False)
     figure.supylabel(_scale(result), fontsize="medium", parse_math=False)
     return figure
 
 
-def _plot_lines(axes: Axes, lines: dict[str, _Line]) -> None:
+def _lines_by_axis(
+    variants: Sequence[Variant], result: StudyResult, measure: str
+) -> dict[str, dict[str, _Line]]:
+    panels: dict[str, dict[str, _Line]] = {}
+    for variant, each in zip(variants, result.variants, strict=True):
+        for axis, value in variant.point.items() if getattr(each, measure) is not None else ():
+            if isinstance(value, int | float) and type(value) is not bool:
+                lines = panels.setdefault(axis, collections.defaultdict(list))
+                lines[variant.line(axis)].append((value, each))
+    return {
+        axis: drawn
+        for axis, lines in panels.items()
+        if (drawn := {name: line for name, line in lines.items() if len(line) > 1})
+    }
+
+
+def _plot_lines(axes: Axes, lines: dict[str, _Line], measure: str) -> None:
     ticks = sorted({value for line in lines.values() for value, _ in line})
     is_logarithmic = 0 < 4 * ticks[0] <= ticks[-1]
     handles = []
@@ -65,8 +92,11 @@ def _plot_lines(axes: Axes, lines: dict[str, _Line]) -> None:
             places *= (ticks[-1] / ticks[0]) ** shift
         else:
             places += (ticks[-1] - ticks[0]) * shift
-        handles += axes.plot(places, [each.elo for each in rated], color=run_color(index))
-        _draw(axes, places, rated, run_color(index), sideways=False)
+        heights = [getattr(each, measure) for each in rated]
+        handles += axes.plot(places, heights, "o-", markersize=5, color=run_color(index))
+        if measure == "elo":
+            _draw(axes, places, rated, run_color(index), sideways=False)
+    _style(axes)
     if is_logarithmic:
         axes.set_xscale("log")
         axes.minorticks_off()
@@ -89,6 +119,9 @@ def _draw(
     for (values, shown), marker in zip(marks, "o<>" if sideways else "ov^", strict=True):
         points = (values[shown], places[shown])[:: 1 if sideways else -1]
         axes.plot(*points, marker, color=color, markersize=5)
+
+
+def _style(axes: Axes) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(visible=True, alpha=0.25)
 

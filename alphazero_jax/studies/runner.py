@@ -28,6 +28,8 @@ from alphazero_jax.studies.outputs import write_outputs
 from alphazero_jax.studies.plan import MatchCell, Plan, RunCell, Side, make_plan, network_digest
 from alphazero_jax.studies.results import MEASURES, StudyResult
 from alphazero_jax.studies.summary import summarise
+from alphazero_jax.training.stages.library import open_records
+from alphazero_jax.training.stages.prediction import measure_on_records
 
 _log = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ def study(
         workdir: its directory.
         scale: `smoke`, `laptop` or `gpu`.
         opponents: more players in their text form, each of which plays every variant.
-        records: SGF files or a data set, for the runs of `alphago`.
+        records: SGF files or a data set, for the runs that learn from them, and to test the rest.
         on_progress: called with the share of the cells that is done, and the current one's name.
 
     Raises:
@@ -64,7 +66,7 @@ def study(
     with locked(directory.path, by="study"):
         with writing(directory.cells):
             directory.cells.mkdir(exist_ok=True)
-        runner = _Runner(plan, directory, on_progress or (lambda *_: None))
+        runner = _Runner(plan, directory, design.records, on_progress or (lambda *_: None))
         runner.run()
         result = summarise(design, plan, runner.finished, runner.failures, runner.stale)
         write_outputs(design, result, directory.path)
@@ -75,9 +77,14 @@ class _Runner:
     """Works through a plan. `failures` holds a message by the name of a variant or a match."""
 
     def __init__(
-        self, plan: Plan, directory: StudyDir, on_progress: Callable[[float, str], object]
+        self,
+        plan: Plan,
+        directory: StudyDir,
+        records: str | None,
+        on_progress: Callable[[float, str], object],
     ) -> None:
         self._plan, self._directory, self._on_progress = plan, directory, on_progress
+        self._records = records
         ids = {cell.id for cell in plan.runs} | {cell.id for cell in plan.matches}
         self.finished = {id: cell for id in ids if (cell := directory.read(id))}
         self.failures: dict[str, str] = {}
@@ -115,8 +122,17 @@ class _Runner:
 
     def _train(self, run: RunCell) -> None:
         path = self._directory.run(run.id)
-        if run.id in self.finished and path.exists():
-            return
+        if run.id not in self.finished or not path.exists():
+            self._run_to_its_end(run, path)
+        cell, config = self.finished[run.id], run.config
+        plays_itself = is_go(config.game) and not (config.has_stages or run.source)
+        if self._records and plays_itself and "move_accuracy" not in cell.measures:
+            split = open_records(self._records, self._directory.records, config.game)
+            found = measure_on_records(self._networks(path), split)
+            measures = {name: found[name] for name in MEASURES if name in found}
+            self._finish(run.id, dataclasses.replace(cell, measures=cell.measures | measures))
+
+    def _run_to_its_end(self, run: RunCell, path: Path) -> None:
         self._show(run.label, 0)
         left_out = ("games_from", *(() if is_go(run.config.game) else GO_RULES))
         left_out += TOTALS if run.config.stage else ()  # They would be taken for the stage's.

@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 class Course(Protocol):
-    """A run in progress: self-play, or AlphaGo's stages. Only `begin` and what follows compile."""
+    """A run in progress: self-play, or stages on records. Only `begin` and what follows compile."""
 
     @property
     def iteration(self) -> int: ...

@@ -19,9 +19,9 @@ def sharded_settings(config: TrainConfig) -> dict[str, int]:
     """Returns the sizes that the devices share, each with what a device's part is a multiple of."""
     if not config.has_stages:
         return {"selfplay.games": 1, "optimizer.batch": 1}
-    sizes = ("games", "optimizer.batch")
-    units = {f"{stage}.{size}": 1 for stage in ("rollout", "supervised", "value") for size in sizes}
-    return units | {"reinforce.games": 2, "value_games.games": config.value_games.together}
+    games = {"reinforce": 2, "value_games": config.value_games.together}
+    batches = {f"{stage}.optimizer.batch": 1 for stage in config.shares if stage not in games}
+    return {f"{stage}.games": games.get(stage, 1) for stage in config.shares} | batches
 
 
 def choose_mesh(config: TrainConfig, *, is_new: bool) -> Mesh:

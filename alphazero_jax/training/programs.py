@@ -62,7 +62,8 @@ class Programs:
     @property
     def game(self) -> Game:
         config = self.config
-        return make_game(config.game, board=config.board, ko=config.ko, komi=config.komi)
+        game = make_game(config.game, board=config.board, ko=config.ko, komi=config.komi)
+        return game if config.network.has_darkforests_planes else game.without_ages()
 
     @property
     def player(self) -> SearchPlayer:

@@ -149,7 +149,7 @@ def test_alphagos_values():
     player = parse_player("alphago:net=x")
     assert (make_rule(player.search).exploration, player.search.virtual_loss) == (5, 3)
     assert (player.search.reuse_tree, player.search.random_symmetry) == (True, True)
-    mixture = player.mixture
+    mixture = player.own
     assert (mixture.mixing, mixture.prior_temperature, mixture.resign) == (0.5, 0.67, -0.8)
 
 
@@ -161,3 +161,30 @@ def test_alphagos_dry_run_counts_the_papers_layers_and_features():
     tree = rollout + 1 + 34 + 32_207
     estimate = az.dry_run({"recipe": "alphago", "scale": "paper"})
     assert estimate.parameters == 2 * policy + value + rollout + tree
+
+
+def test_darkforests_values():
+    names = "darkforest", "darkfores1", "darkfores2", "darkfores3"
+    configs = [make_config({"recipe": name, "scale": "paper"}) for name in names]
+    assert [(c.network.planes, c.network.steps, "fine_tune" in c.shares) for c in configs] == [
+        ("standard", 1, False),
+        ("extended", 3, False),
+        *[("extended", 3, True)] * 2,
+    ]
+    stages = configs[2].supervised.optimizer, configs[2].fine_tune.optimizer
+    assert [(s.name, s.batch, s.learning_rate) for s in stages] == [
+        ("sgd", 256, 0.05),
+        ("sgd", 256, 0.01),
+    ]
+    later, first = (parse_player(f"darkforest:net=x,{keys}") for keys in ("", "search=uct"))
+    assert (later.own.top, later.own.noise, later.own.hurried) == (7, 0, 0.05)
+    assert (later.search.exploration, later.search.virtual_loss) == (5, 1)
+    assert (first.own.top, first.own.noise, first.own.hurried) == (3, 0.05, 0)
+
+
+def test_darkforests_dry_run_counts_the_papers_layers():
+    kernels = 25 * 25 * 92 + 9 * 92 * 384 + 9 * 9 * 384 * 384 + 9 * 384 * 3
+    biases_and_norms, patterns = 3 * (92 + 10 * 384) + 3, 69_338 + 8192 + 8 + 1 + 1
+    estimate = az.dry_run({"recipe": "darkfores1", "scale": "paper"})
+    assert estimate.parameters == kernels + biases_and_norms + patterns
+    assert estimate.flops_per_position == 2 * 361 * kernels

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from alphazero_jax import make_game
+from alphazero_jax import NetworkEvaluator, expected_owners, make_game
+from alphazero_jax.config.network import NetworkConfig
 from alphazero_jax.games.go.bitboards import Bitboards, pick
 from alphazero_jax.games.go.playouts import _Games, _try
 from alphazero_jax.games.go.position import true_eyes
@@ -100,3 +101,15 @@ def test_with_only_eyes_left_nobody_moves_and_the_area_decides(color, komi, valu
     )
     assert (evaluation.value[0], evaluation.played.any()) == (value, False)
     assert np.flatnonzero(np.isfinite(evaluation.logits[0])).tolist() == [25]
+
+
+def test_without_an_ownership_head_the_owners_come_from_playouts():
+    """White's stone on the right is dead, and both groups live."""
+    game, set_up = make_game("go_5x5"), stones(5, "C1 C2 C3 C4 C5 D1 D2 D3 D4 D5 E4", "E2")
+    set_up += stones(5, white="A2 A4 B1 B2 B3 B4 B5")
+    state = jax.jit(game.env.with_stones)(jax.jit(game.env.init)(KEY), set_up)
+    evaluator = NetworkEvaluator(NetworkConfig(), game)
+    owners = jax.jit(expected_owners, static_argnums=0)(
+        evaluator, None, KEY, batch_of(state, jax.jit(game.env.with_turn)(state, 1))
+    )
+    np.testing.assert_allclose(owners * np.c_[[1, -1]], [[-1, -1, 1, 1, 1] * 5] * 2, atol=0.05)

@@ -155,7 +155,7 @@ def test_a_total_is_the_runs_or_with_a_stage_that_stages():
 
     assert totals(minutes=5) == (5, [None] * 5)
     assert totals(minutes=5, stage="rollout") == (None, [5, 680_000, 10_000, 29_297, 400_000])
-    assert totals(iterations=50, stage="value")[1][2:] == [10_000, 36, 14]
+    assert totals(iterations=50, stage="value")[1][2:] == [10_000, 40, 10]
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_a_total_is_the_runs_or_with_a_stage_that_stages():
         ({"game": "chess"}, "is for Go"),
         ({"board": "pgx"}, "needs board=bitset"),
         ({"search.simulations": 3}, "no use for --search.simulations"),
-        ({"recipe": "fast", "stage": "value"}, "no use for --stage"),
+        ({"recipe": "fast", "stage": "value"}, "fast has no value stage"),
         ({"initial_network": "go9"}, "only work together"),
         ({"supervised.games": 2**20, "supervised.positions": 1000}, "GiB of memory"),
     ],

@@ -27,6 +27,7 @@ from alphazero_jax.games.go.position import (
 )
 
 _BITS = np.uint32(1) << np.arange(32, dtype=np.uint32)
+_OLDEST = np.uint8(255)
 
 
 class Board(struct.PyTreeNode):
@@ -36,14 +37,21 @@ class Board(struct.PyTreeNode):
         position: the position.
         adjacent: `[W, P]` uint32; the points next to each stone's chain, and 0 on empty points.
         seen: `[2, T]` uint32; 64-bit hashes of the last `T` positions. None under simple ko.
+        ages: `[P]` uint8; 1 where the last move was, up to 255 for older stones; or None.
     """
 
     position: Position
     adjacent: Array
     seen: Array | None
+    ages: Array | None = None
+
+    @property
+    def bare(self) -> "Board":
+        """The board under simple ko and without ages, which is all that a playout needs."""
+        return Board(self.position, self.adjacent, None)
 
 
-def empty_board(size: int, komi: Array | float, remembered: int) -> Board:
+def empty_board(size: int, komi: Array | float, remembered: int, *, ages: bool = False) -> Board:
     """Returns the start of a game in which none of the last `remembered` positions may recur."""
     points = size * size
     position = Position(
@@ -56,8 +64,9 @@ def empty_board(size: int, komi: Array | float, remembered: int) -> Board:
         move_number=jnp.int32(0),
         komi=jnp.float32(komi),
     )
-    adjacent = jnp.zeros_like(neighbour_sets(size))
-    return Board(position, adjacent, jnp.zeros((2, remembered), jnp.uint32) if remembered else None)
+    seen = jnp.zeros((2, remembered), jnp.uint32) if remembered else None
+    oldest = jnp.full(points, _OLDEST) if ages else None
+    return Board(position, jnp.zeros_like(neighbour_sets(size)), seen, oldest)
 
 
 def set_up(board: Board, stones: Array) -> Board:
@@ -80,7 +89,8 @@ def set_up(board: Board, stones: Array) -> Board:
     position = fresh.position.replace(
         stones=stones, history=history, liberties=_liberties(adjacent, stones)
     )
-    return Board(position, adjacent, _remember(jax.tree.map(jnp.zeros_like, board.seen), position))
+    seen = _remember(jax.tree.map(jnp.zeros_like, board.seen), position)
+    return Board(position, adjacent, seen, jax.tree.map(lambda ages: ages | _OLDEST, board.ages))
 
 
 def play(board: Board, move: Array) -> Board:
@@ -120,7 +130,10 @@ def play(board: Board, move: Array) -> Board:
         passes=jnp.where(is_pass, before.passes + 1, 0),
         move_number=before.move_number + 1,
     )
-    return Board(position, adjacent, _remember(board.seen, position))
+    ages = board.ages
+    if ages is not None:
+        ages = jnp.where(np.arange(points) == move, 1, ages + (ages < _OLDEST))
+    return Board(position, adjacent, _remember(board.seen, position), ages)
 
 
 def legal_moves(board: Board) -> Array:

@@ -68,17 +68,22 @@ class BitsetGo(GoEnv):
         size: the side of the board.
         max_moves: the game is scored as it stands after this many moves.
         superko: mask every move that repeats a position, not only the retaking of a ko.
+        keeps_ages: know when each stone was played, for Darkforest's planes.
     """
 
     size: int
     max_moves: int
     superko: bool = False
+    keeps_ages: bool = True
 
     def position(self, state: BitsetState) -> Position:
         return state._board.position
 
     def board(self, state: BitsetState) -> bitset.Board:
         return state._board
+
+    def state_of(self, board: bitset.Board) -> BitsetState:
+        return self._live(board, black_player=jnp.int32(0))
 
     def with_komi(self, state: BitsetState, komi: Array | float) -> BitsetState:
         """Returns `state` with another komi, which is an array and so compiles nothing."""
@@ -101,7 +106,8 @@ class BitsetGo(GoEnv):
         return self._live(state._board.replace(position=position), state._black_player)
 
     def _init(self, key: Array) -> BitsetState:
-        board = bitset.empty_board(self.size, DEFAULT_KOMI, self.superko * (self.max_moves + 1))
+        remembered = self.superko * (self.max_moves + 1)
+        board = bitset.empty_board(self.size, DEFAULT_KOMI, remembered, ages=self.keeps_ages)
         return self._live(board, black_player=jax.random.bernoulli(key).astype(jnp.int32))
 
     def step(self, state: BitsetState, action: Array, key: Array | None = None) -> BitsetState:

@@ -12,7 +12,7 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax.games.go.bitset import Board, point_set
-from alphazero_jax.games.go.position import DIAGONALS, SIDES, Position, neighbour
+from alphazero_jax.games.go.position import DIAGONALS, SIDES, Position, beside, neighbour
 from alphazero_jax.games.go.tactics import occupied, recent_move
 
 SQUARE = (*SIDES, *DIAGONALS)
@@ -33,6 +33,7 @@ class Features(struct.PyTreeNode):
         responses: `[12]` uint32, that diamond's pattern with each of its points marked.
         nakade: `[12]` uint32, the shape of the stones just captured around each; 0 off that shape.
         saves: `[P]` whether it takes a chain out of atari.
+        captures: `[P]` whether it captures.
         self_atari: `[P]` whether it leaves its own chain with one liberty.
         distances: `[2, P]` Manhattan, to the last two moves, up to 17; 0 if there was none.
     """
@@ -43,6 +44,7 @@ class Features(struct.PyTreeNode):
     responses: Array
     nakade: Array
     saves: Array
+    captures: Array
     self_atari: Array
     distances: Array
 
@@ -69,6 +71,7 @@ def features(board: Board) -> Features:
         near=near,
         nakade=jnp.where(captured[near], shapes + 1, 0),
         saves=(sums >= 256) | (sums >= 16) & (liberties > 1),
+        captures=beside(opposing_atari),
         self_atari=liberties == 1,
         distances=distances[last_two],
     )

@@ -49,6 +49,21 @@ def play_out(positions: Position, key: Array, max_moves: int) -> tuple[Array, Ar
         `[B]` the mover's final lead by area, komi included; and `[B, P]` int8, who played first on
         each point: 1 for the mover, -1 for the opponent and 0 for neither.
     """
+    layout, (end, turn) = Bitboards(positions.size), _finish(positions, key, max_moves)
+    areas, firsts = count(_areas(layout, end)), layout.unpack(end.firsts).astype(jnp.int8)
+    lead = turn * (areas[0] - areas[1]) - positions.sign * positions.komi
+    return lead, turn[:, None] * (firsts[0] - firsts[1])
+
+
+def final_owners(positions: Position, key: Array, max_moves: int) -> Array:
+    """Returns `[B, P]` int8 after the same playouts: 1 on the mover's area, -1 on the other's."""
+    layout, (end, turn) = Bitboards(positions.size), _finish(positions, key, max_moves)
+    areas = layout.unpack(_areas(layout, end)).astype(jnp.int8)
+    return turn[:, None] * (areas[0] - areas[1])
+
+
+def _finish(positions: Position, key: Array, max_moves: int) -> tuple[_Games, Array]:
+    """Returns the ends, and `[B]` 1 where they have the first mover to move, or else -1."""
     layout, signs = Bitboards(positions.size), positions.sign
     stones = layout.pack(positions.stones == jnp.stack([signs, -signs])[..., None])
     ko = layout.pack(np.arange(positions.size**2) == positions.ko[:, None])
@@ -68,11 +83,11 @@ def play_out(positions: Position, key: Array, max_moves: int) -> tuple[Array, Ar
         return try_each(carry[0], draws), key
 
     end, _ = jax.lax.while_loop(lambda carry: carry[0].live.any(), play_some, (start, key))
-    turn = (1 - 2 * ((start.moves_left - end.moves_left) % 2)).astype(jnp.int8)
-    areas = count(layout.flood(end.stones, within=layout.board & ~end.stones[::-1]))
-    firsts = layout.unpack(end.firsts).astype(jnp.int8)
-    lead = turn * (areas[0] - areas[1]) - signs * positions.komi
-    return lead, turn[:, None] * (firsts[0] - firsts[1])
+    return end, (1 - 2 * ((start.moves_left - end.moves_left) % 2)).astype(jnp.int8)
+
+
+def _areas(layout: Bitboards, games: _Games) -> Array:
+    return layout.flood(games.stones, within=layout.board & ~games.stones[::-1])
 
 
 def _try(layout: Bitboards, games: _Games, draw: Array) -> tuple[_Games, None]:

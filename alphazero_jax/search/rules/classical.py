@@ -27,7 +27,7 @@ class Uct(Rule):
     exploration: float
 
     def select(self, node: Node) -> Array:
-        scores = _win_rates(node) + self.exploration * _uncertainty(node)
+        scores = _win_rates(node) + self.exploration * uncertainty(node)
         return node.best(jnp.where(node.visits > 0, scores, jnp.inf))
 
 
@@ -53,7 +53,7 @@ class Rave(Rule):
         as_first = jnp.where(counts > 0, wins / counts, 1.0)
         beta = jnp.where(node.visits > 0, self._beta(node.visits, counts) * (counts > 0), 1.0)
         mixed = (1 - beta) * _win_rates(node) + beta * as_first
-        return node.best(mixed + self.exploration * _uncertainty(node))
+        return node.best(mixed + self.exploration * uncertainty(node))
 
     def _beta(self, visits: Array, counts: Array) -> Array:
         if self.schedule == "equivalence":
@@ -65,5 +65,5 @@ def _win_rates(node: Node) -> Array:
     return (node.q + 1) / 2
 
 
-def _uncertainty(node: Node) -> Array:
+def uncertainty(node: Node) -> Array:
     return jnp.sqrt(jnp.log(jnp.maximum(node.visits.sum(), 1)) / jnp.maximum(node.visits, 1))

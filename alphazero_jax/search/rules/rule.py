@@ -23,6 +23,7 @@ class Node(struct.PyTreeNode):
         raw_value: the evaluator's value.
         statistics: the sum of what `Rule.tally` returned for those.
         estimates: `[A]` twice, the count and the sum of `Evaluation.estimate` below each move.
+        under_way: the simulations of this round that have left the node and are not back yet.
     """
 
     logits: Array
@@ -33,6 +34,7 @@ class Node(struct.PyTreeNode):
     raw_value: Array
     statistics: Any = None
     estimates: tuple[Array, Array] | None = None
+    under_way: Array | int = 0
 
     @property
     def allowed(self) -> Array:

@@ -1,8 +1,9 @@
-"""Learning from stored games: the loop that the linear policies and two of the networks share."""
+"""Learning from stored games: the loop that the linear policies and the networks share."""
 
 import abc
 import dataclasses
 import functools
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,9 +17,11 @@ from alphazero_jax import runtime
 from alphazero_jax.config.stages import ImitationConfig
 from alphazero_jax.games.go import bitset
 from alphazero_jax.games.go.alphago_planes import VALUE_PLANES, alphago_planes
-from alphazero_jax.networks.alphago import Parts, init_part
+from alphazero_jax.networks.alphago import init_part
+from alphazero_jax.networks.network import input_shapes
+from alphazero_jax.networks.parts import Parts
 from alphazero_jax.records.datasets import GAME, WORD, DataSet
-from alphazero_jax.records.drawing import Draw, draw_games, replay
+from alphazero_jax.records.drawing import Draw, Drawn, draw_games, replay
 from alphazero_jax.records.examples import turn_planes
 from alphazero_jax.runtime import REPLICATED, SHARDED
 from alphazero_jax.storage.metrics import Metrics
@@ -27,7 +30,7 @@ from alphazero_jax.training.stages.library import Library, Split
 from alphazero_jax.training.stages.stage import Cost, Stage, Turn, device_key
 
 Measures = dict[str, Array]
-"""`[B]` each. Those whose names end in `_loss` are minimised."""
+"""`[B]` each. By default, those whose names end in `_loss` are minimised. NaN is unknown."""
 
 _TOGETHER = 64
 
@@ -37,6 +40,7 @@ class Lessons(struct.PyTreeNode):
 
     inputs: Any
     moves: Array
+    later: Array
     outcomes: Array
     weights: Array
 
@@ -50,25 +54,37 @@ class Imitation(Stage):
     @abc.abstractmethod
     def measure(self, parts: Parts, lessons: Lessons) -> Measures: ...
 
+    def objective(self, variables: Any, batch: Lessons) -> tuple[Array, tuple[Measures, Any]]:
+        """Returns what to minimise, with the mean losses and any new batch statistics."""
+        measures = self.measure(variables["params"], batch).items()
+        means = {k: (batch.weights * v).mean() for k, v in measures if k.endswith("_loss")}
+        return jnp.asarray(sum(means.values())), (means, ())
+
     def source(self, library: Library) -> Split:
         return library.records
 
-    def encode(self, boards: bitset.Board) -> Any:
-        """Returns the planes, packed into bits."""
+    def encode(self, drawn: Drawn) -> Any:
+        """Returns `Lessons.inputs`; by default AlphaGo's planes, packed into bits."""
 
         def planes(boards: bitset.Board) -> Array:
             legal = jax.vmap(bitset.legal_moves)(boards)[:, :-1]
             return jnp.packbits(alphago_planes(boards, legal), axis=-1)
 
-        return in_groups(planes, boards)
+        return in_groups(planes, drawn.boards)
 
     def turned(self, key: Array, lessons: Lessons) -> Lessons:
         """Returns each position under a random symmetry."""
         symmetries = self.game.symmetries
         turns = jax.random.randint(key, lessons.moves.shape, 0, len(symmetries))
+        there, back = jnp.asarray(symmetries)[turns], jnp.asarray(np.argsort(symmetries))
+
+        def turn(field: Array) -> Array:
+            return jax.vmap(turn_planes)(field, there) if field.ndim == 4 else field
+
         return lessons.replace(
-            inputs=jax.vmap(turn_planes)(lessons.inputs, jnp.asarray(symmetries)[turns]),
-            moves=jnp.asarray(np.argsort(symmetries))[turns, lessons.moves],
+            inputs=jax.tree.map(turn, lessons.inputs),
+            moves=back[turns, lessons.moves],
+            later=back[turns[:, None], lessons.later],
         )
 
     @property
@@ -90,18 +106,26 @@ class Imitation(Stage):
         source, random = self.source(turn.library), turn.random
         numbers = random.choice(source.training, self.config.games)
         draw: Any = draw_games(source.data, self.game.go.size, numbers, self.positions, random)
-        state, sums = self._learn(state, self._lessons(draw), turn.seed, np.float32(turn.progress))
+        lessons, began = jax.block_until_ready(self._lessons(draw)), time.time()
+        state, sums = self._learn(state, lessons, turn.seed, np.float32(turn.progress))
         losses = {name: float(total) for name, total in sums.items()}
         self._require_finite(losses)
-        return state, {"games": len(numbers), "positions": int((draw.weights > 0).sum()), **losses}
+        counts = {"games": len(numbers), "positions": int((draw.weights > 0).sum())}
+        return state, {**counts, **losses, "update_seconds": time.time() - began}
 
     def examine(self, state: Weights, turn: Turn, *, is_last: bool) -> Metrics:
-        source, config = self.source(turn.library), self.config
+        config = self.config
         games = -(-config.tested // config.positions) if is_last else config.games
-        found, weights = self._sweep(state, source, source.held_out[:games], self.positions)
-        means = {
-            k: float(np.average(v, weights=weights)) for k, v in found.items() if "_loss" not in k
-        }
+        return self.test(self.parts(state), self.source(turn.library), games)
+
+    def test(self, parts: Parts, source: Split, games: int) -> Metrics:
+        """Returns the mean measures in that many held-out games; nothing without any."""
+        found, weights = self._sweep(parts, source, source.held_out[:games], self.positions)
+        means: Metrics = {}
+        for name, values in found.items():
+            known = weights * ~np.isnan(values)
+            if "_loss" not in name and known.any():
+                means[name] = float(np.average(np.nan_to_num(values), weights=known))
         return means and means | {"tested_positions": int((weights > 0).sum())}
 
     def trace(self, state: Weights, parts: Parts) -> None:
@@ -115,16 +139,15 @@ class Imitation(Stage):
         config, count = self.config, self.config.games * (self.positions or 1)
         layers = config.optimizer.batch * (self.network.blocks + 4) * self._layer_bytes()
         board = runtime.tree_bytes(self.game.state_shapes()._board)
-        return Cost(played=0, learned=count, memory=3 * count * board + layers)
+        planes = runtime.tree_bytes(input_shapes(self.network, self.game))
+        return Cost(played=0, learned=count, memory=count * (3 * board + planes) + layers)
 
     def _sweep(
-        self, state: Weights, source: Split, numbers: np.ndarray, positions: int | None
+        self, parts: Parts, source: Split, numbers: np.ndarray, positions: int | None
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Returns the measures of each position of those games, and its weight."""
         results = [
-            jax.device_get(
-                (self._measure(self.parts(state), self._lessons(draw)), draw.weights.ravel())
-            )
+            jax.device_get((self._measure(parts, self._lessons(draw)), draw.weights.ravel()))
             for draw in self._draws(source, numbers, positions)
         ]
         joined = jax.tree.map(lambda *each: np.concatenate(each), *results or [({}, np.zeros(0))])
@@ -141,8 +164,9 @@ class Imitation(Stage):
     @functools.partial(jax.jit, static_argnums=0)
     def _lessons(self, draw: Draw) -> Lessons:
         def on_device(draw: Draw) -> Lessons:
-            drawn = replay(self.game.go.size, draw)
-            return Lessons(self.encode(drawn.boards), drawn.moves, drawn.outcomes, drawn.weights)
+            drawn = replay(self.game.go.size, draw, self.network.steps)
+            inputs = self.encode(drawn)
+            return Lessons(inputs, drawn.moves, drawn.later, drawn.outcomes, drawn.weights)
 
         return self._on_devices(on_device, SHARDED, SHARDED)(draw)
 
@@ -159,10 +183,8 @@ class Imitation(Stage):
     ) -> tuple[Weights, Measures]:
         optimizer = Optimizer(self.config.optimizer)
 
-        def loss(parts: Parts, batch: Lessons) -> tuple[Array, Measures]:
-            measures = self.measure(parts, batch).items()
-            means = {k: (batch.weights * v).mean() for k, v in measures if k.endswith("_loss")}
-            return jnp.asarray(sum(means.values())), means
+        def loss(trainable: Any, variables: Any, batch: Lessons) -> tuple[Array, Any]:
+            return self.objective(variables | {"params": trainable}, batch)
 
         def on_device(state: Weights, lessons: Lessons, seed: Array, progress: Array) -> Any:
             count, (order_key, key) = len(lessons.moves), jax.random.split(device_key(seed))
@@ -175,9 +197,11 @@ class Imitation(Stage):
 
             def step(state: Weights, each: tuple[Array, Array]) -> tuple[Weights, Measures]:
                 batch = self.turned(each[1], jax.tree.map(lambda field: field[each[0]], lessons))
-                found = jax.grad(loss, has_aux=True)(state.trained["params"], batch)
-                gradients, means = mean_over_devices(found)
-                return optimizer.step(state, gradients, progress), means
+                gradients, (means, statistics) = jax.grad(loss, has_aux=True)(
+                    state.trained["params"], state.trained, batch
+                )
+                gradients, means = mean_over_devices((gradients, means))
+                return optimizer.step(state, gradients, progress, statistics), means
 
             state, means = jax.lax.scan(step, state, (order, jax.random.split(key, len(order))))
             return state, jax.tree.map(jnp.mean, means)
@@ -197,7 +221,8 @@ def in_groups(function: Any, rows: Any) -> Any:
     """Applies a batched function to a few rows at a time, which keeps its work in the cache."""
     count = len(jax.tree.leaves(rows)[0])
     size = np.gcd(count, _TOGETHER * (1 if jax.default_backend() == "cpu" else 16))
-    results = jax.lax.map(function, jax.tree.map(lambda f: f.reshape(-1, size, *f.shape[1:]), rows))
+    groups = jax.tree.map(lambda field: field.reshape(count // size, size, *field.shape[1:]), rows)
+    results = jax.lax.map(function, groups)
     return jax.tree.map(lambda field: field.reshape(count, *field.shape[2:]), results)
 
 

@@ -1,4 +1,4 @@
-"""Runs AlphaGo's stages in order, each to its own total, in one work directory."""
+"""Runs a recipe's stages in order, each to its own total, in one work directory."""
 
 import dataclasses
 import time
@@ -9,11 +9,11 @@ import jax
 
 from alphazero_jax import runtime
 from alphazero_jax.config.run import TrainConfig
-from alphazero_jax.config.stages import SHARES, STAGES, stages_of
+from alphazero_jax.config.stages import STAGES
 from alphazero_jax.errors import UserError
-from alphazero_jax.networks.alphago import PARTS
 from alphazero_jax.networks.files import load_network, network_header
 from alphazero_jax.networks.network import Network
+from alphazero_jax.networks.parts import PARTS, join_parts, split_parts
 from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import Workdir
@@ -42,8 +42,8 @@ class Pipeline:
         self._run, self._config, self._stages = run, config, stages
         self._library, self._clock_zero = Library(run, config), started
         is_given = {"value_games": bool(config.games_from)}
-        self._wanted = [name for name in stages_of(config.stage) if not is_given.get(name)]
-        self._counters = dict.fromkeys(STAGES, _Counters())
+        self._wanted = [name for name in config.wanted_stages if not is_given.get(name)]
+        self._shares, self._counters = config.shares, dict.fromkeys(stages, _Counters())
         self._states: dict[str, Any] = {}
         self._parts: dict[str, Any] = {}
         self._seconds = 0.0
@@ -60,17 +60,20 @@ class Pipeline:
 
     @property
     def network(self) -> Network:
-        return Network(
-            self._config.network, self._config.game, {"params": jax.device_get(self._parts)}
-        )
+        config, parts = self._config, jax.device_get(self._parts)
+        return Network(config.network, config.game, join_parts(config.network, parts))
 
     def restore(self, checkpoint: Path) -> None:
         header = checkpoints.load_header(checkpoint)
         counters = {name: _Counters(**each) for name, each in header["stages"].items()}
-        begun = [name for name in STAGES if counters[name].iterations and self._stages[name].makes]
+        begun = [
+            name
+            for name, stage in self._stages.items()
+            if counters[name].iterations and stage.makes
+        ]
         shapes = {name: state_shapes(self._stages[name]) for name in begun}
         states = checkpoints.load_tree(checkpoint, "state", shapes) if shapes else {}
-        self._parts = self._placed(load_network(checkpoint.absolute()).params["params"])
+        self._parts = self._parts_of(checkpoint.absolute())
         self._states, self._counters = self._placed(states), counters
         self._seconds = header["seconds"]
         self._clock_zero -= self._seconds
@@ -78,7 +81,7 @@ class Pipeline:
 
     def prepare(self) -> None:
         if self._config.initial_network and not self.iteration:
-            self._parts = self._placed(load_network(self._config.initial_network).params["params"])
+            self._parts = self._parts_of(self._config.initial_network)
         pending, available = self._pending(), set(self._parts)
         for stage in (self._stages[name] for name in pending):
             for part in (part for part in stage.needs if part not in available):
@@ -129,11 +132,11 @@ class Pipeline:
             self._seconds = time.time() - self._clock_zero
             if not is_last and name not in self._pending():  # That test used up its time.
                 line |= stage.examine(self._states[name], turn, is_last=True)
-        done = sum(SHARES[each] * min(self._progress(each), 1) for each in self._wanted)
+        done = sum(self._shares[each] * min(self._progress(each), 1) for each in self._wanted)
         return line | {
             "iteration": self.iteration,
             "seconds": self._seconds,
-            "progress": done / sum(SHARES[each] for each in self._wanted),
+            "progress": done / sum(self._shares[each] for each in self._wanted),
             "stage": name,
             "games": counters.games,
             "positions": counters.positions,
@@ -164,7 +167,7 @@ class Pipeline:
         config, own, counters = self._config, getattr(self._config, name), self._counters[name]
         iterations, seconds = own.iterations, own.minutes and 60 * own.minutes
         if not (iterations or seconds):
-            iterations = config.iterations and max(round(SHARES[name] * config.iterations), 1)
+            iterations = config.iterations and max(round(self._shares[name] * config.iterations), 1)
             seconds = config.minutes and self._share_of(60 * config.minutes, name)
         by_iterations = counters.iterations / iterations if iterations else 0.0
         by_clock = (
@@ -175,16 +178,21 @@ class Pipeline:
     def _share_of(self, total: float, name: str) -> float:
         """Whatever overran before a stage, such as starting up, is taken from it and the rest."""
         if self._has_own_totals():
-            return SHARES[name] * total
-        later = STAGES[STAGES.index(name) :]
+            return self._shares[name] * total
+        later = [each for each in self._stages if STAGES.index(each) >= STAGES.index(name)]
         left = total - self._seconds + sum(self._counters[each].seconds for each in later)
-        return max(SHARES[name] * min(total, left / sum(SHARES[each] for each in later)), 1e-9)
+        return max(
+            self._shares[name] * min(total, left / sum(self._shares[each] for each in later)), 1e-9
+        )
 
     def _has_own_totals(self) -> bool:
-        stages = (getattr(self._config, name) for name in STAGES)
+        stages = (getattr(self._config, name) for name in self._stages)
         return any(stage.minutes or stage.iterations for stage in stages)
+
+    def _parts_of(self, source: Path | str) -> Any:
+        return self._placed(split_parts(self._config.network, load_network(source).params))
 
     def _placed(self, tree: Any) -> Any:
         """Everything lies the same way, whatever it came from, so that nothing compiles twice."""
-        mesh = self._stages[STAGES[0]].mesh
+        mesh = self._stages["supervised"].mesh
         return jax.device_put(tree, runtime.shardings(mesh, runtime.REPLICATED))

@@ -1,18 +1,19 @@
-"""The stages that learn people's moves: the two linear policies, and the policy network."""
+"""The stages that learn people's moves: the linear policies, and AlphaGo's policy network."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
-from alphazero_jax.games.go import bitset
 from alphazero_jax.games.go.alphago_planes import SENSIBLE_PLANE
 from alphazero_jax.games.go.patterns import features
-from alphazero_jax.networks.alphago import Parts, policy_logits
+from alphazero_jax.networks.alphago import policy_logits
 from alphazero_jax.networks.linear import linear_logits
+from alphazero_jax.networks.parts import Parts
+from alphazero_jax.records.drawing import Drawn
 from alphazero_jax.search.rollouts import sensible_points
 from alphazero_jax.training.stages.imitation import Imitation, Lessons, Measures, unpacked
 
@@ -22,10 +23,10 @@ _EXCLUDED = -1e3
 @dataclasses.dataclass(frozen=True)
 class Rollout(Imitation):
     name = "rollout"
-    makes = ("rollout", "tree")
+    makes: ClassVar[tuple[str, ...]] = ("rollout", "tree")
 
-    def encode(self, boards: bitset.Board) -> Any:
-        return boards  # Their features are quick to find, and larger than they are.
+    def encode(self, drawn: Drawn) -> Any:
+        return drawn.boards.bare  # Their features are quick to find, and larger than they are.
 
     def turned(self, key: Array, lessons: Lessons) -> Lessons:
         return lessons  # A pattern is the same under every symmetry.
@@ -41,6 +42,13 @@ class Rollout(Imitation):
             found = _move_measures(logits, allowed, lessons.moves)
             measures[f"{part}_loss"], measures[f"{part}_accuracy"] = found
         return measures
+
+
+@dataclasses.dataclass(frozen=True)
+class DefaultPolicy(Rollout):
+    """Darkforest has no tree policy."""
+
+    makes = ("rollout",)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,9 +15,10 @@ from jax import Array
 from alphazero_jax.config.stages import ReinforceConfig
 from alphazero_jax.games.go.alphago_planes import VALUE_PLANES
 from alphazero_jax.games.go.coordinates import line_numbers
-from alphazero_jax.networks.alphago import Parts, at_temperature, policy_logits, position_values
+from alphazero_jax.networks.alphago import at_temperature, policy_logits, position_values
 from alphazero_jax.networks.linear import Tables
 from alphazero_jax.networks.network import encode
+from alphazero_jax.networks.parts import Parts
 from alphazero_jax.runtime import REPLICATED, round_up, tree_bytes
 from alphazero_jax.search.rollouts import roll_out
 from alphazero_jax.storage.metrics import Metrics
@@ -149,7 +150,7 @@ class Reinforce(Stage):
         points = self.game.go.size**2
 
         def renew() -> Array:
-            boards = self.game.bitset.board(states).replace(seen=None)
+            boards = self.game.bitset.board(states).bare
             copies = jax.tree.map(lambda field: jnp.repeat(field, _ROLLOUTS, axis=0), boards)
             return (
                 roll_out(tables, key, copies, self.game.max_moves)[0].reshape(-1, _ROLLOUTS).mean(1)

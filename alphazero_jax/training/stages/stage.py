@@ -17,7 +17,7 @@ from alphazero_jax.config.network import NetworkConfig
 from alphazero_jax.errors import RunError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.position import area_score
-from alphazero_jax.networks.alphago import Parts
+from alphazero_jax.networks.parts import Parts
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.training.stages.library import Library
 

@@ -10,8 +10,9 @@ import numpy as np
 from jax import Array
 
 from alphazero_jax.config.stages import ValueConfig
-from alphazero_jax.networks.alphago import Parts, position_values
+from alphazero_jax.networks.alphago import position_values
 from alphazero_jax.networks.linear import Tables
+from alphazero_jax.networks.parts import Parts
 from alphazero_jax.records.drawing import Draw, replay
 from alphazero_jax.runtime import REPLICATED, SHARDED
 from alphazero_jax.search.rollouts import roll_out
@@ -63,8 +64,8 @@ class Value(Imitation):
             return {}
         sides["train"] = source.training[: len(sides["test"])]
         errors = {
-            side: self._sweep(state, source, numbers, None)[0]["value_loss"][: len(numbers)]
-            for side, numbers in sides.items()
+            side: self._sweep(self.parts(state), source, games, None)[0]["value_loss"][: len(games)]
+            for side, games in sides.items()
         }
         line: Metrics = {
             "value_error": float(errors["test"].mean()),

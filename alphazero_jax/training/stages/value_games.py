@@ -12,8 +12,9 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax.config.stages import ValueGamesConfig
-from alphazero_jax.networks.alphago import Parts, policy_logits
+from alphazero_jax.networks.alphago import policy_logits
 from alphazero_jax.networks.network import encode
+from alphazero_jax.networks.parts import Parts
 from alphazero_jax.records.datasets import GAME, UNKNOWN, WHITE_BIT
 from alphazero_jax.records.sgf.record import GameRecord
 from alphazero_jax.runtime import REPLICATED, SHARDED

@@ -97,7 +97,12 @@ class Plain:
 
 
 def planes_after(record, number):
-    """Returns the planes before a game's move, counted from 0."""
+    board, ages = board_after(record, number)
+    return board.planes(ages)
+
+
+def board_after(record, number):
+    """Returns the board before a game's move, counted from 0, and the ages of its stones."""
     size, ages = record.size, {}
     sides = (1, record.black_stones), (-1, record.white_stones)
     board = Plain(size, {divmod(point, size): sign for sign, points in sides for point in points})
@@ -108,4 +113,4 @@ def planes_after(record, number):
             point = divmod(record.moves[index], size)
             board = Plain(size, board.stones, -mover) if point[0] == size else board.play(point)
             ages[point] = number - index
-    return board.planes(ages)
+    return board, ages

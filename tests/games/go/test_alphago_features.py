@@ -109,6 +109,7 @@ def test_two_patterns_have_one_hash_exactly_if_a_symmetry_links_them():
         ("E5 E4 A9 D5 A8 F5", "saves", "E6"),
         ("A1 A2 B2 J9 J1 B3 A3 B1", "saves", "A2 C1"),
         ("A1 A2 J9 B2", "saves", ""),
+        ("A2 A1 J9 E5", "captures", "B1"),
         ("J9 A2 J8 C1", "self_atari", "A1"),
         ("E5 A1", "neighbour", "A2 B2 B1"),
         ("E5 A1", "response", "A2 A3 B2 B1 C1"),
@@ -118,6 +119,7 @@ def test_two_patterns_have_one_hash_exactly_if_a_symmetry_links_them():
 )
 def test_a_feature_of_the_linear_policies_marks_its_moves(moves, table, expected):
     state, tables = play(GO, moves), empty_tables(NetworkConfig(), is_tree=True)
+    tables["captures"] = tables["saves"]  # Darkforest's alone.
     logits = jax.jit(linear_logits)(
         tables | {table: tables[table] + 1}, features_of(GO.board(state))
     )
