@@ -96,8 +96,13 @@ class Settings:
             group, _, rest = name.partition(".")
             target = nested.setdefault(group, {}) if rest else own
             target[rest or name] = value
-        groups = {group: getattr(self, group).updated(inner) for group, inner in nested.items()}
-        return dataclasses.replace(self, **own, **groups)
+        for group, inner in nested.items():
+            try:
+                own[group] = getattr(self, group).updated(inner)
+            except UserError as error:  # A group does not know its own name.
+                is_named = str(error).startswith(tuple(f"{name} " for name in inner))
+                raise UserError(f"{group}.{error}" if is_named else str(error)) from None
+        return dataclasses.replace(self, **own)
 
 
 def describe(cls: type) -> Mapping[str, Setting]:

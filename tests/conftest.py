@@ -29,7 +29,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--positions", type=int, default=3000, help="Go positions to cross-check.")
     parser.addoption("--records", help="Check AlphaGo's planes on games from these SGF files.")
-    parser.addoption("--thorough", action="store_true", help="Train every game, every way.")
+    parser.addoption("--thorough", action="store_true", help="Add the slow cases of some tests.")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,6 +37,12 @@ def _runtime():
     import alphazero_jax
 
     alphazero_jax.start_runtime()
+
+
+@pytest.fixture(autouse=True)
+def _no_reports(monkeypatch):
+    """A run's report takes seconds to draw. Wider fixtures and child processes still draw one."""
+    monkeypatch.setattr("alphazero_jax.training.loop.report_on_run", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

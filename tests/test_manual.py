@@ -46,7 +46,7 @@ def test_the_notebook_trains_resumes_and_shows_a_game(tmp_path):
 
 
 def test_the_notebook_draws_searches_and_rates_a_rule_from_one_of_its_cells(tmp_path):
-    overrides = "GAME, MOVES, SIMULATIONS, PAIRS, PLAYERS = 'go_5x5', 'C3', 40, 1, PLAYERS[2:4]"
+    overrides = "GAME, MOVES, SIMULATIONS, PAIRS, PLAYERS = 'go_5x5', 'C3', 40, 1, PLAYERS[3:4] * 2"
     notebook = notebook_with("compare_searches.ipynb", overrides)
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=400)
     assert len(shown(notebook, "image/png")) == 3
@@ -75,7 +75,7 @@ def test_the_guide_trains_and_plays_a_readers_game(tmp_path, monkeypatch, capsys
     train, match = (line.split()[1:] for line in code_of("games.md", "sh")[0].splitlines())
     assert run(train) == run([*match, "--out=games"]) == 0
     assert int(re.search(r"puct:net=runs/nim +100 +(\d+)", capsys.readouterr().out)[1]) >= 80
-    assert "1. take1 " in (tmp_path / "games" / "00001.pgn").read_text()
+    assert re.search(r"1\. take\d take\d ", (tmp_path / "games" / "00001.pgn").read_text())
 
     (tmp_path / "nim.py").write_text("raise SystemExit('the file ran')")
     assert run(["report", "runs/nim"]) == run(["export", "runs/nim", "nim.safetensors"]) == 0

@@ -51,8 +51,9 @@ class NetworkConfig(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.architecture != "darkforest" and (self.steps > 1 or self.stem_channels):
-            raise UserError("network.steps and stem_channels are darkforest's; leave them out")
+        for name, is_set in (("steps", self.steps > 1), ("stem_channels", self.stem_channels)):
+            if is_set and self.architecture != "darkforest":
+                raise UserError(f"{name} is for darkforest's network; leave it out")
 
     @property
     def has_darkforests_planes(self) -> bool:

@@ -89,7 +89,9 @@ class TrainConfig(Settings):
             raise UserError("pgx's board has one komi; set selfplay.komi_share=0 or board=bitset")
         for family in ("alphago", "darkforest"):
             if (self.family == family) != (self.network.architecture == family):
-                raise UserError(f"the {family} recipe and its architecture only work together")
+                raise UserError(
+                    f"recipe={family} and network.architecture={family} only work together"
+                )
         if self.stage not in (None, *self.shares):
             known = ", ".join(self.shares)
             raise UserError(f"{self.recipe} has no {self.stage} stage; choose from {known}")

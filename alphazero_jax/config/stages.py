@@ -68,6 +68,12 @@ class ReinforceConfig(StageConfig):
         1.0, "alphago: start from the supervised policy at this temperature.", low=0.01, high=100
     )
     opening_moves: int = setting(0, "alphago: random moves that start each game.", low=0, high=10)
+    draws: int = setting(
+        0,
+        "alphago: moves drawn per game, under every symmetry; 0 for each move once, as played.",
+        low=0,
+        high=4096,
+    )
     baseline: str = setting(
         "none",
         "alphago: whose expectation to take from a result.",

@@ -1,5 +1,7 @@
 """Positions from a data set. The host picks games and moves, and the device replays them."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -90,8 +92,11 @@ def draw_games(
     outcomes = np.where(games["outcome"] == UNKNOWN, np.nan, games["outcome"])
     ranks = np.where(games["ranks"] == UNKNOWN, np.iinfo(np.int8).max, games["ranks"])
     integers = stones[:, :-1], words.astype(np.uint16), np.where(weights, np.int32(picks), -1)
-    floats = weights, outcomes, np.nan_to_num(games["komi"])
-    return Draw(*integers, *map(np.float32, floats), np.int32(ranks))  # type: ignore[arg-type]
+    floats = (
+        array.astype(np.float32) for array in (weights, outcomes, np.nan_to_num(games["komi"]))
+    )
+    fields: list[Any] = [*integers, *floats, ranks.astype(np.int32)]
+    return Draw(*fields)
 
 
 def replay(size: int, draw: Draw, steps: int = 1) -> Drawn:

@@ -128,7 +128,9 @@ def puzzles():
     ],
     ids=str,
 )
-def test_with_random_playouts_every_tree_search_finds_minimaxs_result(settings, puzzles):
+def test_with_random_playouts_every_tree_search_finds_minimaxs_result(settings, puzzles, request):
+    if "simulations" in settings and not request.config.getoption("--thorough"):
+        pytest.skip("slow; add --thorough")
     player = search_player(TIC_TAC_TOE, None, SearchConfig(**{"simulations": 2000} | settings))
     lines, states = puzzles
     moves = jax.jit(player.decide)(None, KEY, states).move.reshape(-1, 2).tolist()

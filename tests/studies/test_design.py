@@ -109,7 +109,8 @@ def test_a_budget_sets_each_runs_total_and_equal_runs_are_shared(budget, totals,
 @pytest.mark.parametrize(
     "path", sorted((ROOT / "experiments").glob("*.toml")), ids=lambda p: p.stem
 )
-def test_each_bundled_study_plans_at_every_scale(path):
+def test_each_bundled_study_plans_at_every_scale(path, monkeypatch):
+    monkeypatch.setattr("alphazero_jax.studies.plan.place", lambda *_, **__: None)  # It traces.
     for scale in ("smoke", "laptop", "gpu"):
         assert make_plan(read_design(path, scale)).matches
 

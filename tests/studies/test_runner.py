@@ -8,7 +8,18 @@ import pytest
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
 from alphazero_jax.storage.files import locked
-from tests.helpers import FIXTURES, SMALLEST, TINY, fake_engine, files_of, start_command
+from alphazero_jax.studies.plots import plot_measures
+from alphazero_jax.studies.results import VariantResult
+from alphazero_jax.studies.variants import read_variants
+from tests.helpers import (
+    FIXTURES,
+    SMALLEST,
+    TINY,
+    fake_engine,
+    files_of,
+    random_record,
+    start_command,
+)
 
 STUDY = """
 match = { game = "go_5x5", komi = 0.5, pairs = 8 }
@@ -157,7 +168,10 @@ def test_trained_variants_get_a_run_per_seed_and_one_that_diverges_is_left_out(t
         train.optimizer.learning_rate = 1e9
         train.optimizer.weight_decay = 1e9
     """
-    result, worked = study(tmp_path, text)
+    games = b"".join(random_record(5, seed, 14).to_sgf() for seed in range(60))
+    (tmp_path / "games.sgf").write_bytes(games)
+    result, worked = study(tmp_path, text, records=tmp_path / "games.sgf")
+    assert [each.move_accuracy is None for each in result.variants] == [True, False, True]
     assert worked[:3] == [
         "training trained, seed 1",
         "training wild, seed 1",
@@ -181,6 +195,16 @@ def test_trained_variants_get_a_run_per_seed_and_one_that_diverges_is_left_out(t
     again, worked = study(tmp_path, text)
     assert len(again.stale) == 1
     assert worked == ["training wild, seed 1", *again.stale]
+
+
+def test_the_measures_of_runs_are_drawn_along_a_grid_of_training():
+    variants = read_variants([{"name": "a", "train": {"minutes": [1, 4]}}], {})
+    rated = [
+        VariantResult(each.name, 2, 0, 0, 0, 1, 1, "", move_accuracy=accuracy)
+        for each, accuracy in zip(variants, (0.2, 0.3), strict=True)
+    ]
+    (axes,) = plot_measures(variants, az.StudyResult("", "", tuple(rated), (), {}, ())).axes
+    assert axes.lines[0].get_xydata().tolist() == [[1, 0.2], [4, 0.3]]
 
 
 def test_a_damaged_cell_is_played_again_and_a_newer_one_is_refused(tmp_path):

@@ -68,14 +68,22 @@ def test_kill_9_during_a_checkpoint_write_resumes_bit_for_bit(finished_run, tmp_
     assert not list((tmp_path / "checkpoints").glob("*tmp*"))
 
 
-def test_sigterm_saves_first(tmp_path):
-    endless = TINY | {"iterations": 10**6, "monitor.checkpoint_seconds": 3600, "monitor.pairs": 0}
-    process = start_command("train", f"--workdir={tmp_path}", *as_flags(endless))
-    wait_for(process, tmp_path / "snapshots", "000004*")
+def test_a_run_goes_on_with_one_device_saves_on_sigterm_and_returns_to_two(finished_run, run_copy):
+    endless = {"iterations": 10**6, "monitor.checkpoint_seconds": 3600, "monitor.pairs": 0}
+    process = start_command("train", f"--workdir={run_copy}", *as_flags(endless), devices=1)
+    wait_for(process, run_copy / "snapshots", "000012*")
     process.terminate()
     _, stderr = process.communicate(timeout=120)
     assert (process.returncode, "Traceback" in stderr) == (128 + signal.SIGTERM, False)
-    assert newest_header(tmp_path)["counters"]["iteration"] == len(az.read_metrics(tmp_path)) >= 4
+    saved = newest_header(run_copy)["counters"]["iteration"]
+    assert saved == len(az.read_metrics(run_copy)) >= 12
+
+    def stop(line):
+        raise RuntimeError(f"iteration {line['iteration']}")
+
+    with pytest.raises(RuntimeError, match=f"iteration {saved + 1}"):
+        az.train(run_copy, on_iteration=stop)
+    assert az.read_metrics(run_copy)[:8] == az.read_metrics(finished_run)
 
 
 def test_ctrl_c_saves_first(finished_run, tmp_path, request):

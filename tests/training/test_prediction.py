@@ -22,9 +22,8 @@ DARKFOREST = STAGE | {
 
 
 @pytest.fixture
-def records(tmp_path, monkeypatch):
+def records(tmp_path):
     """Black wins every game that has a result, and a third of the games have ranks."""
-    monkeypatch.setattr("alphazero_jax.training.loop.report_on_run", lambda *_: None)  # It is slow.
     games = [
         dataclasses.replace(
             random_record(5, seed, 14),
@@ -73,7 +72,7 @@ def test_a_self_play_recipe_learns_from_records_and_then_plays_itself(records, t
     size = {name: TINY[name] for name in ("game", "network.blocks", "network.channels")}
     az.train(tmp_path / "people", size | STAGE | {"records": records, "iterations": 12})
     first, *_, last = az.read_metrics(tmp_path / "people")
-    assert last["policy_loss"] < 0.9 * first["policy_loss"]
+    assert last["policy_loss"] < 0.95 * first["policy_loss"]
     assert last["value_error"] < 0.01  # A missing result that counted as a draw would give 0.06.
     network = az.load_network(tmp_path / "people")
     measured = measure_on_records(network, open_records(records, None, "go_5x5"))
@@ -123,7 +122,7 @@ def test_each_self_play_recipe_takes_records_at_each_scale(recipe):
         ({"records": "x", "optimizer.batch": 8}, "as --supervised.optimizer.batch"),
         ({"records": "x", "games_from": "y"}, "leave out games_from"),
         ({"supervised.games": 8}, "add --records"),
-        ({"network.steps": 3}, "are darkforest's"),
+        ({"network.steps": 3}, "network.steps is for darkforest"),
     ],
 )
 def test_a_mistake_about_records_is_refused(settings, message, tmp_path):

@@ -50,14 +50,9 @@ def test_minutes_count_from_the_start_and_replace_the_iterations(run_copy):
     assert list((run_copy / "profile").rglob("*.xplane.pb"))
 
 
-def test_a_run_goes_from_two_devices_to_one_and_back(finished_run, run_copy, tmp_path):
-    run_command("export", run_copy, tmp_path / "on_one", devices=1)
+def test_a_run_on_two_devices_exports_on_one(finished_run, tmp_path):
+    run_command("export", finished_run, tmp_path / "on_one", devices=1)
     assert_trees_close(az.load_network(tmp_path / "on_one"), az.load_network(finished_run), rtol=0)
-    run_command("train", f"--workdir={run_copy}", "--iterations=10", "--monitor.pairs=0", devices=1)
-    az.train(run_copy, {"iterations": 12})
-    lines = az.read_metrics(run_copy)
-    assert [line["iteration"] for line in lines] == list(range(1, 13))
-    assert lines[:8] == az.read_metrics(finished_run)
 
 
 def test_devices_play_different_games_and_exchange_nothing():

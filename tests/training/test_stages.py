@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 import alphazero_jax as az
+from alphazero_jax.games.go.coordinates import symmetries
 from alphazero_jax.networks.alphago import part_shapes, policy_logits, position_values
 from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.recipes.players import parse_player
 from alphazero_jax.records.datasets import open_data_set
 from alphazero_jax.training.stages.catalogue import make_stages
 from alphazero_jax.training.stages.imitation import unpacked
-from alphazero_jax.training.stages.reinforce import Episodes
+from alphazero_jax.training.stages.reinforce import draw_turned, record_turn
 from tests.helpers import assert_trees_close, files_of, newest_header, random_record
 
 STAGES = ["rollout", "supervised", "reinforce", "value_games", "value"]
@@ -36,14 +37,13 @@ def write_games(path):
     return str(path)
 
 
-def test_the_stages_learn_resume_run_alone_and_make_a_player(tmp_path, caplog, monkeypatch):
+def test_the_stages_learn_resume_run_alone_and_make_a_player(tmp_path, caplog):
     """One test, so that one worker compiles the stages."""
     records = write_games(tmp_path / "games.sgf")
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    report = az.train(whole, TINY | {"records": records})
+    az.train(whole, TINY | {"records": records})
     assert "Skipped: 1. Left out: 1 of another size" in caplog.text
-    assert "Value error by move number" in report.read_text()
-    monkeypatch.setattr("alphazero_jax.training.loop.report_on_run", lambda *_: None)  # It is slow.
+    assert "Value error by move number" in az.report(whole).read_text()
     lines = az.read_metrics(whole)
     assert [line["stage"] for line in lines] == np.repeat(STAGES, 3).tolist()
     for last, loss in ((2, "rollout_loss"), (2, "tree_loss"), (5, "policy_loss")):
@@ -123,27 +123,45 @@ def test_each_part_of_the_player_can_be_switched_off():
 
 def test_reinforce_ascends_the_result_less_the_baseline_times_the_log_probability():
     stage, random = (
-        make_stages(make_config(TINY), is_new=True)["reinforce"],
+        make_stages(make_config(TINY | {"reinforce.draws": 0}), is_new=True)["reinforce"],
         np.random.default_rng(0),
     )
     shapes = part_shapes(stage.network, 5)
     parts = jax.tree.map(lambda s: 0.1 * random.standard_normal(s.shape, np.float32), shapes)
     planes = random.integers(256, size=(8, 2, 5, 5, 7), dtype=np.uint8) | np.uint8([0] * 5 + [2, 0])
-    episodes = Episodes(
-        planes, random.integers(25, size=(8, 2)), np.arange(8)[:, None] < [7, 3], np.zeros((8, 2))
-    )
-    results = np.float32([[1, -1], [-1, 0]])
+    seen, moves = unpacked(planes.reshape(16, 5, 5, 7)), random.integers(25, size=16)
+    is_live, results = (np.arange(8)[:, None] < [7, 3]).ravel(), np.float32([[1, -1], [-1, 0]])
 
     def objective(weights):
-        seen = unpacked(planes.reshape(16, 5, 5, 7))
-        logs = jax.nn.log_softmax(policy_logits(stage.network, weights, seen))
-        chosen = logs[np.arange(16), episodes.moves.ravel()].reshape(8, 2)
-        baseline = position_values(stage.network, parts["value"], seen).reshape(8, 2)
-        return jnp.sum((results[np.arange(8) % 2] - baseline) * chosen * episodes.is_live) / 4
+        chosen = jax.nn.log_softmax(policy_logits(stage.network, weights, seen))[
+            np.arange(16), moves
+        ]
+        baseline = position_values(stage.network, parts["value"], seen)
+        return jnp.sum((results[np.arange(8) % 2].ravel() - baseline) * chosen * is_live) / 4
 
-    ours, _ = jax.jit(stage.gradients)(parts["supervised"], parts, episodes, 7, results)
+    def ours(weights):
+        logits = policy_logits(stage.network, weights, seen)
+        turns = record_turn(seen, logits, moves, is_live, np.zeros(16))
+        episodes = jax.tree.map(lambda field: field.reshape(8, 2, *field.shape[1:]), turns)
+        return stage.gradients(weights, parts, episodes, 7, results, None)
+
     expected = jax.jit(jax.grad(lambda weights: -objective(weights)))(parts["supervised"])
-    assert_trees_close(ours, expected, atol=1e-5)
+    assert_trees_close(jax.jit(ours)(parts["supervised"]), expected, atol=1e-5)
+
+
+def test_drawn_moves_pull_as_all_moves_do_under_all_symmetries():
+    random, turns = np.random.default_rng(0), symmetries(5)
+    planes = random.standard_normal((6, 5, 5, 1), np.float32)
+    pulls = random.standard_normal((6, 26), np.float32) * np.float32(
+        [[0], [3], [1], [0], [0.2], [0]]
+    )
+
+    def pull_on_weights(planes, pulls):
+        return planes.reshape(-1, 25).T @ pulls
+
+    each = [pull_on_weights(planes.reshape(6, 25)[:, t[:-1]], pulls[:, t]) for t in turns]
+    drawn = jax.jit(lambda key: draw_turned(key, planes, pulls, turns, 40_000))(jax.random.key(0))
+    np.testing.assert_allclose(pull_on_weights(*drawn), np.mean(each, axis=0), atol=0.02)
 
 
 def test_a_total_is_the_runs_or_with_a_stage_that_stages():

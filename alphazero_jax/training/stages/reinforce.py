@@ -19,11 +19,12 @@ from alphazero_jax.networks.alphago import at_temperature, policy_logits, positi
 from alphazero_jax.networks.linear import Tables
 from alphazero_jax.networks.network import encode
 from alphazero_jax.networks.parts import Parts
+from alphazero_jax.records.examples import turn_planes
 from alphazero_jax.runtime import REPLICATED, round_up, tree_bytes
 from alphazero_jax.search.rollouts import roll_out
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.training.optimizers import Optimizer, Weights, mean_over_devices
-from alphazero_jax.training.stages.imitation import unpacked
+from alphazero_jax.training.stages.imitation import in_groups, unpacked
 from alphazero_jax.training.stages.stage import Cost, Stage, Turn, black_results, device_key
 
 _PLIES_PER_GRADIENT = 4
@@ -43,15 +44,26 @@ class Episodes(struct.PyTreeNode):
 
     Attributes:
         planes: packed into bits.
-        moves: its choices.
-        is_live: whether the game was under way, and past its opening.
+        slopes: `[T, G / 2, A]` the gradient of its choice's log probability in its logits; 0 in
+            the opening and after the end.
+        surprises: minus that log probability, or 0.
         expected: the result that rollouts last expected for it; 0 without them.
     """
 
     planes: Array
-    moves: Array
-    is_live: Array
+    slopes: Array
+    surprises: Array
     expected: Array
+
+
+def record_turn(
+    planes: Array, logits: Array, moves: Array, is_live: Array, expected: Array
+) -> Episodes:
+    """Returns one ply of a batch of games."""
+    chosen, logs = jax.nn.one_hot(moves, logits.shape[1]), jax.nn.log_softmax(logits)
+    slopes, surprises = chosen - jnp.exp(logs), -(chosen * logs).sum(axis=1)
+    packed = jnp.packbits(planes, axis=-1)
+    return Episodes(packed, slopes * is_live[:, None], surprises * is_live, expected)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,7 +115,8 @@ class Reinforce(Stage):
         turns, half = self.config.games * self.game.max_moves, self.config.games // 2
         layers = _PLIES_PER_GRADIENT * half * (self.network.blocks + 4) * self._layer_bytes()
         memory = tree_bytes(jax.eval_shape(self._no_episodes)) * self.mesh.size + layers
-        return Cost(played=turns, learned=turns // 2, memory=memory)
+        learned = self.config.games * self.config.draws or turns // 2
+        return Cost(played=turns, learned=learned, memory=memory)
 
     def play(
         self, learner: Any, opponent: Any, baseline: Parts, key: Array
@@ -128,8 +141,7 @@ class Reinforce(Stage):
                 jnp.where(states.legal_action_mask, inner, -jnp.inf),
             )
             moves = jax.random.categorical(move_key, jnp.where(is_opening, uniform, logits))
-            is_live = ~states.terminated & ~is_opening
-            turn = Episodes(jnp.packbits(planes, axis=-1), moves, is_live, expected)
+            turn = record_turn(planes, logits, moves, ~states.terminated & ~is_opening, expected)
             episodes = jax.tree.map(lambda all, one: all.at[time].set(one[:half]), episodes, turn)
             return episodes, time + 1, *swap((self.game.step(states, moves), -expected))
 
@@ -160,43 +172,46 @@ class Reinforce(Stage):
         return jnp.asarray(jax.lax.cond(is_due, renew, lambda: earlier))
 
     def gradients(
-        self, learner: Any, baseline: Parts, episodes: Episodes, plies: Array, results: Array
-    ) -> tuple[Any, Array]:
-        """Returns minus the sum of (z - b) grad log p over a game, and of log p, as means.
+        self,
+        learner: Any,
+        baseline: Parts,
+        episodes: Episodes,
+        plies: Array,
+        results: Array,
+        key: Array,
+    ) -> Any:
+        """Returns minus the sum of (z - b) grad log p over a game, as a mean of the games.
 
         `results` `[2, G / 2]` are the learner's, as Black and as White.
         """
-        outcomes = jnp.tile(results, (_PLIES_PER_GRADIENT // 2, 1)).ravel()
+        turns = jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), episodes)
+        planes, expected = turns.planes, turns.expected
+        if "value" in baseline:
+            values = functools.partial(position_values, self.network, baseline["value"])
+            expected = in_groups(lambda some: values(unpacked(some)), planes)
+        advantages = jnp.resize(results, expected.shape) - expected
+        pulls = advantages[:, None] * turns.slopes / results.size
+        size, groups = _PLIES_PER_GRADIENT * results.shape[1], -(-plies // _PLIES_PER_GRADIENT)
+        if self.config.draws:
+            count = round_up(self.config.draws * results.size, size)
+            planes, pulls = draw_turned(key, planes, pulls, self.game.symmetries, count)
+            groups = jnp.int32(count // size)
 
-        def loss(weights: Any, turns: Episodes) -> tuple[Array, Array]:
-            planes = unpacked(turns.planes)
-            logits = policy_logits(self.network, weights, planes)
-            surprise = optax.softmax_cross_entropy_with_integer_labels(logits, turns.moves)
-            surprise = jnp.where(turns.is_live, surprise, 0) / results.size
-            expected = turns.expected
-            if "value" in baseline:
-                expected = position_values(self.network, baseline["value"], planes)
-            return ((outcomes - expected) * surprise).sum(), surprise.sum()
-
-        def add(group: Array, total: tuple[Any, Array]) -> tuple[Any, Array]:
-            turns = jax.tree.map(
-                lambda f: f.reshape(-1, len(outcomes), *f.shape[2:])[group], episodes
+        def add(group: Array, total: Any) -> Any:
+            seen, pull = (
+                jax.lax.dynamic_slice_in_dim(f, group * size, size) for f in (planes, pulls)
             )
-            return optax.tree.add(total, jax.grad(loss, has_aux=True)(learner, turns))
+            _, backward = jax.vjp(lambda w: policy_logits(self.network, w, unpacked(seen)), learner)
+            return optax.tree.sub(total, *backward(pull))
 
-        nothing = optax.tree.zeros_like(learner), jnp.float32(0)
-        total: tuple[Any, Array] = jax.lax.fori_loop(
-            0, -(-plies // _PLIES_PER_GRADIENT), add, nothing
-        )
-        return total
+        return jax.lax.fori_loop(0, groups, add, optax.tree.zeros_like(learner))
 
     def _no_episodes(self) -> Episodes:
         plies, size = round_up(self.game.max_moves, _PLIES_PER_GRADIENT), self.game.go.size
         shape = plies, self.config.games // self.mesh.size // 2
         planes = jnp.packbits(jnp.zeros((*shape, size, size, VALUE_PLANES), bool), axis=-1)
-        return Episodes(
-            planes, jnp.zeros(shape, jnp.int32), jnp.zeros(shape, bool), jnp.zeros(shape)
-        )
+        slopes = jnp.zeros((*shape, self.game.num_actions))
+        return Episodes(planes, slopes, jnp.zeros(shape), jnp.zeros(shape))
 
     @functools.partial(jax.jit, static_argnums=0)
     def _step(
@@ -209,10 +224,11 @@ class Reinforce(Stage):
         ) -> Any:
             learner = state.weights.trained["params"]
             opponent = jax.tree.map(lambda pool: pool[slots[0]], state.pool)
-            episodes, plies, ends = self.play(learner, opponent, baseline, device_key(seed))
+            play_key, draw_key = jax.random.split(device_key(seed))
+            episodes, plies, ends = self.play(learner, opponent, baseline, play_key)
             results = black_results(self.game, ends).reshape(2, -1) * np.array([[1], [-1]])
-            gradients, surprise = self.gradients(learner, baseline, episodes, plies, results)
-            length = ends._step_count.mean()
+            gradients = self.gradients(learner, baseline, episodes, plies, results, draw_key)
+            length, surprise = ends._step_count.mean(), episodes.surprises.sum() / results.size
             means = {"pool_score": (results.mean() + 1) / 2, "game_length": length}
             gradients, means = mean_over_devices(
                 (gradients, means | {"entropy": 2 * surprise / length})
@@ -227,3 +243,20 @@ class Reinforce(Stage):
         program = self._on_devices(on_device, REPLICATED, REPLICATED)
         state, means = program(state, baseline, slots, seed, progress)
         return state, means
+
+
+def draw_turned(
+    key: Array, planes: Array, pulls: Array, symmetries: np.ndarray, count: int
+) -> tuple[Array, Array]:
+    """Draws turns in proportion to their `[N, A]` pulls on the logits, and scales those to match.
+
+    Most moves are forced or come after the game is decided, and pull next to nothing. The work
+    that this saves shows each of the others under several symmetries, which averages noise out.
+    """
+    sizes = jnp.abs(pulls).sum(axis=1)
+    step = sizes.sum() / count
+    marks = (jnp.arange(count) + jax.random.uniform(key)) * step
+    rows = jnp.searchsorted(sizes.cumsum(), marks, side="right").clip(max=len(sizes) - 1)
+    turns = jnp.asarray(symmetries)[np.arange(count) % len(symmetries)]
+    scaled = pulls[rows] * (step / jnp.maximum(sizes[rows], 1e-20))[:, None]
+    return jax.vmap(turn_planes)(planes[rows], turns), jnp.take_along_axis(scaled, turns, axis=1)
