@@ -53,12 +53,12 @@ def make_config(
     _refuse_unused(given, preset)
     inherited: dict[str, Any] = {}
     if given.get("games_from"):
-        if preset.has_stages and preset.recipe != "alphago":
+        if not _games_of(preset):
             raise UserError("this run learns from records; leave out games_from")
         source = source or _saved_config(Workdir.at(given["games_from"]))
-        if source.recipe != "alphago" if preset.has_stages else source.has_stages:
+        if _games_of(source) != _games_of(preset):
             raise UserError(
-                f"{preset.recipe} cannot learn from {source.recipe}'s games; name another run"
+                f"that run has no {_games_of(preset)} games to learn from; name another"
             )
         inherited = _of_stored_games(given, source)
     game = (inherited | given).get("game", preset.game)
@@ -178,6 +178,13 @@ def _of_initial_network(given: dict[str, Any], game: str, is_on_records: bool) -
     if is_on_records:  # Its passes are about to be unlearned.
         return fixed
     return inherited | {"network.territory": True}
+
+
+def _games_of(config: TrainConfig) -> str | None:
+    """Returns the kind of games that a run plays."""
+    if config.has_stages:
+        return "value" if config.recipe == "alphago" else None
+    return "self-play"
 
 
 def _saved_config(run: Workdir) -> TrainConfig:

@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 
 import alphazero_jax as az
+from alphazero_jax.games.go.patterns import features
+from alphazero_jax.networks.linear import linear_logits
+from alphazero_jax.networks.parts import split_parts
 from alphazero_jax.storage.files import write_atomically
 from tests.helpers import FIXTURES, batch_of, play
 
@@ -27,6 +30,33 @@ def test_a_version_1_work_directory_resumes(tmp_path):
     before = az.read_metrics(workdir)
     az.train(workdir, {"iterations": len(before) + 1})
     assert az.read_metrics(workdir)[:-1] == before
+
+
+def judgements(name):
+    """The policy network's probabilities, and the rollout policy's logits."""
+    network, game = az.load_network(FIXTURES / name), az.make_game("go_5x5")
+    state = play(game.env, "C3 C2 D2 B2 B3")
+
+    def judge(params):
+        evaluation = az.NetworkEvaluator(network.config, game)(params, None, batch_of(state))
+        tables = split_parts(network.config, params)["rollout"]
+        rollout = linear_logits(tables, features(game.env.board(state)))
+        return jax.nn.softmax(evaluation.logits[0, :-1]), rollout
+
+    return np.array(jax.jit(judge)(network.params))
+
+
+@pytest.mark.parametrize("name", ["stages_v1", "darkforest_v1.safetensors"])
+def test_version_1_parts_judge_as_they_did(name):
+    expected = json.loads((FIXTURES / "parts_v1.json").read_text())[name]
+    np.testing.assert_allclose(judgements(name), expected, atol=1e-3)
+
+
+def test_a_version_1_run_with_stages_is_restored(tmp_path, caplog):
+    az.train(shutil.copytree(FIXTURES / "stages_v1", tmp_path / "run"))
+    assert caplog.messages == [
+        "this run has reached its total; raise --minutes or --iterations to go on"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.recipes.players import parse_player
 from alphazero_jax.records.datasets import open_data_set
 from alphazero_jax.training.stages.catalogue import make_stages
+from alphazero_jax.training.stages.episodes import draw_turned, record_turn
 from alphazero_jax.training.stages.imitation import unpacked
-from alphazero_jax.training.stages.reinforce import draw_turned, record_turn
 from tests.helpers import assert_trees_close, files_of, newest_header, random_record
 
 STAGES = ["rollout", "supervised", "reinforce", "value_games", "value"]
@@ -160,7 +160,7 @@ def test_drawn_moves_pull_as_all_moves_do_under_all_symmetries():
         return planes.reshape(-1, 25).T @ pulls
 
     each = [pull_on_weights(planes.reshape(6, 25)[:, t[:-1]], pulls[:, t]) for t in turns]
-    drawn = jax.jit(lambda key: draw_turned(key, planes, pulls, turns, 40_000))(jax.random.key(0))
+    drawn = jax.jit(draw_turned, static_argnums=4)(jax.random.key(0), planes, pulls, turns, 40_000)
     np.testing.assert_allclose(pull_on_weights(*drawn), np.mean(each, axis=0), atol=0.02)
 
 
