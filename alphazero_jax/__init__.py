@@ -35,6 +35,10 @@ _MODULES = {
     "training.costs": ("Estimate",),
     "recipes.matches": ("match", "search_position", "sit_down"),
     "recipes.training": ("dry_run", "train"),
+    "engine.serving": ("serve_gtp",),
+    "engine.review": ("analyze",),
+    "engine.reviews": ("Review", "ReviewedPosition"),
+    "engine.opinions": ("Candidate",),
     "studies.results": ("StudyResult",),
     "studies.runner": ("study",),
     "benchmarks.suite": ("bench",),
@@ -46,6 +50,11 @@ __all__ = sorted(_HOMES)  # noqa: PLE0605
 if TYPE_CHECKING:
     from alphazero_jax.benchmarks.suite import bench as bench
     from alphazero_jax.benchmarks.timing import BenchRow as BenchRow
+    from alphazero_jax.engine.opinions import Candidate as Candidate
+    from alphazero_jax.engine.review import analyze as analyze
+    from alphazero_jax.engine.reviews import Review as Review
+    from alphazero_jax.engine.reviews import ReviewedPosition as ReviewedPosition
+    from alphazero_jax.engine.serving import serve_gtp as serve_gtp
     from alphazero_jax.errors import RunError as RunError
     from alphazero_jax.errors import UserError as UserError
     from alphazero_jax.games.game import Game as Game

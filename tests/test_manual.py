@@ -12,6 +12,7 @@ from alphazero_jax.config.search import DarkforestConfig, MixtureConfig, SearchC
 from alphazero_jax.settings import describe
 from alphazero_jax.studies.design import read_design
 from alphazero_jax.studies.plan import make_plan
+from tests.engine.talking import PLAYER
 from tests.helpers import ROOT, TINY
 
 
@@ -51,6 +52,20 @@ def test_the_notebook_draws_searches_and_rates_a_rule_from_one_of_its_cells(tmp_
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=400)
     assert len(shown(notebook, "image/png")) == 3
     assert "optimist wins=8" in shown(notebook, "text/html")[0]
+
+
+def test_the_notebook_plays_a_person_and_reviews_the_game(tmp_path, monkeypatch, capsys):
+    """In this process, which has compiled the search already."""
+    overrides = f"GAME, PLAYER = 'go_5x5', '{PLAYER}'"
+    notebook, names = notebook_with("play_and_analyze.ipynb", overrides), {}
+    typed = iter(["Z9", "C3", "undo", "B2", "hint", "resign"])
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("builtins.input", lambda _: next(typed))
+    exec("\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code"), names)
+    assert {"not a legal move", "Hint: "} == set(
+        re.findall("not a legal move|Hint: ", capsys.readouterr().out)
+    )
+    assert (len(names["review"].positions), names["review"].record.result) == (3, "W+R")
 
 
 def test_the_guide_enters_a_readers_rule_in_a_study(tmp_path, monkeypatch, capsys):

@@ -14,7 +14,10 @@ from absl import flags
 import alphazero_jax
 from alphazero_jax.errors import RunError, UserError, first_line, unknown
 
-_COMMANDS = ("train", "match", "play", "study", "records", "export", "report", "bench")
+_COMMANDS = (
+    *("train", "match", "play", "gtp", "analyze"),
+    *("study", "records", "export", "report", "bench"),
+)
 _HELP = ("-h", "-help", "--help", "--helpshort", "--helpfull")
 
 

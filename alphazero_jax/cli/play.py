@@ -17,7 +17,7 @@ from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.storage.files import write_atomically, writing
 
-_SETTINGS = ("game", "komi", "ko", "seed")
+_SETTINGS = ("game", "komi", "ko", "handicap", "seed")
 _HELP = "Type a move, or hint, undo, resign or quit."
 
 

@@ -8,7 +8,7 @@ from alphazero_jax.settings import Settings
 
 BOARDS = ("bitset", "pgx")
 KO_RULES = ("simple", "superko")
-DEFAULT_KOMI = 7.5
+DEFAULT_KOMI, HANDICAP_KOMI = 7.5, 0.5
 MAX_KOMI = 361
 GO_RULES = ("komi", "ko")
 GO_ONLY = (

@@ -1,9 +1,17 @@
 """The settings of a match."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from alphazero_jax import game_names
-from alphazero_jax.config.go import DEFAULT_KOMI, GO_RULES, KO_RULES, MAX_KOMI, require_game
+from alphazero_jax.config.go import (
+    DEFAULT_KOMI,
+    GO_RULES,
+    HANDICAP_KOMI,
+    KO_RULES,
+    MAX_KOMI,
+    require_game,
+)
 from alphazero_jax.game_names import DEFAULT_GAME
 from alphazero_jax.settings import Settings, setting
 
@@ -21,6 +29,9 @@ class MatchConfig(Settings):
     seed: int = setting(0, "Seeds the openings and the players.", low=0)
     komi: float = setting(DEFAULT_KOMI, "Points added to White.", low=-MAX_KOMI, high=MAX_KOMI)
     ko: str = setting("superko", "The ko rule; superko is positional.", choices=KO_RULES)
+    handicap: str | None = setting(
+        None, "Black's stones: their number, or points such as 'C3 G7'. Komi is then 0.5."
+    )
     opening_moves: int | None = setting(
         None,
         "Random moves that start each game: 2, but 0 in tic-tac-toe and after given openings.",
@@ -39,4 +50,12 @@ class MatchConfig(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_game(self, self.game or DEFAULT_GAME, go_only=(*GO_RULES, "engines"))
+        require_game(self, self.game or DEFAULT_GAME, go_only=(*GO_RULES, "handicap", "engines"))
+
+    @classmethod
+    def of(cls, settings: Mapping[str, object]) -> "MatchConfig":
+        """As `updated`, but a handicap may be a number, and it lowers the default komi."""
+        handicap = str(settings.get("handicap") or 0)
+        if handicap == "0":
+            return cls().updated({**settings, "handicap": None})
+        return cls().updated({"komi": HANDICAP_KOMI, **settings, "handicap": handicap})

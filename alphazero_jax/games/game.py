@@ -16,6 +16,7 @@ from alphazero_jax.game_names import DEFAULT_GAME, GO_SIZES, is_go, require_game
 from alphazero_jax.games.catalogue import find_game
 from alphazero_jax.games.go import coordinates
 from alphazero_jax.games.go.env import BitsetGo, GoEnv, PgxGo
+from alphazero_jax.games.go.position import WHITE
 from alphazero_jax.games.notation import Vertices
 from alphazero_jax.games.traits import Traits
 
@@ -24,10 +25,14 @@ _GO_NOTATION = Vertices()
 
 @dataclasses.dataclass(frozen=True)
 class Game:
-    """A two-player pgx environment, hashed by value so that it can be static under `jit`."""
+    """A two-player pgx environment, hashed by value so that it can be static under `jit`.
+
+    With the points of a `handicap`, a game of Go starts from those black stones, and White moves.
+    """
 
     env: pgx.Env
     traits: Traits = Traits()
+    handicap: tuple[int, ...] = ()
 
     @property
     def name(self) -> str:
@@ -73,6 +78,10 @@ class Game:
     def start(self, key: Array, count: int, komi: Array | float | None = None) -> pgx.State:
         """Returns `count` new games. `komi`, one or `[count]`, is ignored by pgx's own board."""
         states = jax.vmap(self.env.init)(jax.random.split(key, count))
+        if self.handicap:
+            stones = jnp.asarray(np.isin(np.arange(self.go.size**2), self.handicap))
+            env = self.bitset
+            states = jax.vmap(lambda s: env.with_turn(env.with_stones(s, stones), WHITE))(states)
         if komi is None or not isinstance(self.env, BitsetGo):
             return states
         return jax.vmap(self.env.with_komi)(states, jnp.broadcast_to(komi, count))

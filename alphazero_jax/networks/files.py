@@ -22,7 +22,11 @@ from alphazero_jax.storage.workdir import Workdir
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "alphazero_jax"
-_BUNDLED = {"go9": Path(__file__).parent / "bundled" / "go9.safetensors"}
+_BUNDLED_FOR = {9: "go9"}
+_BUNDLED = {
+    name: Path(__file__).parent / "bundled" / f"{name}.safetensors"
+    for name in _BUNDLED_FOR.values()
+}
 _SOURCES = f"a work directory, a checkpoint, an exported network or {', '.join(_BUNDLED)}"
 
 
@@ -38,6 +42,11 @@ def save_network(network: Network, path: PathLike) -> None:
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     content = safetensors.numpy.save(contiguous, metadata={_HEADER_KEY: json.dumps(header)})
     write_atomically(Path(path).expanduser(), content)
+
+
+def bundled_for(size: int) -> str:
+    """Returns the name of the bundled network that suits a Go board."""
+    return _BUNDLED_FOR[min(_BUNDLED_FOR, key=lambda own: abs(own - size))]
 
 
 def is_bundled(source: str) -> bool:

@@ -5,6 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 import mctx
+import pgx
 from jax import Array
 
 from alphazero_jax.config.network import NetworkConfig
@@ -16,6 +17,7 @@ from alphazero_jax.search.evaluators import NetworkEvaluator
 from alphazero_jax.search.mixture import LeafEvaluator, MixedPuct, Tempered
 from alphazero_jax.search.prior_queue import PriorQueue
 from alphazero_jax.search.rules.catalogue import make_rule
+from alphazero_jax.search.rules.rule import Node
 from alphazero_jax.search.search import Search
 from alphazero_jax.search.tree import ROOT, node_at
 
@@ -26,15 +28,17 @@ class AlphaGoPlayer(SearchPlayer):
 
     resign: float
 
-    def _judged(self, decision: Decision, trees: mctx.Tree) -> Decision:
-        rule = self.search.rule
-        assert isinstance(rule, MixedPuct)
+    def move_values(self, root: Node) -> Array:
+        assert isinstance(self.search.rule, MixedPuct)
+        return self.search.rule.mixed(root)
 
+    def conclude(self, key: Array, states: pgx.State, trees: mctx.Tree) -> Decision:
         def judge(tree: mctx.Tree, move: Array) -> tuple[Array, Array]:
             root = node_at(tree, ROOT)
-            q = rule.mixed(root)
+            q = self.move_values(root)
             return q[move], q.max(where=root.visits > 0, initial=-1)
 
+        decision = super().conclude(key, states, trees)
         value, hope = jax.vmap(judge)(trees, decision.move)
         move = jnp.where(hope < self.resign, RESIGN, decision.move)
         return decision.replace(move=move, value=value, hope=hope)

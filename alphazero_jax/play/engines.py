@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.go.coordinates import from_vertex, to_vertex
 from alphazero_jax.gtp.client import GtpClient, RefusedError
@@ -50,20 +51,25 @@ def gnugo(name: str, level: int) -> Engine:
     return Engine(name, (program, *options, str(level)), is_gnugo=True)
 
 
+def start_engine(engine: Engine, config: MatchConfig) -> GtpClient:
+    ko = ["--positional-superko" if config.ko == "superko" else "--simple-ko"] * engine.is_gnugo
+    return GtpClient(engine.name, [*engine.command, *ko], config.engine_timeout)
+
+
 class EngineSeat:
     """A running engine. It plays one game at a time, in lane 0 of its table."""
 
     batch = 1
 
-    def __init__(self, engine: Engine, *, superko: bool, timeout: float) -> None:
-        ko = ["--positional-superko" if superko else "--simple-ko"] * engine.is_gnugo
-        self._engine = engine
-        self._client = GtpClient(engine.name, [*engine.command, *ko], timeout)
+    def __init__(self, engine: Engine, config: MatchConfig) -> None:
+        self._engine, self._client = engine, start_engine(engine, config)
         self._genmove, self._moves_known = "genmove", 0
 
     def start(self, table: Table, key: Array) -> None:
         for command in (f"boardsize {table.game.go.size}", "clear_board", f"komi {table.komi:g}"):
             self._client.ask(command)
+        if stones := [to_vertex(point, table.game.go.size) for point in table.game.handicap]:
+            self._client.ask(f"set_free_handicap {' '.join(stones)}")
         if self._engine.is_gnugo:
             self._client.ask(f"set_random_seed {int(jax.random.bits(key)) // 2}")
         self._genmove, self._moves_known = "genmove", 0
@@ -105,7 +111,8 @@ class EngineSeat:
     def _catch_up(self, table: Table) -> None:
         moves, size = table.moves[0], table.game.go.size
         for number in range(self._moves_known, len(moves)):
-            self._client.ask(f"play {'bw'[number % 2]} {to_vertex(moves[number], size)}")
+            color = "bw"[(number + bool(table.game.handicap)) % 2]
+            self._client.ask(f"play {color} {to_vertex(moves[number], size)}")
         self._moves_known = len(moves)
 
     def _read_vertex(self, text: str, table: Table) -> int:

@@ -68,6 +68,6 @@ def single_seat(
     """Returns a seat for one game at a time. `stack` closes an engine."""
     if isinstance(side, Entrant):
         return device_seat(game, side, runtime.make_mesh(1), games=1)
-    seat = EngineSeat(side, superko=config.ko == "superko", timeout=config.engine_timeout)
+    seat = EngineSeat(side, config)
     stack.callback(seat.close)
     return seat

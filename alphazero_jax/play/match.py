@@ -1,8 +1,8 @@
 """A round robin on paired openings."""
 
 import contextlib
+import dataclasses
 import itertools
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -13,13 +13,14 @@ from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import RunError, UserError
 from alphazero_jax.game_names import DEFAULT_GAME
 from alphazero_jax.games.game import Game, make_game
+from alphazero_jax.games.go.coordinates import free_handicap, from_vertex
 from alphazero_jax.gtp.client import EngineError
 from alphazero_jax.play.engines import Engine
 from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.openings import make_openings
 from alphazero_jax.play.pairings import Pairing
 from alphazero_jax.play.standings import MatchGame, MatchResult, summarise
-from alphazero_jax.storage.files import write_atomically, writing
+from alphazero_jax.storage.files import require_writable, write_atomically
 
 # Longer than self-play's two: capturing every dead stone against an engine takes extra moves.
 _MOVES_PER_POINT = 3
@@ -34,7 +35,21 @@ class MatchError(RunError):
 
 
 def match_game(config: MatchConfig) -> Game:
-    return make_game(config.game or DEFAULT_GAME, ko=config.ko, moves_per_point=_MOVES_PER_POINT)
+    game = make_game(config.game or DEFAULT_GAME, ko=config.ko, moves_per_point=_MOVES_PER_POINT)
+    if config.handicap is None:
+        return game
+    return dataclasses.replace(game, handicap=_handicap(config.handicap, game.go.size))
+
+
+def _handicap(text: str, size: int) -> tuple[int, ...]:
+    words, most = text.replace(",", " ").split(), size * size // 2
+    with contextlib.suppress(ValueError):
+        if len(words) == 1 and 2 <= int(words[0]) <= most:
+            return tuple(sorted(free_handicap(int(words[0]), size)))
+        points = {from_vertex(word, size) for word in words} - {size * size}
+        if 2 <= len(points) == len(words) <= most:
+            return tuple(sorted(points))
+    raise UserError(f"handicap must be 2 to {most} stones, such as 2 or 'C3 D4', not {text[:40]!r}")
 
 
 def play_match(
@@ -87,8 +102,6 @@ def play_match(
 
 def _next_file_number(out: Path) -> int:
     """Checks that `out` can be written. Numbers go on after the games that it holds already."""
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()
+    require_writable(out)
     stems = (path.stem for path in out.iterdir() if path.suffix in (".sgf", ".pgn"))
     return 1 + max((int(stem) for stem in stems if stem.isdecimal()), default=0)

@@ -25,7 +25,7 @@ _MOVE_NUMBER = re.compile(r"(?<!\S)\d+\.+")
 
 @dataclasses.dataclass(frozen=True)
 class Opening:
-    """The first moves of a pair of games. Only those from a file have a name."""
+    """The first moves of a pair of games. Those from a file or of a handicap have a name."""
 
     moves: tuple[int, ...]
     name: str = ""
@@ -40,7 +40,9 @@ def make_openings(game: Game, config: MatchConfig, key: Array) -> list[Opening]:
         return _extended(game, key, in_turn, moves) if moves else in_turn
     if moves is None:
         moves = 0 if game.name == "tic_tac_toe" else _RANDOM_MOVES
-    return [Opening(tuple(row)) for row in random_openings(game, key, config.pairs, moves).tolist()]
+    name = f"{len(game.handicap)} stones" if game.handicap else ""
+    rows = random_openings(game, key, config.pairs, moves).tolist()
+    return [Opening(tuple(row), name) for row in rows]
 
 
 def random_openings(game: Game, key: Array, count: int, moves: int) -> np.ndarray:

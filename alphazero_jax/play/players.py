@@ -18,7 +18,7 @@ from alphazero_jax.networks.network import Params
 from alphazero_jax.search.evaluators import Evaluator, NetworkEvaluator, mask_logits
 from alphazero_jax.search.playouts import PlayoutEvaluator
 from alphazero_jax.search.rules.catalogue import make_rule
-from alphazero_jax.search.rules.rule import Rule
+from alphazero_jax.search.rules.rule import Node, Rule
 from alphazero_jax.search.search import Search
 from alphazero_jax.search.tree import NO_NODE, ROOT, child_of, subtree
 
@@ -130,24 +130,28 @@ class SearchPlayer(Player):
         search_key, move_key = jax.random.split(key)
         kept = None if memory is None else jax.vmap(subtree)(memory.trees, memory.current)
         trees = self.search.run(params, search_key, states, kept, simulations)
+        if memory is not None:
+            memory = _KeptTrees(trees, jnp.full_like(memory.current, ROOT))
+        return self.conclude(move_key, states, trees).replace(memory=memory)
+
+    def conclude(self, key: Array, states: pgx.State, trees: mctx.Tree) -> Decision:
+        """Decides from the searched `trees` of a batch of states."""
         move, policy = self.search.conclude(trees)
         root, config = trees.summary(), self.search.config
         hope = jnp.maximum(root.value, root.qvalues[jnp.arange(len(move)), move])
         if config.temperature > 0:
             visits = jnp.where(policy > 0, root.visit_counts, 0)  # Not what the target prunes.
-            sampled = _sample(move_key, jnp.log(visits), config.temperature)
+            sampled = _sample(key, jnp.log(visits), config.temperature)
             is_early = states._step_count < config.temperature_moves
             move = jnp.where(is_early & visits.any(axis=-1), sampled, move)
         # The root's own mean also counts the visits that were spent on refuted moves.
         weights = jnp.where(root.visit_counts > 0, policy + 1e-12, 0.0)
         value = jnp.average(root.qvalues, axis=-1, weights=weights)
-        if memory is not None:
-            memory = _KeptTrees(trees, jnp.full_like(memory.current, ROOT))
-        return self._judged(Decision(move, policy, value, memory, hope), trees)
+        return Decision(move, policy, value, hope=hope)
 
-    def _judged(self, decision: Decision, trees: mctx.Tree) -> Decision:
-        """A subclass's last word."""
-        return decision
+    def move_values(self, root: Node) -> Array:
+        """Returns `[A]` what the moves of one root are worth to its mover."""
+        return root.q
 
 
 def policy_player(game: Game, network: NetworkConfig, temperature: float = 0.0) -> PolicyPlayer:

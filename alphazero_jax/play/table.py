@@ -7,6 +7,7 @@ in batches of one fixed size, so a player compiles once and finished games cost 
 import functools
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 import jax
@@ -40,7 +41,7 @@ class Table:
     ) -> None:
         self.game, self.komi, self._batch = game, komi, batch
         self.states = take_rows(_start(game, komi), np.zeros(len(openings), int))
-        self._first_players = self.states.current_player.copy()
+        self._first_players = self.states.current_player ^ bool(game.handicap)
         self._outcomes = np.zeros(len(openings))
         self.moves: list[list[int]] = [[] for _ in openings]
         self.names: list[list[str]] = [[] for _ in openings]
@@ -67,7 +68,7 @@ class Table:
 
     @property
     def colors(self) -> np.ndarray:
-        """`[G]` who is to move: 0 for the first player, who is Black in Go, and else 1."""
+        """`[G]` who is to move: 0 for the first player, or for Black in Go, and else 1."""
         return np.asarray(self.states.current_player != self._first_players, int)
 
     @property
@@ -86,7 +87,11 @@ class Table:
         if self.game.is_go:
             result = result_text(self.score(self.stones(lane))) if is_over else ""
             result = f"{'WB'[loser]}+R" if self.resigned[lane] else result
-            return GameRecord(self.game.go.size, self.komi, moves, result, first, second)
+            record = GameRecord(self.game.go.size, self.komi, moves, result, first, second)
+            if stones := self.game.handicap:  # The Chinese count would give White points for them.
+                colors = ("WB" * len(moves))[: len(moves)]
+                return replace(record, black_stones=stones, colors=colors, rules="Tromp-Taylor")
+            return record
         points = loser if self.resigned[lane] else (np.sign(self._outcomes[lane]) + 1) / 2
         tags, names = self.game.traits.notation.pgn_tags(self.game.name), tuple(self.names[lane])
         return Transcript(moves, names, float(points) if is_over else None, first, second, tags)

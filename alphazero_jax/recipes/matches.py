@@ -66,7 +66,7 @@ def sit_down(
 
     Args:
         player: in its text form; by default the bundled network in Go, and else UCT.
-        settings: `game`, `komi`, `ko` and `seed`, as for a match.
+        settings: `game`, `komi`, `ko`, `handicap` and `seed`, as for a match.
         color: the person's: `first`, `second`, or the game's own name for a side.
     """
     if player is None:
@@ -88,7 +88,7 @@ def with_game(config: MatchConfig, networks: Mapping[str, Network]) -> MatchConf
 
 def match_config(settings: Mapping[str, object] | None) -> MatchConfig:
     """Given openings are played once each, unless the settings say how many pairs."""
-    config = MatchConfig().updated(settings or {})
+    config = MatchConfig.of(settings or {})
     if config.openings and "pairs" not in (settings or {}):
         return config.updated({"pairs": len(opening_lines(config.openings))})
     return config

@@ -42,7 +42,8 @@ def plot_game(record: GameRecord, moves: int | None = None) -> Figure:
 
     figure = Figure(figsize=(5, 5.2), layout="constrained")
     axes = figure.subplots()
-    draw_board(axes, stones, size, f"{record.result} after {len(record.moves)} moves")
+    title = f"{record.result} after {len(record.moves)} moves" if record.result else ""
+    draw_board(axes, stones, size, title)
     for move in numbers.keys() & np.flatnonzero(stones).tolist():
         _label(axes, move, size, str(numbers[move]), "white" if stones[move] > 0 else "black")
     return figure

@@ -54,20 +54,37 @@ class Search:
             kept: `[B]` trees to go on with, each empty or with its position at the root.
             simulations: a budget to replace the config's; not for mctx's loop.
         """
-        config = self.config
-        budget = config.simulations if simulations is None else simulations
-        root_key, noise_key, loop_key = jax.random.split(key, 3)
-        trees = jax.vmap(functools.partial(self._plant, budget))(
-            self.empty_trees(states) if kept is None else kept,
-            _evaluate(self.root_evaluator or self.evaluator, params, root_key, states),
-            jax.random.split(noise_key, len(states.rewards)),
+        budget = self.config.simulations if simulations is None else simulations
+        keys = jax.random.split(key, 3)
+        return self.grow(
+            params, keys[2], self.plant(params, keys[:2], states, kept, budget), budget
         )
-        expand = functools.partial(_expand, self.game, self.evaluator, params)
+
+    def plant(
+        self,
+        params: Params,
+        keys: Array,
+        states: pgx.State,
+        kept: mctx.Tree | None,
+        budget: Array | int,
+    ) -> mctx.Tree:
+        """Starts a search that expects `budget` simulations in all. It takes two `keys`."""
+        return jax.vmap(functools.partial(self._plant, budget))(
+            self.empty_trees(states) if kept is None else kept,
+            _evaluate(self.root_evaluator or self.evaluator, params, keys[0], states),
+            jax.random.split(keys[1], len(states.rewards)),
+        )
+
+    def grow(
+        self, params: Params, key: Array, trees: mctx.Tree, simulations: Array | int
+    ) -> mctx.Tree:
+        """Goes on with a planted search. Our loop can do so any number of times."""
+        config, expand = self.config, functools.partial(_expand, self.game, self.evaluator, params)
         if config.loop == "mctx":
-            return mctx_search(self.rule, expand, loop_key, trees, config.simulations)
+            return mctx_search(self.rule, expand, key, trees, config.simulations)
         loop = LinearLoop(self.rule, config.leaves, config.virtual_loss, config.threshold)
         answer = functools.partial(self.queue.answer, params) if self.queue else None
-        return loop.grow(expand, loop_key, trees, budget, answer)
+        return loop.grow(expand, key, trees, simulations, answer)
 
     def conclude(self, trees: mctx.Tree) -> tuple[Array, Array]:
         """Returns `[B]` moves to play and `[B, A]` policies to learn."""

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import mctx
@@ -15,6 +17,8 @@ from alphazero_jax.networks.signature import Evaluation
 from alphazero_jax.runtime import AXIS, REPLICATED
 from alphazero_jax.search.evaluators import Evaluator
 from alphazero_jax.search.search import Search
+
+_T = TypeVar("_T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,12 +39,17 @@ class _SharedEvaluator:
         return gathered
 
 
+def shared(work: Callable[..., _T], search: Search, mesh: Mesh) -> Callable[..., _T]:
+    """Binds `work(search, ...)`. The mesh shares it if its size divides the search's `leaves`."""
+    if search.config.leaves % mesh.size:
+        return functools.partial(work, search)
+    sharing = dataclasses.replace(search, evaluator=_SharedEvaluator(search.evaluator, mesh.size))
+    return runtime.on_each_device(functools.partial(work, sharing), mesh, REPLICATED, REPLICATED)
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def run_shared(
     search: Search, mesh: Mesh, params: Params, key: Array, states: pgx.State
 ) -> mctx.Tree:
-    """As `Search.run`. The mesh shares the work if its size divides the search's `leaves`."""
-    if search.config.leaves % mesh.size:
-        return search.run(params, key, states)
-    shared = dataclasses.replace(search, evaluator=_SharedEvaluator(search.evaluator, mesh.size))
-    return runtime.on_each_device(shared.run, mesh, REPLICATED, REPLICATED)(params, key, states)
+    """As `Search.run`."""
+    return shared(Search.run, search, mesh)(params, key, states)

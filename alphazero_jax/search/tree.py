@@ -121,8 +121,12 @@ def child_of(tree: mctx.Tree, index: Array, move: Array) -> Array:
     return jnp.where((index < 0) | (move < 0), NO_NODE, tree.children_index[index, move])
 
 
-def subtree(tree: mctx.Tree, top: Array) -> mctx.Tree:
-    """Returns the part of `tree` from the node `top` down, which is empty for `NO_NODE`."""
+def subtree(tree: mctx.Tree, top: Array, block: int | None = None) -> mctx.Tree:
+    """Returns the part of `tree` from the node `top` down, which is empty for `NO_NODE`.
+
+    With `block`, that many slots move at a time, in place and only as far as the tree is filled.
+    That is for one large tree: under `vmap`, each step would copy all of them.
+    """
     capacity = len(tree.parents)
     slots = jnp.arange(capacity)
     # Each round doubles how far up a node has looked, and stops at `top` or at the root.
@@ -136,23 +140,38 @@ def subtree(tree: mctx.Tree, top: Array) -> mctx.Tree:
     (kept,) = jnp.nonzero(is_kept, size=capacity, fill_value=capacity)
     new_slots = jnp.where(is_kept, jnp.cumsum(is_kept) - 1, NO_NODE)
 
-    def take(fields: Any, blank: int = 0) -> Any:
-        return jax.tree.map(lambda rows: rows.at[kept].get(mode="fill", fill_value=blank), fields)
+    def moved(nodes: mctx.Tree, sources: Array) -> mctx.Tree:
+        def take(fields: Any, blank: int = 0) -> Any:
+            return jax.tree.map(lambda f: f.at[sources].get(mode="fill", fill_value=blank), fields)
 
-    def renumbered(links: Array) -> Array:
-        links = take(links, NO_NODE)
-        return jnp.where(links == NO_NODE, NO_NODE, new_slots[links])
+        def renumbered(links: Array) -> Array:
+            links = take(links, NO_NODE)
+            return jnp.where(links == NO_NODE, NO_NODE, new_slots[links])
+
+        return take(nodes).replace(
+            parents=renumbered(nodes.parents),
+            action_from_parent=take(nodes.action_from_parent, NO_NODE),
+            children_index=renumbered(nodes.children_index),
+        )
+
+    def move_block(index: Array, nodes: mctx.Tree) -> mctx.Tree:
+        targets = index * block + jnp.arange(block)  # A node only moves towards the front.
+        rows = moved(nodes, kept.at[targets].get(mode="fill", fill_value=capacity))
+        return jax.tree.map(lambda old, new: old.at[targets].set(new, mode="drop"), nodes, rows)
 
     extra = tree.extra_data
-    return take(tree.replace(extra_data=None, root_invalid_actions=None)).replace(
-        parents=renumbered(tree.parents),
-        action_from_parent=take(tree.action_from_parent, NO_NODE).at[ROOT].set(NO_NODE),
-        children_index=renumbered(tree.children_index),
+    nodes = tree.replace(extra_data=(extra.statistics, extra.estimates), root_invalid_actions=None)
+    if block is None:
+        nodes = moved(nodes, kept)
+    else:
+        nodes = jax.lax.fori_loop(0, -(-extra.size // block), move_block, nodes)
+    return nodes.replace(
+        action_from_parent=nodes.action_from_parent.at[ROOT].set(NO_NODE),
         root_invalid_actions=tree.root_invalid_actions,
         extra_data=extra.replace(
             size=is_kept.sum(),
-            statistics=take(extra.statistics),
-            estimates=take(extra.estimates),
+            statistics=nodes.extra_data[0],
+            estimates=nodes.extra_data[1],
             answered=jax.tree.map(lambda count: (is_kept & (slots < count)).sum(), extra.answered),
         ),
     )

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,13 @@ def writing(path: Path) -> Iterator[None]:
         if error.errno in _OUT_OF_ROOM:
             raise RunError(f"{cause}; free some space and run the command again") from error
         raise UserError(f"{cause}; choose a path that can be written") from error
+
+
+def require_writable(directory: Path) -> None:
+    """Makes a directory and tries it, before the work whose results it will hold."""
+    with writing(directory):
+        directory.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=directory).close()
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

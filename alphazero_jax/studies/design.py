@@ -114,7 +114,7 @@ def read_design(path: Path, scale: str, opponents: Sequence[str] = ()) -> Design
         if "seed" in top.get("match", {}) or any("seed" in (v.train or {}) for v in variants):
             raise UserError("seed is set by the study; list it in seeds = [...]")
         with about("[match]"):
-            match = MatchConfig().updated(dotted(top.get("match", {})))
+            match = MatchConfig.of(dotted(top.get("match", {})))
         with about("[budget]"):
             budget = Budget().updated(dotted(top.get("budget", {})))
         return Design(

@@ -16,6 +16,7 @@ from alphazero_jax.search.evaluators import EXCLUDED
 from alphazero_jax.search.rules.catalogue import make_rule
 from alphazero_jax.search.search import Search
 from alphazero_jax.search.shared import run_shared
+from alphazero_jax.search.tree import NO_NODE, subtree
 from tests.helpers import batch_of, stones
 from tests.search import reference as plain
 from tests.search.reference import KEY, TIC_TAC_TOE, ignorant, scrambled, states_after, step
@@ -206,6 +207,13 @@ def test_a_budget_given_as_an_array_equals_the_same_one_in_the_config():
     timed = jax.jit(make(simulations=64).run)(None, KEY, states_after([4]), None, jnp.int32(20))
     fixed = run(states_after([4]), simulations=20)[1]
     np.testing.assert_array_equal(timed.children_visits[:, :21], fixed.children_visits)
+
+
+def test_a_subtree_moved_in_blocks_equals_one_moved_whole():
+    trees = run(states_after([4], count=1), rule="puct", simulations=64)[1]
+    tree, cut = jax.tree.map(lambda field: field[0], trees), jax.jit(subtree, static_argnums=2)
+    for top in (NO_NODE, 0, 1, 3):
+        jax.tree.map(np.testing.assert_array_equal, cut(tree, top, 7), cut(tree, top, None))
 
 
 def test_a_kept_subtree_goes_on_as_the_plain_search_does():

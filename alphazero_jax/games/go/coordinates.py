@@ -41,7 +41,7 @@ def line_numbers(size: int) -> np.ndarray:
 
 def handicap_points(count: int, size: int) -> list[int]:
     """Returns GTP's fixed handicap. Raises `ValueError` if the board has none of that many."""
-    if size < 7 or not 2 <= count <= (9 if size % 2 and size > 7 else 4):
+    if size < 7 or not 2 <= count <= _most_fixed(size):
         raise ValueError(f"a {size}x{size} board has no fixed handicap of {count}")
     low, middle = (2 if size < 13 else 3), size // 2
     high, has_centre = size - 1 - low, count > 4 and count % 2
@@ -49,6 +49,20 @@ def handicap_points(count: int, size: int) -> list[int]:
     sides = (middle, low), (middle, high), (low, middle), (high, middle)
     places = [*(*corners, *sides)[: count - has_centre], *[(middle, middle)] * has_centre]
     return [from_row_column(*place, size) for place in places]
+
+
+def free_handicap(count: int, size: int) -> list[int]:
+    """Returns the fixed handicap as far as it goes, and then the points with the most room."""
+    points = handicap_points(min(count, _most_fixed(size)), size) if size >= 7 else []
+    at = np.stack(np.divmod(np.arange(size * size), size), axis=1)
+    while len(points) < count:
+        nearest = np.linalg.norm(at[:, None] - at[points], axis=-1).min(axis=1, initial=size)
+        points.append(int(np.minimum(nearest, line_numbers(size)).argmax()))
+    return points
+
+
+def _most_fixed(size: int) -> int:
+    return 9 if size % 2 and size > 7 else 4
 
 
 def symmetries(size: int) -> np.ndarray:

@@ -21,6 +21,16 @@ class Referee:
         if any(self._smothered(stone, self._stones[color], empty) for color, stone in placed):
             raise ValueError("a set-up stone has no liberty")
 
+    @property
+    def position(self) -> tuple[int, int]:
+        """Each colour's stones as one number, for comparing positions."""
+        return self._stones[0], self._stones[1]
+
+    def stones(self) -> list[int]:
+        """Returns each point's stone: 1 for Black, -1 for White and 0 for none."""
+        bits = (point + point // self._size for point in range(self._size**2))
+        return [(self._stones[0] >> bit & 1) - (self._stones[1] >> bit & 1) for bit in bits]
+
     def play(self, color: int, move: int) -> None:
         """Raises `ValueError` with the reason if the move is illegal."""
         size, ko, self._ko = self._size, self._ko, (0, 0)
@@ -41,7 +51,7 @@ class Referee:
             raise ValueError("is suicide")
         if captured.bit_count() == 1 and not around & (own | empty):
             self._ko = 1 - color, captured
-        self._stones[color], self._stones[1 - color] = own, opposing ^ captured
+        self._stones = [own, opposing ^ captured][:: 1 - 2 * color]  # A copy keeps the old list.
 
     def _smothered(self, chain: int, stones: int, empty: int) -> int:
         """Returns the whole chain of a stone if it has no liberty, and else 0."""

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from alphazero_jax.errors import UserError
 from alphazero_jax.records.sgf.encodings import decode
 from alphazero_jax.records.sgf.meaning import UnreadableError, read_game
 from alphazero_jax.records.sgf.record import GameRecord
@@ -54,6 +55,16 @@ def read_records(paths: Sequence[PathLike] | PathLike) -> Iterator[Reading]:
             yield Reading(file.name, skipped=f"{_printable(file.name)} {file.problem}")
         else:
             yield from read_sgf(file.content, file.name)
+
+
+def read_one_game(path: PathLike) -> GameRecord:
+    """Returns the first game of a file, or raises `UserError` with the reason."""
+    if not os.path.isfile(os.path.expanduser(path)):
+        raise UserError(f"there is no file {str(path)[:200]!r}; name an SGF file")
+    reading = next(read_records(path), Reading("", skipped=f"{path} holds no game"))
+    if reading.record is None:
+        raise UserError(f"{reading.skipped}; name another file")
+    return reading.record
 
 
 def read_sgf(content: bytes, source: str) -> Iterator[Reading]:

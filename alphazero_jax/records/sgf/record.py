@@ -26,6 +26,7 @@ class GameRecord:
         colors: `B` or `W` for each move. Left empty, it becomes `BWBW...`.
         black_rank: as the file has it.
         white_rank: as the file has it.
+        rules: the name of the rule that counted it.
     """
 
     size: int
@@ -40,6 +41,7 @@ class GameRecord:
     colors: str = ""
     black_rank: str = ""
     white_rank: str = ""
+    rules: str = ""
 
     suffix: ClassVar[str] = ".sgf"
 
@@ -52,29 +54,43 @@ class GameRecord:
         """What Black scored, or None without a result."""
         return {"B": 1.0, "W": 0.0, "0": 0.5}.get(self.result[:1])
 
+    @property
+    def handicap(self) -> int:
+        """Black's set-up stones, if they are a handicap."""
+        is_handicap = len(self.black_stones) > 1 and not self.white_stones
+        return len(self.black_stones) if is_handicap and self.colors[:1] != "B" else 0
+
     def to_sgf(self) -> bytes:
+        return bytes(self.as_sgfmill().serialise(wrap=None))
+
+    to_bytes = to_sgf
+
+    def as_sgfmill(self) -> sgf.Sgf_game:
         game = sgf.Sgf_game(self.size)
         root = game.get_root()
         texts = {"PB": self.black, "PW": self.white, "RE": self.result, "GC": self.comment}
-        for name, text in (
-            texts | {"BR": self.black_rank, "WR": self.white_rank, "RU": "Chinese"}
-        ).items():
+        texts |= {"BR": self.black_rank, "WR": self.white_rank, "RU": self.rules or "Chinese"}
+        for name, text in texts.items():
             if text:
                 root.set(name, text.encode(errors="replace").decode())
         if self.komi is not None:
             root.set("KM", self.komi)
+        if self.handicap:
+            root.set("HA", self.handicap)
         for name, stones in (("AB", self.black_stones), ("AW", self.white_stones)):
             if stones:
                 root.set(name, {to_row_column(stone, self.size) for stone in stones})
         for color, move in zip(self.colors, self.moves, strict=True):
-            node, point = game.extend_main_sequence(), to_row_column(move, self.size)
-            if point is None:
-                node.set_raw(color, b"")  # sgfmill would write the older `tt`.
-            else:
-                node.set_move(color.lower(), point)
-        return bytes(game.serialise(wrap=None))
+            write_move(game.extend_main_sequence(), color, move)
+        return game
 
-    to_bytes = to_sgf
+
+def write_move(node: sgf.Tree_node, color: str, move: int) -> None:
+    point = to_row_column(move, node.get_size())
+    if point is None:
+        node.set_raw(color, b"")  # sgfmill would write the older `tt`.
+    else:
+        node.set_move(color.lower(), point)
 
 
 def result_text(black_lead: float) -> str:

@@ -1,0 +1,60 @@
+"""Speaks the Go Text Protocol, for Sabaki, Lizzie, GoGui and servers.
+
+usage: alphazero-jax gtp [PLAYER] [flags]
+
+PLAYER is as in `match`. By default it is the bundled network for the board, which thinks for one
+second without a clock. docs/engine.md says how to attach each client.
+"""
+
+import contextlib
+import io
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from absl import flags
+
+import alphazero_jax
+from alphazero_jax.cli.options import define_settings, given_settings
+from alphazero_jax.config.engine import EngineConfig
+from alphazero_jax.errors import UserError
+from alphazero_jax.settings import describe
+from alphazero_jax.storage.files import writing
+
+_STDIN, _STDOUT, _STDERR = range(3)
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    define_settings(values, EngineConfig, defaults=list(describe(EngineConfig)))
+    flags.DEFINE_string(
+        "log", None, "A file to which the dialogue and any warnings are added.", flag_values=values
+    )
+
+
+def run(values: flags.FlagValues, positional: list[str]) -> None:
+    if len(positional) > 1:
+        raise UserError("gtp takes one player, as in: gtp gumbel:net=go9")
+    player, settings = next(iter(positional), None), given_settings(values, EngineConfig)
+    # Not `sys.stdin`: at exit, Python would wait for the lock that the reading thread holds.
+    commands = io.BufferedReader(io.FileIO(_STDIN, closefd=False))
+    with _replies_alone(Path(values.log or os.devnull).expanduser()) as replies:
+        alphazero_jax.serve_gtp(commands, replies, player, settings)
+
+
+@contextlib.contextmanager
+def _replies_alone(log: Path) -> Iterator[BinaryIO]:
+    """Yields the real stdout. All else goes to `log`, since some clients read stderr as replies."""
+    with contextlib.ExitStack() as stack:
+        with writing(log):
+            file = stack.enter_context(log.open("a", errors="backslashreplace"))
+        handler, logger = logging.StreamHandler(file), logging.getLogger("alphazero_jax.gtp")
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(logging.INFO)
+        stdout, stderr = (stack.enter_context(open(os.dup(n), "wb", 0)) for n in (_STDOUT, _STDERR))
+        stack.callback(os.dup2, stderr.fileno(), _STDERR)
+        for number in (_STDOUT, _STDERR):
+            os.dup2(file.fileno(), number)
+        yield stdout

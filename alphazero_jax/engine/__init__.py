@@ -1,0 +1,1 @@
+"""The GTP engine and the review of games."""

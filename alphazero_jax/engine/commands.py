@@ -1,0 +1,250 @@
+"""Each GTP command of Go, from its words to its reply."""
+
+import dataclasses
+import math
+import re
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from alphazero_jax.config.go import MAX_KOMI
+from alphazero_jax.engine.clocks import GameClock
+from alphazero_jax.engine.engine import GoEngine
+from alphazero_jax.engine.goban import Goban
+from alphazero_jax.engine.opinions import as_info
+from alphazero_jax.engine.scoring import RULES
+from alphazero_jax.errors import UserError, unknown
+from alphazero_jax.game_names import GO_SIZES
+from alphazero_jax.games.go import coordinates
+from alphazero_jax.games.go.coordinates import COLUMNS, to_vertex
+from alphazero_jax.games.notation import grid
+from alphazero_jax.play.table import RESIGN
+from alphazero_jax.records.sgf.reader import read_one_game
+from alphazero_jax.records.sgf.record import result_text
+from alphazero_jax.storage.files import write_atomically
+
+_COLORS = {"b": 0, "black": 0, "w": 1, "white": 1}
+_KGS_CLOCKS = {"none": 0, "absolute": 1, "byoyomi": 3, "canadian": 3}  # Their counts of numbers.
+_GOGUI = (
+    "dboard/Ownership/az-ownership",
+    "plist/Dead stones/final_status_list dead",
+    "plist/Seki/final_status_list seki",
+    "string/Score/final_score",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Commands:
+    """A method is named as its command, with `_` for `-`. One that fails changes nothing."""
+
+    engine: GoEngine
+
+    @property
+    def _goban(self) -> Goban:
+        return self.engine.goban
+
+    def boardsize(self, size: str) -> None:
+        side = _count(size)
+        try:
+            if side not in GO_SIZES.values():
+                raise UserError("no such board")
+            self._start(side, ())
+        except UserError:
+            raise UserError("unacceptable size") from None
+        self.engine.compile()
+
+    def clear_board(self) -> None:
+        self._start(self._goban.size, ())
+
+    def komi(self, points: str) -> None:
+        if abs(komi := _number(points)) > MAX_KOMI:
+            raise UserError(f"komi is at most {MAX_KOMI} either way")
+        self.engine.goban = self._goban.changed(komi=komi)
+
+    def play(self, color: str, vertex: str) -> None:
+        mover = _color(color)
+        if vertex.lower() != "resign":  # Some clients pass it on, and it is no move.
+            self.engine.goban = self._goban.after(mover, self._move(vertex))
+
+    def undo(self) -> None:
+        if not self._goban.turns:
+            raise UserError("cannot undo")
+        self.engine.goban = self._goban.until(len(self._goban.turns) - 1)
+
+    def genmove(self, color: str) -> str:
+        *_, move = self.engine.make_move(_color(color))
+        return self._vertex(move)
+
+    def kgs_genmove_cleanup(self, color: str) -> str:
+        *_, move = self.engine.make_move(_color(color), cleans_up=True)
+        return self._vertex(move)
+
+    def lz_analyze(self, *words: str) -> Iterator[str]:
+        color, interval = self._analysis_options(words)
+        return self._stream(self.engine.analyse(color), interval)
+
+    def lz_genmove_analyze(self, *words: str) -> Iterator[str]:
+        color, interval = self._analysis_options(words)
+        return self._stream(self.engine.make_move(color, heeds_input=True), interval)
+
+    def fixed_handicap(self, stones: str) -> str:
+        try:
+            points = coordinates.handicap_points(_count(stones), self._goban.size)
+        except UserError:
+            raise
+        except ValueError:
+            raise UserError("invalid number of stones") from None
+        return self._set_handicap(points)
+
+    def place_free_handicap(self, stones: str) -> str:
+        if not 2 <= (count := _count(stones)) < self._goban.size**2:
+            raise UserError("invalid number of stones")
+        return self._set_handicap(coordinates.free_handicap(count, self._goban.size))
+
+    def set_free_handicap(self, *vertices: str) -> None:
+        points, size = set(map(self._move, vertices)), self._goban.size
+        if size**2 in points or not 2 <= len(points) == len(vertices) < size**2:
+            raise UserError("bad vertex list")
+        self._set_handicap(sorted(points))
+
+    def time_settings(self, main: str, period: str, stones: str) -> None:
+        clock = GameClock(_seconds(main), _seconds(period), _count(stones))
+        is_limited = clock.stones > 0 if clock.period else clock.main > 0
+        self.engine.set_clocks(clock if is_limited else None)
+
+    def kgs_time_settings(self, system: str, *numbers: str) -> None:
+        if _KGS_CLOCKS.get(system) != len(numbers):
+            raise UserError("syntax error")
+        main, period, count = (*numbers, "0", "0", "0")[:3]
+        if system == "byoyomi" and _count(count) and _seconds(period):
+            self.engine.set_clocks(GameClock(_seconds(main), _seconds(period)))
+        else:
+            self.time_settings(main, "0" if system == "byoyomi" else period, count)
+
+    def time_left(self, color: str, seconds: str, count: str) -> None:
+        side, left, due = _color(color), max(_number(seconds), 0), _count(count)
+        clock = self.engine.clocks[side] or GameClock(left * (not due), left * bool(due), due)
+        self.engine.clocks[side] = clock.told(left, due)
+
+    def kgs_rules(self, name: str) -> None:
+        # With points for the handicap, an area count is within a point of a territory count.
+        if (rule := name.lower().replace("japanese", "chinese")) not in RULES:
+            raise unknown("rules", name[:40], [*RULES, "japanese"])
+        self.engine.rules = RULES[rule]
+
+    def kgs_game_over(self, *_: str) -> None:
+        self.engine.goban = self._goban.changed()  # No longer its own last move, so no pondering.
+
+    def final_score(self) -> str:
+        return result_text(self.engine.rules.judged_lead(self._goban, self.engine.judgement()))
+
+    def final_status_list(self, status: str) -> str:
+        if status not in ("alive", "dead", "seki"):
+            raise UserError("syntax error")
+        judged = self.engine.judgement()
+        points = {"dead": judged.dead, "seki": judged.seki, "alive": ~(judged.dead | judged.seki)}
+        return self._vertices(np.flatnonzero(points[status] & (judged.stones != 0)).tolist())
+
+    def az_ownership(self) -> str:
+        rows = self.engine.judgement().owners.reshape(self._goban.size, -1)
+        return "\n".join(" ".join(f"{owner:.2f}" for owner in row) for row in rows)
+
+    def gogui_analyze_commands(self) -> str:
+        return "\n".join(_GOGUI)
+
+    def showboard(self) -> str:
+        goban, size = self._goban, self._goban.size
+        rows = np.array(list(".XO"))[goban.stones].reshape(size, size).tolist()
+        facts = f"{('Black', 'White')[goban.to_move]} to move, komi {goban.komi:g}"
+        board = grid(rows, map(str, range(size, 0, -1)), COLUMNS[:size])
+        return f"{facts}, {self.engine.rules.name} rules\n{board}"
+
+    def loadsgf(self, *words: str) -> str:
+        is_numbered = len(words) > 1 and words[-1].isdecimal()
+        before = max(_count(words[-1]), 1) if is_numbered else math.inf
+        try:
+            record = read_one_game(" ".join(words[: len(words) - is_numbered]))
+            whole = Goban.replaying(record, superko=self._goban.superko)
+            goban = whole.until(int(min(before - 1, len(record.moves))))
+            komi = self._goban.komi if record.komi is None else record.komi
+            self.engine.start_game(goban.changed(komi=komi))
+        except UserError as error:
+            raise UserError(f"cannot load file: {error}") from None
+        upcoming = [color for color, _ in whole.turns[len(goban.turns) :]]
+        return ("black", "white")[[*upcoming, goban.to_move][0]]
+
+    def printsgf(self, *words: str) -> str:
+        content = self._goban.changed(rules=self.engine.rules.name).record.to_sgf()
+        if words in ((), ("-",)):
+            return content.decode()
+        write_atomically(Path(" ".join(words)).expanduser(), content)
+        return ""
+
+    def _start(self, size: int, stones: Iterable[int]) -> None:
+        old = self._goban
+        self.engine.start_game(Goban.set_up(size, old.komi, list(stones), superko=old.superko))
+
+    def _set_handicap(self, points: list[int]) -> str:
+        if self._goban.stones.any():
+            raise UserError("board not empty")
+        self._start(self._goban.size, points)
+        return self._vertices(points)
+
+    def _analysis_options(self, words: tuple[str, ...]) -> tuple[int, float]:
+        """Reads `[COLOUR] [[interval] CENTISECONDS]`."""
+        rest, color = list(words), self._goban.to_move
+        if rest and rest[0].lower() in _COLORS:
+            color = _color(rest.pop(0))
+        if len(rest) == 2 and rest[0] == "interval":
+            rest.pop(0)
+        if len(rest) > 1:
+            raise UserError("syntax error")
+        return color, _count(rest[0]) / 100 if rest else 1.0
+
+    def _stream(self, moments: Iterator[int | None], interval: float) -> Iterator[str]:
+        shown, has_thought = time.monotonic(), False
+        for move in moments:
+            if has_thought and (move is not None or time.monotonic() >= shown + interval):
+                shown = time.monotonic()
+                yield as_info(self.engine.candidates(), self._goban.size)
+            if move is not None:
+                yield f"play {self._vertex(move)}"
+            has_thought = True
+
+    def _move(self, vertex: str) -> int:
+        try:
+            return coordinates.from_vertex(vertex, self._goban.size)
+        except ValueError:
+            is_vertex = re.fullmatch("[A-HJ-Za-hj-z][1-9][0-9]?", vertex)
+            raise UserError("illegal move" if is_vertex else "syntax error") from None
+
+    def _vertex(self, move: int | None) -> str:
+        assert move is not None
+        return "resign" if move == RESIGN else to_vertex(move, self._goban.size)
+
+    def _vertices(self, points: Iterable[int]) -> str:
+        return " ".join(map(self._vertex, points))
+
+
+def _color(word: str) -> int:
+    if word.lower() not in _COLORS:
+        raise UserError("syntax error")
+    return _COLORS[word.lower()]
+
+
+def _count(word: str) -> int:
+    if not re.fullmatch("[0-9]{1,10}", word):
+        raise UserError("syntax error")
+    return int(word)
+
+
+def _number(word: str) -> float:
+    if not re.fullmatch(r"[+-]?([0-9]{1,10}\.?[0-9]{0,20}|\.[0-9]{1,20})", word):
+        raise UserError("syntax error")
+    return float(word)
+
+
+def _seconds(word: str) -> float:
+    return _number(word.replace("-", "?"))

@@ -1,0 +1,166 @@
+"""A game in progress, with the clocks and the player that thinks about it."""
+
+import concurrent.futures
+import math
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from alphazero_jax.config.engine import EngineConfig
+from alphazero_jax.config.go import DEFAULT_KOMI
+from alphazero_jax.engine.clocks import GameClock
+from alphazero_jax.engine.goban import Goban
+from alphazero_jax.engine.judging import Judgement
+from alphazero_jax.engine.mind import Mind
+from alphazero_jax.engine.opinions import Candidate
+from alphazero_jax.engine.scoring import RULES, Ending
+from alphazero_jax.engine.thinkers import default_player, hire
+from alphazero_jax.games.go.coordinates import line_numbers
+from alphazero_jax.gtp.server import Inbox
+from alphazero_jax.play.table import RESIGN
+
+_DEFAULT_SIZE, _DEFAULT_SECONDS = 19, 1.0
+_LONGEST_PONDER = 120
+_DECIDED = 0.1  # A win rate this near to 0 or 1 confirms the count.
+
+
+class GoEngine:
+    """`worker` compiles for each new size of board, while commands are answered.
+
+    Attributes:
+        goban: the game.
+        rules: how it is counted.
+        clocks: Black's and White's, or None without a limit.
+    """
+
+    def __init__(
+        self,
+        player: str | None,
+        config: EngineConfig,
+        inbox: Inbox,
+        worker: concurrent.futures.Executor,
+    ) -> None:
+        self._player, self._config, self._inbox, self._worker = player, config, inbox, worker
+        self._hired = hire(player or default_player(_DEFAULT_SIZE))
+        self._mind: concurrent.futures.Future[Mind] | None = None
+        self._own_move: Goban | None = None  # The game just after the last move that it made.
+        size = self._hired.size if player else _DEFAULT_SIZE
+        self.goban = Goban.set_up(size, DEFAULT_KOMI, (), superko=config.ko == "superko")
+        self.rules = RULES[config.rules]
+        self.clocks: list[GameClock | None] = [None, None]
+
+    def start_game(self, goban: Goban) -> None:
+        """Raises `UserError` if the player cannot play on that board."""
+        if goban.size != self.goban.size:
+            hired = self._hired if self._player else hire(default_player(goban.size))
+            hired.require_size(goban.size)
+            self.close()
+            self._hired, self._mind = hired, None
+        self.goban = goban
+        self.set_clocks(self.clocks[0])
+
+    def set_clocks(self, clock: GameClock | None) -> None:
+        """Starts both clocks afresh, but only once nothing is left to compile."""
+        self.clocks = [clock and clock.restarted()] * 2
+        if clock:
+            self.compile().result()
+
+    def compile(self) -> concurrent.futures.Future[Mind]:
+        if self._mind is None:
+            self._mind = self._worker.submit(
+                Mind.compiled, self._hired, self.goban.size, self._config
+            )
+        return self._mind
+
+    def judgement(self) -> Judgement:
+        return self.compile().result().judge(self.rules.with_compensation(self.goban))
+
+    def candidates(self) -> tuple[Candidate, ...]:
+        return self.compile().result().thinker.candidates()
+
+    def analyse(self, color: int) -> Iterator[None]:
+        """Yields after each moment of thought, until input comes."""
+        while not (self.compile().done() or self._inbox.has_news()):
+            self._inbox.wait(0.05)
+        if self._inbox.has_news():
+            return
+        mind = self.compile().result()
+        mind.look_at(self.goban, self.rules, color, math.inf)
+        while not self._inbox.has_news():
+            if not mind.thinker.think(math.inf):
+                yield
+                self._inbox.wait(0.05)
+            yield
+
+    def make_move(
+        self, color: int, *, cleans_up: bool = False, heeds_input: bool = False
+    ) -> Iterator[int | None]:
+        """Yields None after each moment of thought, and at last the move, which may be `RESIGN`."""
+        started, clock = time.monotonic(), self.clocks[color]
+        patience = max(clock.left / 4, self._allowance(clock)) if clock else None
+        if concurrent.futures.wait([self.compile()], patience).done:
+            mind, seconds = self.compile().result(), self._seconds(clock)
+            deadline = (started if clock else time.monotonic()) + seconds
+            end = mind.look_at(self.goban, self.rules, color, seconds, cleans_up=cleans_up)
+            while mind.thinker.think(deadline - time.monotonic()) and time.monotonic() < deadline:
+                if self._inbox.has_ended():
+                    deadline = min(deadline, time.monotonic() + _DEFAULT_SECONDS)
+                if heeds_input and self._inbox.has_news():
+                    break
+                yield None
+            yield None
+            move = self._choose(self.candidates()[0], end)
+        else:
+            move = self._hasty_move(color)
+        if move != RESIGN:
+            self.goban = self._own_move = self.goban.after(color, move)
+        self.clocks[color] = clock and clock.after(time.monotonic() - started)
+        yield move
+
+    def ponder(self) -> None:
+        """Thinks for the opponent until input comes, if the last move was its own."""
+        is_over = self.goban.record.moves[-2:] == (self.goban.pass_move,) * 2
+        if self._config.ponder and self.goban is self._own_move and not is_over:
+            deadline = time.monotonic() + _LONGEST_PONDER
+            for _ in self.analyse(self.goban.to_move):
+                if time.monotonic() > deadline:
+                    return
+
+    def close(self) -> None:
+        def close_thinker(mind: concurrent.futures.Future[Mind]) -> None:
+            if not mind.exception():
+                mind.result().thinker.close()
+
+        if self._mind and not self._mind.cancel():
+            self._mind.add_done_callback(close_thinker)
+
+    def _choose(self, best: Candidate, end: Ending) -> int:
+        goban = self.goban
+        is_answering = goban.record.moves[-1:] == (goban.pass_move,)
+        if end.leads:
+            is_won = is_answering and end.is_safe and best.win_rate > 1 - _DECIDED
+            passes = is_won or (end.is_due and best.win_rate >= 0.5)
+        else:
+            passes = is_answering and end.is_due and best.win_rate < _DECIDED
+        if passes:
+            return goban.pass_move
+        # A handicap looks hopeless at first.
+        is_late = np.count_nonzero(goban.stones) > goban.size**2 / 3
+        is_lost = is_late and not end.leads and best.win_rate < self._config.resign
+        return RESIGN if is_lost else best.move
+
+    def _seconds(self, clock: GameClock | None) -> float:
+        own = self._hired.spec.seconds or math.inf
+        if clock:
+            return min(own, self._allowance(clock))
+        return own if self._hired.spec.seconds or self._hired.simulations else _DEFAULT_SECONDS
+
+    def _allowance(self, clock: GameClock) -> float:
+        stones = self.goban.stones
+        return clock.allowance(stones.size, int((stones == 0).sum()), self._config.lag)
+
+    def _hasty_move(self, color: int) -> int:
+        """A legal move on the third line or near it, for a clock that runs during compiling."""
+        distance = np.append(np.abs(line_numbers(self.goban.size) - 3), self.goban.size)
+        return int(np.where(self.goban.legal_moves(color), distance, math.inf).argmin())

@@ -1,0 +1,109 @@
+"""One game of Go on the host, in which either colour may move at any time."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from alphazero_jax.config.go import DEFAULT_KOMI
+from alphazero_jax.errors import UserError
+from alphazero_jax.games.go.position import BLACK, WHITE
+from alphazero_jax.games.go.referee import Referee
+from alphazero_jax.records.sgf.meaning import MOST_MOVES
+from alphazero_jax.records.sgf.record import GameRecord
+
+
+@dataclasses.dataclass(frozen=True)
+class Goban:
+    """A record with the board before each of its moves, and after the last."""
+
+    record: GameRecord
+    boards: tuple[Referee, ...]
+    superko: bool
+
+    @classmethod
+    def set_up(cls, size: int, komi: float, stones: Sequence[int], *, superko: bool) -> "Goban":
+        """Returns a new game, with Black's handicap `stones`."""
+        record = GameRecord(size, komi, (), "", "", "", black_stones=tuple(stones))
+        return cls.replaying(record, superko=superko)
+
+    @classmethod
+    def replaying(cls, record: GameRecord, *, superko: bool) -> "Goban":
+        """Returns the end of a legal record. Superko binds only the moves that follow."""
+        setup = [(BLACK, p) for p in record.black_stones] + [
+            (WHITE, p) for p in record.white_stones
+        ]
+        boards = [Referee(record.size, setup)]
+        for color, move in zip(record.colors, record.moves, strict=True):
+            boards.append(copy.copy(boards[-1]))
+            boards[-1].play("BW".index(color), move)
+        return cls(record, tuple(boards), superko)
+
+    @property
+    def size(self) -> int:
+        return self.record.size
+
+    @property
+    def komi(self) -> float:
+        return DEFAULT_KOMI if self.record.komi is None else self.record.komi
+
+    @property
+    def pass_move(self) -> int:
+        return self.size**2
+
+    @property
+    def turns(self) -> list[tuple[int, int]]:
+        """The colour and the move of each turn so far."""
+        return list(zip(map("BW".index, self.record.colors), self.record.moves, strict=True))
+
+    @property
+    def to_move(self) -> int:
+        if self.record.colors:
+            return 1 - "BW".index(self.record.colors[-1])
+        return WHITE if self.record.handicap else BLACK
+
+    @functools.cached_property
+    def stones(self) -> np.ndarray:
+        """`[P]` 1 for Black, -1 for White and 0 for empty."""
+        return np.array(self.boards[-1].stones(), np.int8)
+
+    def changed(self, **fields: Any) -> "Goban":
+        """Returns the game with other facts in its record, such as the komi."""
+        return dataclasses.replace(self, record=dataclasses.replace(self.record, **fields))
+
+    def after(self, color: int, move: int) -> "Goban":
+        record, board = self.record, self._board_after(color, move)
+        if board is None:
+            raise UserError("illegal move")
+        if len(record.moves) >= MOST_MOVES:
+            raise UserError(f"a game has at most {MOST_MOVES:,} moves")
+        longer = dataclasses.replace(self, boards=(*self.boards, board))
+        colors = record.colors + "BW"[color]
+        return longer.changed(moves=(*record.moves, move), colors=colors, result="")
+
+    def until(self, moves: int) -> "Goban":
+        """Returns the game after its first `moves`."""
+        record, shorter = self.record, dataclasses.replace(self, boards=self.boards[: moves + 1])
+        result = record.result * (moves >= len(record.moves))
+        return shorter.changed(
+            moves=record.moves[:moves], colors=record.colors[:moves], result=result
+        )
+
+    def legal_moves(self, color: int) -> np.ndarray:
+        """Returns `[P + 1]` booleans."""
+        return np.array([bool(self._board_after(color, m)) for m in range(self.pass_move + 1)])
+
+    @functools.cached_property
+    def _seen(self) -> set[tuple[int, int]]:
+        return {board.position for board in self.boards} if self.superko else set()
+
+    def _board_after(self, color: int, move: int) -> Referee | None:
+        board = copy.copy(self.boards[-1])
+        try:
+            board.play(color, move)
+        except ValueError:
+            return None
+        return None if move != self.pass_move and board.position in self._seen else board

@@ -1,0 +1,63 @@
+"""What a player thinks of one position, and the interface through which the engine asks."""
+
+import dataclasses
+from typing import Protocol
+
+import numpy as np
+
+from alphazero_jax.engine.goban import Goban
+from alphazero_jax.games.go.coordinates import to_vertex
+from alphazero_jax.play.ratings import score_interval
+
+
+@dataclasses.dataclass(frozen=True)
+class Candidate:
+    """A move that the player has looked at.
+
+    Attributes:
+        variation: the move, and the line that it expects after it.
+        visits: its simulations; 1 for a player without search.
+        win_rate: from 0 to 1, for the side that plays it.
+        prior: its probability before the search.
+    """
+
+    variation: tuple[int, ...]
+    visits: int
+    win_rate: float
+    prior: float
+
+    @property
+    def move(self) -> int:
+        return self.variation[0]
+
+
+def as_info(candidates: tuple[Candidate, ...], size: int) -> str:
+    """Returns a line of Leela Zero's analysis."""
+    entries = []
+    for order, candidate in enumerate(candidates):
+        low, _ = score_interval(candidate.win_rate * candidate.visits, candidate.visits)
+        win_rate, prior, bound = (
+            round(1e4 * r) for r in (candidate.win_rate, candidate.prior, low)
+        )
+        line = [to_vertex(move, size) for move in candidate.variation]
+        entries.append(
+            f"info move {line[0]} visits {candidate.visits} winrate {win_rate} prior {prior} "
+            f"lcb {bound} order {order} pv {' '.join(line)}"
+        )
+    return " ".join(entries)
+
+
+class Thinker(Protocol):
+    """A player on one size of board, which thinks about one position at a time."""
+
+    def look_at(self, goban: Goban, color: int, allowed: np.ndarray, seconds: float) -> None:
+        """Starts to choose among `allowed` `[P + 1]`, and expects to have about `seconds`."""
+
+    def think(self, seconds: float) -> bool:
+        """Thinks on for a moment, and for `seconds` at most. Returns whether it could do more."""
+
+    def candidates(self) -> tuple[Candidate, ...]:
+        """Returns the move that it would play, and then the others by their visits."""
+
+    def close(self) -> None:
+        """Ends anything that it started."""

@@ -1,0 +1,55 @@
+"""A `Goban` as a state on the device."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pgx
+from jax import Array
+
+from alphazero_jax.engine.goban import Goban
+from alphazero_jax.games.game import Game
+from alphazero_jax.games.go.planes import sensible_moves
+from alphazero_jax.play.players import NO_MOVE
+
+
+def state_of(game: Game, goban: Goban, color: int, allowed: np.ndarray) -> pgx.State:
+    """Returns a batch of one state, with `color` to move.
+
+    Its legal moves are those `allowed` `[P + 1]` that fill no true eye; or else the pass.
+    """
+    first = np.array(goban.boards[0].stones(), np.int8)
+    state = _set_up(game, first, np.float32(goban.komi))
+    for mover, move in goban.turns:
+        state, _ = _play(game, state, mover, move, allowed)
+    return jax.device_get(_play(game, state, color, NO_MOVE, allowed)[1])
+
+
+def moves_between(old: Goban, old_color: int, new: Goban, new_color: int) -> list[int] | None:
+    """Returns the moves that lead from one position to another, if the colours take turns."""
+    is_same_game = (old.komi, old.boards[0].position) == (new.komi, new.boards[0].position)
+    if not is_same_game or new.turns[: len(old.turns)] != old.turns:
+        return None
+    colors, moves = zip(*new.turns[len(old.turns) :], (new_color, NO_MOVE), strict=True)
+    takes_turns = all(color == (old_color + n) % 2 for n, color in enumerate(colors))
+    return list(moves[:-1]) if takes_turns else None
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _set_up(game: Game, stones: Array, komi: Array) -> pgx.State:
+    env = game.bitset
+    return env.with_stones(env.with_komi(env.init(jax.random.key(0)), komi), stones)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _play(
+    game: Game, state: pgx.State, color: Array, move: Array, allowed: Array
+) -> tuple[pgx.State, pgx.State]:
+    """Returns the state after a move that the host has checked, and a batch of the one before."""
+    env = game.bitset
+    before = env.with_turn(state, color)
+    after = env.step(before.replace(legal_action_mask=jnp.ones_like(allowed)), move)
+    points = sensible_moves(env.position(before), allowed, mask_eyes=True, pass_after=0)[:-1]
+    before = before.replace(legal_action_mask=jnp.append(points, allowed[-1] | ~points.any()))
+    return after, jax.tree.map(lambda field: field[None], before)

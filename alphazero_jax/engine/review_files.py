@@ -1,0 +1,66 @@
+"""A review as a self-contained page, and as an SGF file with comments."""
+
+import json
+from html import escape
+from pathlib import Path
+
+from alphazero_jax.engine.reviews import Review
+from alphazero_jax.games.go.coordinates import COLUMNS, to_vertex
+from alphazero_jax.records.sgf.record import write_move
+from alphazero_jax.reports.html import page
+
+_SIDES = {"B": "Black", "W": "White"}
+
+
+def review_page(review: Review) -> str:
+    record, here = review.record, Path(__file__)
+    names = (record.black or "Black", record.white or "White")
+    komi = "unknown, taken as 7.5" if record.komi is None else f"{record.komi:g}"
+    facts = f"Result {record.result or 'unknown'}, komi {komi}. Reviewed by {review.player}."
+    numbers = {  # No text of the user's is among them, so they are safe inside a script.
+        "size": record.size,
+        "columns": COLUMNS,
+        "moves": record.moves,
+        "losses": [round(loss, 3) for loss in review.losses],
+        "mistakes": review.mistakes,
+        "positions": [
+            {
+                "color": position.color,
+                "stones": "".join(".BW"[stone] for stone in position.stones),
+                "owners": [round(10 * float(owner)) for owner in position.owners],
+                "black": round(position.black_win_rate, 3),
+                "candidates": [
+                    {"line": c.variation, "visits": c.visits, "rate": round(c.win_rate, 3)}
+                    for c in position.candidates
+                ],
+            }
+            for position in review.positions
+        ],
+    }
+    body = (
+        f'<p class="note">{escape(facts)} {escape(record.comment)}</p>',
+        here.with_name("review.html").read_text("utf-8"),
+        f"<script>const review = {json.dumps(numbers, separators=(',', ':'))};",
+        f"{here.with_name('review.js').read_text('utf-8')}</script>",
+    )
+    return page(f"{names[0]} (Black) against {names[1]} (White)", "\n".join(body))
+
+
+def review_sgf(review: Review) -> bytes:
+    """Each mistake is marked as bad, and the better line is a variation beside it."""
+    game, size = review.record.as_sgfmill(), review.record.size
+    nodes, losses, mistakes = game.get_main_sequence(), review.losses, review.mistakes
+    for node, position in zip(nodes, review.positions, strict=True):
+        node.set("C", f"Black's win rate: {position.black_win_rate:.0%}")
+    for index in mistakes:
+        node, before = nodes[index], review.positions[index]
+        best, side = before.candidates[0], _SIDES[before.color]
+        remark = f"{side} lost {losses[index]:.0%}; {to_vertex(best.move, size)} was better."
+        nodes[index + 1].add_comment_text(remark)
+        nodes[index + 1].set("BM", 1)
+        for number, move in enumerate(best.variation):
+            node = node.new_child()
+            write_move(node, "BW"[("BW".index(before.color) + number) % 2], move)
+            if number == 0:
+                node.set("C", f"{side}'s win rate: {best.win_rate:.0%}")
+    return bytes(game.serialise(wrap=None))

@@ -1,0 +1,176 @@
+"""One tree that grows in short steps, on every device, and is kept from move to move."""
+
+import dataclasses
+import functools
+import time
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mctx
+import numpy as np
+import pgx
+from jax import Array
+from jax.sharding import Mesh
+
+from alphazero_jax import runtime
+from alphazero_jax.engine.goban import Goban
+from alphazero_jax.engine.opinions import Candidate
+from alphazero_jax.engine.positions import moves_between, state_of
+from alphazero_jax.networks.network import Params
+from alphazero_jax.play.players import NO_MOVE, SearchPlayer
+from alphazero_jax.search.evaluators import EXCLUDED
+from alphazero_jax.search.search import Search
+from alphazero_jax.search.shared import shared
+from alphazero_jax.search.tree import NO_NODE, ROOT, child_of, node_at, subtree
+
+_STEP_SECONDS = 0.04  # The longest that input waits.
+_MOST_SIMULATIONS = 2**24  # Float32 means stop moving here.
+_TREE_BYTES, _MOST_NODES = 2**28, 2**14
+_SLOTS_MOVED_AT_ONCE = 128
+_LONGEST_VARIATION = 12
+
+
+class TreeThinker:
+    """A `Thinker`. With `simulations`, it stops at that many for each position."""
+
+    def __init__(
+        self, player: SearchPlayer, params: Params, key: Array, simulations: int | None
+    ) -> None:
+        search = _with_room(player.search, simulations)
+        is_shared = search.config.leaves % jax.local_device_count() == 0
+        self._mesh = runtime.make_mesh(None if is_shared else 1)
+        runtime.require_memory(self._mesh, {"nodes": 2 * search.tree_bytes()})
+        self._player, self._limit = dataclasses.replace(player, search=search), simulations
+        everywhere = runtime.shardings(self._mesh, runtime.REPLICATED)
+        self._params, self._key = jax.device_put((params, key), everywhere)
+        self._trees = jax.jit(search.empty_trees, out_shardings=everywhere)(
+            jax.tree.map(lambda f: np.zeros(f.shape, f.dtype), search.game.state_shapes())
+        )
+        self._root: tuple[Goban, int] | None = None
+        self._calls, self._left, self._rate = 0, 0, 0.0  # The rate is in simulations per second.
+
+    def look_at(self, goban: Goban, color: int, allowed: np.ndarray, seconds: float) -> None:
+        search, node = self._player.search, np.int32(ROOT)
+        moves = moves_between(*self._root, goban, color) if self._root else None
+        for move in [NO_MOVE] if moves is None or not search.config.reuse_tree else moves:
+            node = np.int32(_child(self._trees, node, move))
+        self._root, self._left = (goban, color), self._limit or _MOST_SIMULATIONS
+        budget = np.int32(min(self._left, max(self._rate * min(seconds, 60), 1)))
+        self._states = state_of(search.game, goban, color, allowed)
+        self._run(
+            _plant, self._states, node, budget if self._limit is None else np.int32(self._left)
+        )
+
+    def think(self, seconds: float) -> bool:
+        leaves = self._player.search.config.leaves
+        rounds = max(int(self._rate * min(seconds, _STEP_SECONDS) / leaves), 1)
+        count, started = min(rounds * leaves, self._left), time.perf_counter()
+        self._run(_grow, np.int32(count))
+        self._left -= count
+        if count:  # A slow step counts at once, and fast ones only by degrees.
+            rate = count / (time.perf_counter() - started)
+            self._rate = min(rate, 1.5 * self._rate or rate)
+        return self._left > 0
+
+    def candidates(self) -> tuple[Candidate, ...]:
+        reading = _read(self._player, self._key, self._calls, self._states, self._trees)
+        chosen, visits, values, priors, lines = jax.device_get(reading)
+        moves = np.flatnonzero((visits > 0) & self._states.legal_action_mask[0]).tolist()
+        moves = moves or [int(self._states.legal_action_mask[0].argmax())]
+        return tuple(
+            Candidate(
+                (move, *lines[move][lines[move] != NO_MOVE].tolist()),
+                max(int(visits[move]), 1),
+                float(np.clip((values[move] + 1) / 2, 0, 1)),
+                float(priors[move]),
+            )
+            for move in sorted(moves, key=lambda m: (m != chosen, -visits[m], -values[m]))
+        )
+
+    def close(self) -> None:
+        """It has started nothing."""
+
+    def _run(self, work: Any, *arguments: Any) -> None:
+        self._calls += 1
+        static, keys = (work, self._player.search, self._mesh), (self._key, self._calls)
+        self._trees = jax.block_until_ready(
+            _on_mesh(*static, self._trees, self._params, *keys, *arguments)
+        )
+
+
+def _with_room(search: Search, simulations: int | None) -> Search:
+    """A search against the clock gets as many nodes as can be moved quickly between moves."""
+
+    def sized(
+        nodes: int,
+    ) -> Search:  # The budget is an argument here, so all budgets compile alike.
+        config = search.config.updated({"nodes": nodes, "simulations": 1})
+        return dataclasses.replace(search, config=config)
+
+    if simulations or search.config.nodes:
+        return sized(search.config.capacity)
+    return sized(min(16 * _TREE_BYTES // sized(16).tree_bytes(), _MOST_NODES))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2), donate_argnums=3)
+def _on_mesh(
+    work: Any,
+    search: Search,
+    mesh: Mesh,
+    trees: mctx.Tree,
+    params: Params,
+    key: Array,
+    call: Array,
+    *arguments: Any,
+) -> mctx.Tree:
+    return shared(work, search, mesh)(params, jax.random.fold_in(key, call), trees, *arguments)
+
+
+def _plant(
+    search: Search,
+    params: Params,
+    key: Array,
+    trees: mctx.Tree,
+    states: pgx.State,
+    node: Array,
+    budget: Array,
+) -> mctx.Tree:
+    """Keeps what lies below `node`. It was searched without the root's own mask of moves."""
+    tree = subtree(jax.tree.map(lambda field: field[0], trees), node, _SLOTS_MOVED_AT_ONCE)
+    kept = jax.tree.map(lambda field: field[None], tree)
+    trees = search.plant(params, jax.random.split(key), states, kept, budget)
+    allowed = states.legal_action_mask
+    logits = jnp.where(allowed, trees.children_prior_logits[:, ROOT], EXCLUDED)
+    logits = jnp.where(allowed & (logits == EXCLUDED).all(), 0, logits)
+    return trees.replace(
+        children_prior_logits=trees.children_prior_logits.at[:, ROOT].set(logits),
+        children_visits=trees.children_visits.at[:, ROOT].multiply(jnp.int32(allowed)),
+    )
+
+
+def _grow(search: Search, params: Params, key: Array, trees: mctx.Tree, count: Array) -> mctx.Tree:
+    return search.grow(params, key, trees, count)
+
+
+@jax.jit
+def _child(trees: mctx.Tree, node: Array, move: Array) -> Array:
+    return jax.vmap(child_of, (0, None, None))(trees, node, move)[0]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _read(
+    player: SearchPlayer, key: Array, call: Array, states: pgx.State, trees: mctx.Tree
+) -> tuple[Array, ...]:
+    """Returns the chosen move; `[A]` visits, values and priors; and the line after each move."""
+    visits, children = trees.children_visits[0], trees.children_index[0]
+
+    def follow(nodes: Array, _: None) -> tuple[Array, Array]:
+        best = visits[nodes].argmax(axis=-1)
+        goes_on = (nodes != NO_NODE) & (visits[nodes, best] > 0)
+        return jnp.where(goes_on, children[nodes, best], NO_NODE), jnp.where(goes_on, best, NO_MOVE)
+
+    _, lines = jax.lax.scan(follow, children[ROOT], length=_LONGEST_VARIATION - 1)
+    root = node_at(jax.tree.map(lambda field: field[0], trees), ROOT)
+    chosen = player.conclude(jax.random.fold_in(key, -call), states, trees).move[0]
+    return chosen, root.visits, player.move_values(root), root.prior, lines.T

@@ -1,0 +1,151 @@
+"""Answers GTP commands: reads lines, calls their handlers and frames the replies."""
+
+import collections
+import dataclasses
+import inspect
+import logging
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import BinaryIO
+
+from alphazero_jax.errors import RunError, UserError
+
+LONGEST_LINE = 1 << 16
+_MOST_WAITING = 256
+_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
+_log = logging.getLogger(__name__)
+
+Handler = Callable[..., str | Iterator[str] | None]
+"""Takes a command's words. It returns the reply or an iterator of lines, or raises `UserError`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Command:
+    """One line of input. Its `id` is empty if it has none."""
+
+    id: str
+    name: str = ""
+    arguments: tuple[str, ...] = ()
+    is_too_long: bool = False
+
+
+def parse(line: bytes) -> Command | None:
+    """Returns the command on a line, or None if it holds only spaces and a comment."""
+    text, comment, _ = _CONTROL.sub(b"", line).partition(b"#")
+    words = [word.decode(errors="surrogateescape") for word in text.split()]
+    number = words.pop(0) if words and re.fullmatch("[0-9]+", words[0]) else ""
+    if len(line) > LONGEST_LINE and not comment:
+        return Command(number if len(number) < LONGEST_LINE // 2 else "", is_too_long=True)
+    return Command(number, "".join(words[:1]), tuple(words[1:])) if number or words else None
+
+
+class Inbox:
+    """Reads commands in a thread, so that a search can see that one has come."""
+
+    def __init__(self, source: BinaryIO) -> None:
+        self._waiting: collections.deque[Command] = collections.deque()
+        self._changed, self._is_closed = threading.Condition(), False
+        threading.Thread(target=self._read, args=(source,), daemon=True).start()
+
+    def has_news(self) -> bool:
+        """Whether a command is waiting, or none will come."""
+        return bool(self._waiting) or self._is_closed
+
+    def has_ended(self) -> bool:
+        return self._is_closed and not self._waiting
+
+    def wait(self, seconds: float | None = None) -> None:
+        with self._changed:
+            self._changed.wait_for(self.has_news, seconds)
+
+    def take(self) -> Command | None:
+        """Waits for the next command. Returns None at the end of the input."""
+        self.wait()
+        with self._changed:
+            self._changed.notify_all()
+            return self._waiting.popleft() if self._waiting else None
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+
+    def _read(self, source: BinaryIO) -> None:
+        try:
+            while not self._is_closed and (line := source.readline(LONGEST_LINE + 1)):
+                rest = line
+                while rest and not rest.endswith(b"\n"):
+                    rest = source.readline(LONGEST_LINE)
+                if command := parse(line):
+                    self._add(command)
+        finally:
+            self.close()
+
+    def _add(self, command: Command) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: len(self._waiting) < _MOST_WAITING or self._is_closed)
+            self._waiting.append(command)
+            self._changed.notify_all()
+
+
+def serve(
+    handlers: Mapping[str, Handler], inbox: Inbox, sink: BinaryIO, on_idle: Callable[[], object]
+) -> None:
+    """Answers until `quit` or the end of the input. It adds the commands that every engine has."""
+    known: dict[str, Handler] = {
+        "protocol_version": lambda: "2",
+        "known_command": lambda name: str(name in known).lower(),
+        "list_commands": lambda: "\n".join(known),
+        "quit": lambda: None,
+        **handlers,
+    }
+    while command := inbox.take():
+        _log.info("%s", " ".join([command.id, command.name, *command.arguments]).strip())
+        for text in _reply(known, command):
+            sink.write(text.encode(errors="replace"))
+            sink.flush()
+            if not text.startswith("info"):
+                _log.info("%s", text.rstrip())
+        if (command.name, command.arguments) == ("quit", ()):
+            return
+        on_idle()
+
+
+def _reply(handlers: Mapping[str, Handler], command: Command) -> Iterator[str]:
+    try:
+        result = _call(handlers, command)
+    except (UserError, RunError) as error:
+        yield _framed(f"?{command.id}", str(error))
+        return
+    if isinstance(result, Iterator):
+        yield f"={command.id}\n"
+        try:
+            yield from (f"{line}\n" for line in result)
+        except (UserError, RunError) as error:  # Too late for a `?`.
+            _log.warning("%s", error)
+        yield "\n"
+    else:
+        yield _framed(f"={command.id}", result or "")
+
+
+def _framed(status: str, text: str) -> str:
+    lines = filter(str.strip, f"{status} {text}".splitlines())  # A blank one would end the reply.
+    return "\n".join(lines) + "\n\n"
+
+
+def _call(handlers: Mapping[str, Handler], command: Command) -> str | Iterator[str] | None:
+    if command.is_too_long:
+        raise UserError(f"the line is over {LONGEST_LINE} bytes")
+    if command.name not in handlers:
+        raise UserError("unknown command")
+    return call(handlers[command.name], command.arguments)
+
+
+def call(handler: Handler, words: Sequence[str]) -> str | Iterator[str] | None:
+    """Refuses too few or too many words."""
+    try:
+        inspect.signature(handler).bind(*words)
+    except TypeError:
+        raise UserError("syntax error") from None
+    return handler(*words)

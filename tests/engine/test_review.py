@@ -1,0 +1,98 @@
+"""The review of a game, and both kinds of page in a real browser."""
+
+import contextlib
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+from sgfmill import sgf
+
+import alphazero_jax as az
+from alphazero_jax.cli.main import run
+from tests.engine.talking import PLAYER
+
+NAME = "</script><img src=x onerror=alert(1)>"
+# Black throws the game away with its second move, in the corner.
+GAME = f"(;SZ[5]KM[0.5]PB[{NAME}]GC[{NAME}];B[cc];W[cb];B[ae];W[dc];B[ee];W[cd];B[];W[bc])"
+
+
+@pytest.fixture(scope="module")
+def review(tmp_path_factory):
+    path = tmp_path_factory.mktemp("review") / "game.sgf"
+    path.write_text(GAME)
+    return az.analyze(path, PLAYER)
+
+
+@contextlib.contextmanager
+def browser():
+    """Yields a tab, and then checks that it had no error and asked for nothing but files."""
+    program, faults = shutil.which("chromium") or shutil.which("google-chrome"), []
+    if not program:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=program).new_page()
+        tab.on("console", faults.append)
+        tab.on("pageerror", faults.append)
+        tab.on("dialog", faults.append)
+        tab.on("request", lambda r: r.url.endswith(".html") or faults.append(r.url))
+        yield tab
+    assert faults == []
+
+
+def test_the_mistakes_are_marked_and_have_variations(review):
+    assert review.positions[1].black_win_rate > 0.5 > review.positions[-1].black_win_rate
+    assert review.record.colors[review.mistakes[0]] == "B"
+    nodes = sgf.Sgf_game.from_bytes(review.sgf.read_bytes()).get_main_sequence()
+    marked = [number for number, node in enumerate(nodes[1:]) if node.has_property("BM")]
+    assert marked == sorted(review.mistakes)
+    for index in marked:
+        played, better = (child.get_move() for child in nodes[index])
+        assert played[0] == better[0]
+        assert played[1] != better[1]
+    (reading,) = az.read_records(review.sgf)
+    assert reading.record == review.record
+
+
+def test_the_pages_work_in_a_browser(review, finished_run):
+    with browser() as tab:
+        tab.goto(review.page.as_uri())
+        assert NAME in tab.inner_text("h1")
+        assert NAME in tab.inner_text(".note")
+        for key, stones in (("ArrowRight", 1), ("End", 6), ("ArrowLeft", 6), ("Home", 0)):
+            tab.keyboard.press(key)
+            assert tab.locator(".stone").count() == stones
+        tab.click("#forward")
+        assert tab.inner_text("#status").startswith("Move 1: Black C3")
+        tab.click("#graph")
+        assert tab.inner_text("#status").startswith("Move 4")
+        tab.click("#mistakes tr")
+        assert tab.locator(".stone").count() == review.mistakes[0]
+        tab.hover("#candidates tr")
+        assert tab.locator(".variation").count() > 0
+        tab.click("#ownership")
+        assert tab.locator(".owner").count() == 25
+
+        tab.goto((finished_run / "report.html").as_uri())
+        widths = tab.evaluate("[...document.images].map((image) => image.naturalWidth)")
+        assert len(widths) > 1
+        assert all(widths)
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (None, [], "there is no file"),
+        ("", [], "name another file"),
+        ("(;SZ[25];B[aa])", [], "5x5 to 19x19"),
+        (GAME, ["random"], "no win rates"),
+        (GAME, [PLAYER, "--out=game.sgf/under"], "cannot write"),
+    ],
+)
+def test_a_mistake_gets_one_line(tmp_path, monkeypatch, capsys, content, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    if content is not None:
+        (tmp_path / "game.sgf").write_text(content)
+    assert run(["analyze", "game.sgf", *arguments]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.glob("*review*"))
