@@ -84,7 +84,8 @@ def test_a_malformed_command_is_refused_and_changes_nothing(shared):
     assert shared.run("printsgf") == before
 
 
-def test_every_listed_command_is_known_and_handled(shared):
+def test_every_listed_command_is_known_and_handled(shared, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # printsgf takes its arguments as a file's name.
     listed = shared.run("list_commands").split()
     assert set(listed) >= set(REQUIRED.split())
     assert {shared.run(f"known_command {name}") for name in listed} == {"true"}
