@@ -17,7 +17,7 @@ from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_r
 from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.games.game import Game, make_game, outcome_of_move
 from alphazero_jax.networks.alphago import init_part
-from alphazero_jax.networks.files import load_network
+from alphazero_jax.networks.files import bundled_for, load_network
 from alphazero_jax.networks.network import Params, encode
 from alphazero_jax.networks.signature import Evaluation
 from alphazero_jax.play.players import search_player
@@ -85,8 +85,8 @@ def tree_growth_row() -> BenchRow:
     return BenchRow("tree_8000", "simulations/s", value, "our loop at 800", baseline)
 
 
-def engine_row() -> BenchRow:
-    network, game = load_network("go9"), make_game("go_9x9", ko="superko")
+def engine_row(size: int) -> BenchRow:
+    network, game = load_network(bundled_for(size)), make_game(f"go_{size}x{size}", ko="superko")
     mesh, position = runtime.make_mesh(), _openings(game, 1)
     params = jax.device_put(network.params, runtime.shardings(mesh, REPLICATED))
 
@@ -102,7 +102,7 @@ def engine_row() -> BenchRow:
         map(trial, (16, 32, 64) if jax.default_backend() == "cpu" else (64, 256, 1024)),
         network_trials(network.config, game, network.params, inputs),
     )
-    return BenchRow("engine_9", "leaves/s", value, "the network alone", baseline)
+    return BenchRow(f"engine_{size}", "leaves/s", value, "the network alone", baseline)
 
 
 def _near_free(params: Params, key: Array, states: pgx.State) -> Evaluation:

@@ -13,7 +13,7 @@ from scipy import ndimage
 from alphazero_jax.engine.goban import Goban
 from alphazero_jax.games.game import make_game
 from alphazero_jax.games.go.playouts import final_owners
-from alphazero_jax.networks.files import bundled_for, load_network
+from alphazero_jax.networks.files import load_network
 from alphazero_jax.networks.network import Params
 from alphazero_jax.search.evaluators import NetworkEvaluator
 from alphazero_jax.search.territory import expected_owners
@@ -50,10 +50,10 @@ class Judgement:
 
 
 class Judge:
-    """Asks the bundled network and random playouts, whose mistakes differ."""
+    """Asks a network and random playouts, whose mistakes differ."""
 
     def __init__(self, size: int) -> None:
-        network = load_network(bundled_for(size))
+        network = load_network("go9")  # On every size, for its ownership head.
         evaluator = NetworkEvaluator(network.config, make_game(f"go_{size}x{size}"))
         self._owners = functools.partial(_owners, evaluator, jax.device_put(network.params))
 
