@@ -4,6 +4,7 @@ Nodes fill the slots in order, so a parent comes before its children. An edge ha
 it is expanded, and never if it ends the game; its visits and mean value are kept all the same.
 """
 
+import functools
 from typing import Any
 
 import jax
@@ -154,8 +155,8 @@ def subtree(tree: mctx.Tree, top: Array, block: int | None = None) -> mctx.Tree:
             children_index=renumbered(nodes.children_index),
         )
 
-    def move_block(index: Array, nodes: mctx.Tree) -> mctx.Tree:
-        targets = index * block + jnp.arange(block)  # A node only moves towards the front.
+    def move_block(length: int, index: Array, nodes: mctx.Tree) -> mctx.Tree:
+        targets = index * length + jnp.arange(length)  # A node only moves towards the front.
         rows = moved(nodes, kept.at[targets].get(mode="fill", fill_value=capacity))
         return jax.tree.map(lambda old, new: old.at[targets].set(new, mode="drop"), nodes, rows)
 
@@ -164,7 +165,9 @@ def subtree(tree: mctx.Tree, top: Array, block: int | None = None) -> mctx.Tree:
     if block is None:
         nodes = moved(nodes, kept)
     else:
-        nodes = jax.lax.fori_loop(0, -(-extra.size // block), move_block, nodes)
+        nodes = jax.lax.fori_loop(
+            0, -(-extra.size // block), functools.partial(move_block, block), nodes
+        )
     return nodes.replace(
         action_from_parent=nodes.action_from_parent.at[ROOT].set(NO_NODE),
         root_invalid_actions=tree.root_invalid_actions,
