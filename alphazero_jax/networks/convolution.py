@@ -5,6 +5,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+_CACHED_POINTS = 800  # Their shifted copies still fit a core's cache.
+
 
 class Conv(nn.Module):
     """`nn.Conv(features, (side, side))` on `[B, H, W, C]`, with the same parameters and results."""
@@ -38,19 +40,30 @@ def _plain_gradients(inputs: Array, kernel: Array, upstream: Array) -> tuple[Arr
 
 
 def _cpu_gradients(inputs: Array, kernel: Array, upstream: Array) -> tuple[Array, Array]:
-    """The same gradients as one forward convolution and one matrix product.
+    """The same gradients as one forward convolution and some matrix products.
 
     Inside a loop, XLA's CPU backend runs the kernel's gradient at a few percent of that speed.
     """
-    (_, height, width, channels), side = inputs.shape, len(kernel)
-    margin = side // 2, side // 2
+    batch, height, width, _ = inputs.shape
+    fitting = range(1, max(_CACHED_POINTS // (height * width), 1) + 1)
+    together = max(count for count in fitting if batch % count == 0)
+    groups = [array.reshape(-1, together, *array.shape[1:]) for array in (inputs, upstream)]
+
+    def add(total: Array, group: list[Array]) -> tuple[Array, None]:
+        return total + _kernel_gradient(group[0], group[1], len(kernel)), None
+
+    to_kernel, _ = jax.lax.scan(add, jnp.zeros_like(kernel), groups)
+    return _plain(upstream, kernel[::-1, ::-1].swapaxes(2, 3)), to_kernel
+
+
+def _kernel_gradient(inputs: Array, upstream: Array, side: int) -> Array:
+    (_, height, width, channels), margin = inputs.shape, (side // 2, side // 2)
     wide = jnp.pad(inputs, ((0, 0), (0, 0), margin, (0, 0)))
     tall = jnp.pad(upstream, ((0, 0), margin, (0, 0), (0, 0)))
     columns = jnp.concatenate([wide[:, :, x : x + width] for x in range(side)], axis=-1)
     rows = jnp.concatenate([tall[:, y : y + height] for y in reversed(range(side))], axis=-1)
     products = rows.reshape(-1, rows.shape[-1]).T @ columns.reshape(-1, side * channels)
-    to_kernel = products.reshape(side, -1, side, channels).transpose(0, 2, 3, 1)
-    return _plain(upstream, kernel[::-1, ::-1].swapaxes(2, 3)), to_kernel
+    return products.reshape(side, -1, side, channels).transpose(0, 2, 3, 1)
 
 
 _convolve = jax.custom_vjp(_plain)

@@ -46,9 +46,8 @@ def on_records(config: TrainConfig) -> dict[str, object]:
         **{f"supervised.optimizer.{name}": value for name, value in optimizer.items()},
         **{f"supervised.{name}": value for name, value in stage.items()},
         **loss,
-        # Records hold few passes, and neither ownership nor an exact score.
-        **{"network.mask_eyes": True, "network.pass_after": 2, "network.territory": False},
-        **{"loss.ownership": 0, "loss.score": 0, "gate.every": 0, "resign.enabled": False},
+        **{"network.mask_eyes": True, "network.pass_after": 2},  # Records hold few passes.
+        **{"gate.every": 0, "resign.enabled": False},
         "board": "bitset",
         "monitor.snapshot_every": 20,
     }

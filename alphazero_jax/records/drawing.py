@@ -9,7 +9,8 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax.games.go import bitset
-from alphazero_jax.games.go.position import NO_KO
+from alphazero_jax.games.go.playouts import final_owners
+from alphazero_jax.games.go.position import NO_KO, Position
 from alphazero_jax.records.datasets import UNKNOWN, WHITE_BIT, DataSet
 
 _POINT = (1 << WHITE_BIT) - 1
@@ -47,6 +48,7 @@ class Drawn(struct.PyTreeNode):
         outcomes: for the mover; NaN if unknown.
         opponent_ranks: as in `Draw`.
         weights: as in `Draw`.
+        owners: `[N, P]` after one random playout from the record's end, 1 for the mover; if asked.
     """
 
     boards: bitset.Board
@@ -55,6 +57,7 @@ class Drawn(struct.PyTreeNode):
     outcomes: Array
     opponent_ranks: Array
     weights: Array
+    owners: Array | None
 
 
 def draw_games(
@@ -99,7 +102,7 @@ def draw_games(
     return Draw(*fields)
 
 
-def replay(size: int, draw: Draw, steps: int = 1) -> Drawn:
+def replay(size: int, draw: Draw, steps: int = 1, *, owners: bool = False) -> Drawn:
     """Plays the games side by side. Returns their `G * K` positions, each with `steps` moves."""
     (count, kept), rows = draw.picks.shape, jnp.arange(len(draw.picks))
     moves, colors = jnp.int32(draw.words & _POINT), jnp.int32(draw.words >> WHITE_BIT)
@@ -122,12 +125,24 @@ def replay(size: int, draw: Draw, steps: int = 1) -> Drawn:
 
     boards = jax.vmap(start)(draw.stones, draw.komi)
     blank = jax.tree.map(lambda field: jnp.repeat(field[:, None], kept, axis=1), boards)
-    _, found = jax.lax.fori_loop(0, draw.picks.max() + 1, step, (boards, blank))
+    times = jnp.where(moves < size * size, np.arange(moves.shape[1]), -1) if owners else draw.picks
+    ends, found = jax.lax.fori_loop(0, times.max() + 1, step, (boards, blank))
     ahead, movers = (rows[:, None, None], draw.picks[..., None] + np.arange(steps)), found.position
     played = moves.at[ahead].get(mode="fill", fill_value=size * size)
     out_of_turn = colors[ahead] != (movers.color[..., None] + np.arange(steps)) % 2
     later = jnp.where(out_of_turn.cumsum(axis=-1) > 0, size * size, played)[..., 1:]
     ranks = jnp.take_along_axis(draw.ranks, 1 - movers.color, axis=1)
     outcomes = draw.outcomes[:, None] * movers.sign
-    drawn = Drawn(found, played[..., 0], later, outcomes, ranks, draw.weights)
+    owned = None
+    if owners:  # The picks are random, and so serve as a seed.
+        blacks = _blacks_area(ends.position, jax.random.key(draw.picks.sum()))
+        owned = blacks[:, None] * movers.sign[..., None].astype(jnp.int8)
+    drawn = Drawn(found, played[..., 0], later, outcomes, ranks, draw.weights, owned)
     return jax.tree.map(lambda field: field.reshape(count * kept, *field.shape[2:]), drawn)
+
+
+def _blacks_area(ends: Position, key: Array) -> Array:
+    """Returns `[G, P]` int8. A record stops short of the end, so a playout finishes it."""
+    zeros = jnp.zeros_like(ends.passes)
+    resumed = ends.replace(passes=zeros, move_number=zeros)
+    return final_owners(resumed, key, 2 * ends.size**2) * ends.sign[:, None].astype(jnp.int8)

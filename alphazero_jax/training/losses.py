@@ -19,9 +19,17 @@ def head_losses(evaluation: Evaluation, targets: Targets) -> dict[str, Array]:
         "policy": jnp.asarray(optax.softmax_cross_entropy(evaluation.logits, targets.policy)),
         "value": jnp.square(evaluation.value - targets.value),
     }
-    if evaluation.ownership is not None and targets.ownership is not None:
-        losses["ownership"] = jnp.square(evaluation.ownership - targets.ownership).mean(axis=-1)
-        if evaluation.score is not None and targets.score is not None:
-            error = (evaluation.score - targets.score) / score_unit(targets.ownership.shape[-1])
-            losses["score"] = jnp.asarray(optax.huber_loss(error))
+    if targets.ownership is not None and targets.score is not None:
+        losses |= territory_losses(evaluation, targets.ownership, targets.score)
     return losses
+
+
+def territory_losses(evaluation: Evaluation, owners: Array, leads: Array) -> dict[str, Array]:
+    """Returns `[B]` losses against `[B, P]` final owners and `[B]` leads, if it has the heads."""
+    if evaluation.ownership is None or evaluation.score is None:
+        return {}
+    error = (evaluation.score - leads) / score_unit(owners.shape[-1])
+    return {
+        "ownership": jnp.square(evaluation.ownership - owners).mean(axis=-1),
+        "score": jnp.asarray(optax.huber_loss(error)),
+    }

@@ -18,7 +18,7 @@ from alphazero_jax.config.stages import ImitationConfig
 from alphazero_jax.games.go import bitset
 from alphazero_jax.games.go.alphago_planes import VALUE_PLANES, alphago_planes
 from alphazero_jax.networks.alphago import init_part
-from alphazero_jax.networks.network import input_shapes
+from alphazero_jax.networks.network import input_shapes, judges_territory
 from alphazero_jax.networks.parts import Parts
 from alphazero_jax.records.datasets import GAME, WORD, DataSet
 from alphazero_jax.records.drawing import Draw, Drawn, draw_games, replay
@@ -68,9 +68,9 @@ class Imitation(Stage):
 
         def planes(boards: bitset.Board) -> Array:
             legal = jax.vmap(bitset.legal_moves)(boards)[:, :-1]
-            return jnp.packbits(alphago_planes(boards, legal), axis=-1)
+            return alphago_planes(boards, legal)
 
-        return in_groups(planes, drawn.boards)
+        return jnp.packbits(in_groups(planes, drawn.boards), axis=-1)
 
     def turned(self, key: Array, lessons: Lessons) -> Lessons:
         """Returns each position under a random symmetry."""
@@ -164,7 +164,8 @@ class Imitation(Stage):
     @functools.partial(jax.jit, static_argnums=0)
     def _lessons(self, draw: Draw) -> Lessons:
         def on_device(draw: Draw) -> Lessons:
-            drawn = replay(self.game.go.size, draw, self.network.steps)
+            owners = judges_territory(self.network, self.game)
+            drawn = replay(self.game.go.size, draw, self.network.steps, owners=owners)
             inputs = self.encode(drawn)
             return Lessons(inputs, drawn.moves, drawn.later, drawn.outcomes, drawn.weights)
 

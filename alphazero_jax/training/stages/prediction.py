@@ -21,16 +21,26 @@ from alphazero_jax.networks.signature import Evaluation, Inputs
 from alphazero_jax.records.drawing import Drawn
 from alphazero_jax.records.packing import pack_planes, unpack_planes
 from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.training.losses import territory_losses
 from alphazero_jax.training.optimizers import Optimizer, Weights
 from alphazero_jax.training.stages.imitation import Imitation, Lessons, Measures, in_groups
 from alphazero_jax.training.stages.library import Split
 
 
 class Seen(struct.PyTreeNode):
-    """`[N]` packed inputs, and `[N, size, size, 1]` the points that a player would consider."""
+    """`[N]` positions from the mover's side. Whatever has the board's shape turns with it.
+
+    Attributes:
+        inputs: with packed planes.
+        considered: `[N, size, size, 1]` the points that a player would consider.
+        owners: `[N, size, size, 1]` as in `Drawn`.
+        komi: what it adds to the mover's score.
+    """
 
     inputs: Inputs
     considered: Array
+    owners: Array | None
+    komi: Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,11 +70,18 @@ class Prediction(Imitation):
             if self.network.has_darkforests_planes:
                 planes = jax.vmap(with_rank)(planes, drawn.opponent_ranks)
             points = network.considered_moves(self.network, self.game, states)[:, :-1]
-            packed = inputs.replace(planes=pack_planes(self.game.traits, planes)[0])
-            return Seen(packed, points.reshape(*planes.shape[:3], 1))
+            on_board = jax.tree.map(
+                lambda f: f.reshape(*planes.shape[:3], 1), (points, drawn.owners)
+            )
+            position = drawn.boards.position
+            return Seen(
+                inputs.replace(planes=planes), *on_board, komi=-position.sign * position.komi
+            )
 
         found: Seen = in_groups(seen, drawn)
-        return found
+        # Packing inside the loop would make XLA work out the planes again for every byte.
+        packed, _ = pack_planes(self.game.traits, found.inputs.planes)
+        return found.replace(inputs=found.inputs.replace(planes=packed))
 
     def measure(self, parts: Parts, lessons: Lessons) -> Measures:
         inputs = self._unpacked(lessons.inputs.inputs)
@@ -83,7 +100,8 @@ class Prediction(Imitation):
         losses = self.losses(evaluation, batch).items()
         means = {name: (batch.weights * each).mean() for name, each in losses}
         total = self.loss.policy * (means["policy_loss"] + means.get("later_loss", 0))
-        total += self.loss.value * means.get("value_loss", 0)
+        for head in ("value", "ownership", "score"):
+            total += getattr(self.loss, head) * means.get(f"{head}_loss", 0)
         if self.loss.l2:
             total += self.loss.l2 * optax.tree.norm(variables["params"], squared=True)
         return total, (means, statistics)
@@ -99,6 +117,10 @@ class Prediction(Imitation):
         if self._has_value:
             errors = jnp.square(evaluation.value - jnp.nan_to_num(batch.outcomes))
             losses["value_loss"] = jnp.where(jnp.isnan(batch.outcomes), 0, errors)
+        if batch.inputs.owners is not None:
+            owners = batch.inputs.owners.reshape(len(batch.moves), -1).astype(jnp.float32)
+            found = territory_losses(evaluation, owners, owners.sum(axis=1) + batch.inputs.komi)
+            losses |= {f"{head}_loss": each for head, each in found.items()}
         return losses
 
     @property
