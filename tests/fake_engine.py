@@ -17,11 +17,15 @@ for line in sys.stdin:
         games, played = games + 1, []
     elif command == "play" and arguments[1] != "pass":
         played.append(arguments)
+    elif command == "time_left":
+        seconds_left = int(arguments[1])
     elif command == "genmove":
         own_color, reply = arguments[0], "= pass"
         if games > good_games:
             if habit == "hang":
                 time.sleep(60)
+            if habit == "dawdle":
+                time.sleep(0.6 * (seconds_left + 1))
             if habit == "die":
                 sys.exit(1)
             replies = {"illegal": played[0][1], "babble": "Z99", "resign": "resign"}

@@ -17,7 +17,6 @@ NET is a work directory, a checkpoint, an exported network or go9. A search take
 place of simulations; docs/searches.md has every key. The first player is rated 0.
 """
 
-import itertools
 import json
 import math
 
@@ -43,20 +42,20 @@ def run(values: flags.FlagValues, positional: list[str]) -> None:
 
     settings = given_settings(values, MatchConfig)
     total = 2 * match_config(settings).pairs * math.comb(len(positional), 2)
-    counter = itertools.count(1)
+    ended: list[object] = []
 
     def show_result(result: "alphazero_jax.MatchResult") -> None:
         print(json.dumps(result.as_json(), indent=2) if values.json else result.as_text())
 
     try:
         with progress_bar("playing") as show:
-            show(0, f"0 of {total} games")
-
-            def on_game(_: object) -> None:
-                played = next(counter)
-                show(played / total, f"{played} of {total} games")
-
-            result = alphazero_jax.match(positional, settings, out=values.out, on_game=on_game)
+            result = alphazero_jax.match(
+                positional,
+                settings,
+                out=values.out,
+                on_game=ended.append,
+                on_progress=lambda done: show(done, f"{len(ended)} of {total} games have ended"),
+            )
     except alphazero_jax.MatchError as error:
         show_result(error.result)
         raise

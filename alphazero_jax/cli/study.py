@@ -22,7 +22,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("scale", "laptop", text, flag_values=values)
     text = "SGF files or a data set, for the runs that learn from them and to test the rest."
     flags.DEFINE_string("records", None, text, flag_values=values)
-    text = "One more player, which plays every variant. Repeat the flag for several."
+    text = "One more PLAYER or NAME=PLAYER, which plays the variants. Repeat it for several."
     flags.DEFINE_multi_string("opponent", None, text, flag_values=values)
 
 

@@ -44,13 +44,17 @@ class MatchConfig(Settings):
     engines: int | None = setting(
         None, "Games at once with an outside engine; by default one per core.", low=1, high=256
     )
+    engine_clock: int | None = setting(
+        None, "Seconds of sudden death for each outside engine's game.", low=1, high=86_400
+    )
     engine_timeout: float = setting(
         60.0, "Seconds that an outside engine has for one reply.", low=0.01, high=86_400
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_game(self, self.game or DEFAULT_GAME, go_only=(*GO_RULES, "handicap", "engines"))
+        go_only = *GO_RULES, "handicap", "engines", "engine_clock"
+        require_game(self, self.game or DEFAULT_GAME, go_only)
 
     @classmethod
     def of(cls, settings: Mapping[str, object]) -> "MatchConfig":

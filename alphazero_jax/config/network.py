@@ -24,7 +24,6 @@ class NetworkConfig(Settings):
     pooling_every: int = setting(
         0, "Every n-th block of a pooled network has a global-pooling bias; 0 for none.", low=0
     )
-    territory: bool = setting(True, "A pooled network judges ownership and score.")
     stem_channels: int | None = setting(
         None, "darkforest: channels of the first convolution; by default as all.", low=1, high=4096
     )

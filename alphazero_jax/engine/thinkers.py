@@ -17,10 +17,10 @@ from alphazero_jax.engine.tree_thinker import TreeThinker
 from alphazero_jax.errors import UserError, about
 from alphazero_jax.game_names import GO_SIZES
 from alphazero_jax.games.game import Game
-from alphazero_jax.games.go.coordinates import from_vertex, to_vertex
+from alphazero_jax.games.go.coordinates import to_vertex
 from alphazero_jax.networks.files import bundled_for, load_network
 from alphazero_jax.networks.network import Network, Params
-from alphazero_jax.play.engines import Engine, start_engine
+from alphazero_jax.play.engines import Engine, clear_board, read_vertex, start_engine
 from alphazero_jax.play.match import match_game
 from alphazero_jax.play.players import Decision, Player, SearchPlayer
 from alphazero_jax.recipes.players import PlayerSpec, parse_player, split_player
@@ -127,16 +127,12 @@ class _Relay:
 
     def look_at(self, goban: Goban, color: int, allowed: np.ndarray, seconds: float) -> None:
         record, size, ask = goban.record, goban.size, self._client.ask
-        for command in (f"boardsize {size}", "clear_board", f"komi {goban.komi:g}"):
-            ask(command)
+        clear_board(self._client, size, goban.komi)
         setup = [(0, p) for p in record.black_stones] + [(1, p) for p in record.white_stones]
         for mover, move in setup + goban.turns:
             ask(f"play {'bw'[mover]} {to_vertex(move, size)}")
         reply = ask(f"genmove {'bw'[color]}").lower()
-        try:
-            move = from_vertex(reply.replace("resign", "pass"), size)
-        except ValueError:
-            raise self._client.fault(f"named the illegal move {reply[:40]!r}") from None
+        move = read_vertex(self._client, reply.replace("resign", "pass"), size)
         self._choice = Candidate((move,), 1, win_rate=0.5 * (reply != "resign"), prior=1.0)
 
     def think(self, seconds: float) -> bool:

@@ -82,7 +82,7 @@ def _module(config: NetworkConfig, game: Game) -> nn.Module:
     size, turns = (config.blocks, config.channels), game.traits.board_turns
     if config.architecture == "pooled":
         moves = None if game.is_go else game.num_actions
-        return PooledResNet(*size, config.pooling_every, moves, turns, config.territory)
+        return PooledResNet(*size, config.pooling_every, moves, turns)
     if config.architecture == "darkforest":
         return NextMoves(config.stem_channels or config.channels, *size, config.steps)
     if config.architecture == "resnet_v2":
@@ -93,7 +93,7 @@ def _module(config: NetworkConfig, game: Game) -> nn.Module:
 
 def judges_territory(config: NetworkConfig, game: Game) -> bool:
     """Whether the network has heads for ownership and score."""
-    return game.is_go and config.architecture == "pooled" and config.territory
+    return game.is_go and config.architecture == "pooled"
 
 
 def encode(config: NetworkConfig, game: Game, states: pgx.State) -> Inputs:

@@ -41,7 +41,6 @@ class PooledResNet(nn.Module):
     """In Go, policy and ownership per point; pass, value and score from the pooled board.
 
     Any other game gives its `moves` and `Traits.board_turns`, and gets a policy and a value.
-    Without `territory` it keeps ownership and score to itself, for a later run to train.
     """
 
     blocks: int
@@ -49,7 +48,6 @@ class PooledResNet(nn.Module):
     pooling_every: int
     moves: int | None = None
     board_turns: int | None = None
-    territory: bool = True
 
     @nn.compact
     def __call__(
@@ -76,8 +74,6 @@ class PooledResNet(nn.Module):
         placements, ownership = per_point.reshape(len(trunk), -1, 2).transpose(2, 0, 1)
         passing, value, score = nn.Dense(3, kernel_init=_ZEROS, name="board")(summary).T
         logits = jnp.concatenate([placements, passing[:, None]], axis=-1)
-        if not self.territory:
-            return Evaluation(logits, jnp.tanh(value))
         score *= score_unit(placements.shape[-1])
         return Evaluation(logits, jnp.tanh(value), jnp.tanh(ownership), score)
 

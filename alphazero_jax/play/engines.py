@@ -1,8 +1,10 @@
 """Outside Go engines as one side of a table."""
 
 import dataclasses
+import math
 import os
 import shutil
+import time
 
 import jax
 import numpy as np
@@ -56,30 +58,53 @@ def start_engine(engine: Engine, config: MatchConfig) -> GtpClient:
     return GtpClient(engine.name, [*engine.command, *ko], config.engine_timeout)
 
 
+def clear_board(client: GtpClient, size: int, komi: float) -> None:
+    for command in (f"boardsize {size}", "clear_board", f"komi {komi:g}"):
+        client.ask(command)
+
+
+def read_vertex(client: GtpClient, text: str, size: int) -> int:
+    try:
+        return from_vertex(text, size)
+    except ValueError:
+        raise client.fault(f"named the illegal move {text[:40]!r}") from None
+
+
 class EngineSeat:
-    """A running engine. It plays one game at a time, in lane 0 of its table."""
+    """A running engine. It plays one game at a time, in lane 0 of its table.
+
+    Attributes:
+        seconds_left: on its clock. Below 0 it has lost, which the table takes for resigning.
+    """
 
     batch = 1
 
     def __init__(self, engine: Engine, config: MatchConfig) -> None:
         self._engine, self._client = engine, start_engine(engine, config)
         self._genmove, self._moves_known = "genmove", 0
+        self._clock, self.seconds_left = config.engine_clock, math.inf
 
     def start(self, table: Table, key: Array) -> None:
-        for command in (f"boardsize {table.game.go.size}", "clear_board", f"komi {table.komi:g}"):
-            self._client.ask(command)
+        clear_board(self._client, table.game.go.size, table.komi)
         if stones := [to_vertex(point, table.game.go.size) for point in table.game.handicap]:
             self._client.ask(f"set_free_handicap {' '.join(stones)}")
         if self._engine.is_gnugo:
             self._client.ask(f"set_random_seed {int(jax.random.bits(key)) // 2}")
+        if self._clock:
+            self._client.ask(f"time_settings {self._clock} 0 0")
+            self.seconds_left = self._clock
         self._genmove, self._moves_known = "genmove", 0
 
     def choose(self, table: Table, lanes: np.ndarray, key: Array) -> np.ndarray:
         self._catch_up(table)
-        reply = self._client.ask(f"{self._genmove} {'bw'[table.colors[0]]}")
-        if reply.lower() == "resign":
+        color = "bw"[table.colors[0]]
+        if self._clock:
+            self._client.ask(f"time_left {color} {int(self.seconds_left)} 0")
+        started, reply = time.monotonic(), self._client.ask(f"{self._genmove} {color}")
+        self.seconds_left -= time.monotonic() - started
+        if reply.lower() == "resign" or self.seconds_left < 0:
             return np.array([RESIGN])
-        move = self._read_vertex(reply, table)
+        move = read_vertex(self._client, reply, table.game.go.size)
         if not table.states.legal_action_mask[0, move]:
             raise self._client.fault(
                 f"played the illegal move {reply} at move {self._moves_known + 1}"
@@ -94,7 +119,7 @@ class EngineSeat:
             vertices = self._client.ask("final_status_list dead").split()
         except RefusedError:
             return []
-        named = {self._read_vertex(vertex, table) for vertex in vertices}
+        named = {read_vertex(self._client, vertex, table.game.go.size) for vertex in vertices}
         return [int(point) for point in np.flatnonzero(table.stones(0)) if point in named]
 
     def start_cleanup(self) -> None:
@@ -114,9 +139,3 @@ class EngineSeat:
             color = "bw"[(number + bool(table.game.handicap)) % 2]
             self._client.ask(f"play {color} {to_vertex(moves[number], size)}")
         self._moves_known = len(moves)
-
-    def _read_vertex(self, text: str, table: Table) -> int:
-        try:
-            return from_vertex(text, table.game.go.size)
-        except ValueError:
-            raise self._client.fault(f"named the illegal move {text[:40]!r}") from None

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -62,7 +64,7 @@ def play_match(
 ) -> MatchResult:
     """Plays every pair of players on the same openings. Each game goes to `out` as it ends.
 
-    `on_progress` gets the share of the current pairing that is done.
+    `on_progress` gets the share of the match that is done.
     """
     if len(players) < 2:
         raise UserError("a match needs two or more players, such as `policy:net=go9 random`")
@@ -78,10 +80,13 @@ def play_match(
         finished, names = [games[n] for n in sorted(games)], [player.name for player in players]
         return summarise(names, finished, effort, [opening.name for opening in openings])
 
+    def report(earlier_pairings: int, share: float) -> None:
+        on_progress((earlier_pairings + share) / math.comb(len(players), 2))
+
     for index, sides in enumerate(itertools.combinations(range(len(players)), 2)):
         key = jax.random.fold_in(play_key, index)
         rivals = players[sides[0]], players[sides[1]]
-        pairing = Pairing(game, config, rivals, openings, key, on_progress)
+        pairing = Pairing(game, config, rivals, openings, key, functools.partial(report, index))
         try:
             with contextlib.closing(pairing.play()) as batches:
                 for finished in batches:

@@ -112,7 +112,10 @@ class Pairing:
                 engine.start_cleanup()
             effort += play_out(table, seats, blacks, key)
             dead = claims()
-        return Finished({number: _judged(self._record(table, 0, number), table, dead)}, effort)
+        record = _judged(self._record(table, 0, number), table, dead)
+        if any(engine.seconds_left < 0 for engine in engines):
+            record = dataclasses.replace(record, result=f"{record.result[0]}+T")
+        return Finished({number: record}, effort)
 
     def _table(self, numbers: np.ndarray, batch: int) -> Table:
         openings = [self.openings[number // 2].moves for number in numbers]

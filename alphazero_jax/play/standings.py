@@ -51,6 +51,7 @@ class Standing:
     elo_low: float | None
     elo_high: float | None
     seconds_per_move: float
+    losses_on_time: int = 0
 
     @property
     def points(self) -> float:
@@ -93,6 +94,8 @@ class MatchResult:
         heading = ("player", "games", "won", "drawn", "lost", "disputed", "score", "Elo", "s/move")
         table = aligned([heading, *map(_cells, self.players)])
         text = f"{table}\n{self.distinct_games} distinct games of {len(self.games)}"
+        for late in (player for player in self.players if player.losses_on_time):
+            text += f"\n{late.spec} lost {late.losses_on_time} on time"
         if not self.openings:
             return text
         rows = [tuple(map(str, dataclasses.astuple(opening))) for opening in self.openings]
@@ -120,11 +123,12 @@ def summarise(
 ) -> MatchResult:
     """Totals and rates `games`. `effort` `[players, 2]` holds each one's seconds and moves."""
     totals: list[collections.Counter[float | None]] = [collections.Counter() for _ in names]
-    pairs = collections.defaultdict(list)
+    pairs, late = collections.defaultdict(list), [0] * len(names)
     for game in games:
         first, second = sorted((game.black, game.white))
         for player in (first, second):
             totals[player][game.points(player)] += 1
+            late[player] += game.points(player) == 0 and game.record.result.endswith("+T")
         if (points := game.points(first)) is not None:
             pairs[first, second, game.opening].append(points)
     encounters = [Encounter(a, b, sum(points), len(points)) for (a, b, _), points in pairs.items()]
@@ -140,9 +144,10 @@ def summarise(
             elo_low=rating.low,
             elo_high=rating.high,
             seconds_per_move=float(seconds / max(moves, 1)),
+            losses_on_time=on_time,
         )
-        for name, total, rating, (seconds, moves) in zip(
-            names, totals, fit_ratings(len(names), encounters), effort, strict=True
+        for name, total, rating, (seconds, moves), on_time in zip(
+            names, totals, fit_ratings(len(names), encounters), effort, late, strict=True
         )
     )
     return MatchResult(tuple(standings), tuple(games), _by_opening(names, games, openings))

@@ -40,7 +40,7 @@ _OF_STORED_GAMES = (
     *("network.planes", "network.komi_input", "network.mask_eyes", "network.pass_after"),
 )
 _OF_SELF_PLAY = ("search", "selfplay", "resign", "gate", "replay", "optimizer")
-_FREE_OF_WEIGHTS = ("network.mask_eyes", "network.pass_after", "network.territory")
+_FREE_OF_WEIGHTS = ("network.mask_eyes", "network.pass_after")
 
 
 def make_config(
@@ -175,9 +175,7 @@ def _of_initial_network(given: dict[str, Any], game: str, is_on_records: bool) -
     inherited = {f"network.{name}": value for name, value in network.config.flat().items()}
     fixed = {name: value for name, value in inherited.items() if name not in _FREE_OF_WEIGHTS}
     refuse_conflicts(given, fixed, f"the network {source}", "leave the flag out")
-    if is_on_records:  # Its passes are about to be unlearned.
-        return fixed
-    return inherited | {"network.territory": True}
+    return fixed if is_on_records else inherited  # Records make it unlearn its passes.
 
 
 def _games_of(config: TrainConfig) -> str | None:

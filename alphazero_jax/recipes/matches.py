@@ -26,6 +26,7 @@ def match(
     *,
     out: PathLike | None = None,
     on_game: Callable[[MatchGame], object] | None = None,
+    on_progress: Callable[[float], object] | None = None,
 ) -> MatchResult:
     """Plays a round robin.
 
@@ -34,13 +35,20 @@ def match(
         settings: values by the names of the `match` command's flags, such as `{"pairs": 100}`.
         out: a directory for one file per game: SGF for Go, and PGN for the others.
         on_game: called with each game as it ends.
+        on_progress: called now and then with a guess at the share of the match that is done.
 
     Raises:
         UserError: before any game, if a player or a setting is wrong.
         MatchError: if an outside engine fails; it holds the finished games.
     """
     entered, config = enter(players, settings)
-    return play_match(entered, config, out=Path(out).expanduser() if out else None, on_game=on_game)
+    return play_match(
+        entered,
+        config,
+        out=Path(out).expanduser() if out else None,
+        on_game=on_game,
+        on_progress=on_progress or (lambda _: None),
+    )
 
 
 def search_position(

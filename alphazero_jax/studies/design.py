@@ -32,6 +32,7 @@ _SCALED_FIELDS = {
 }
 _FIELDS = {
     **{"title": str, "question": str, "published": str, "variant": list, "scale": dict},
+    "gauntlet": list,
     **_SCALED_FIELDS,
     **SHARED_FIELDS,
 }
@@ -96,7 +97,7 @@ class Design:
 
 
 def read_design(path: Path, scale: str, opponents: Sequence[str] = ()) -> Design:
-    """Reads a study file. Each of `opponents` is added as a variant that plays all the file's."""
+    """Reads a study file. Each of `opponents` is added as a variant that plays its gauntlet."""
     if scale not in SCALES:
         raise unknown("scale", scale, SCALES)
     top = _read_toml(path)
@@ -105,10 +106,13 @@ def read_design(path: Path, scale: str, opponents: Sequence[str] = ()) -> Design
         top = _at_scale(top, scale)
         variants = read_variants(top.get("variant", []), top)
         names = tuple(variant.name for variant in variants)
-        for number, opponent in enumerate(opponents):
-            if opponent in (*names, *opponents[:number]):
-                raise UserError(f"the opponent {opponent!r} is in the study already; leave it out")
-            variants.append(Variant(opponent, player=opponent, against=names))
+        for opponent in opponents:
+            added = _opponent(opponent, tuple(map(str, top.get("gauntlet") or names)))
+            if any(variant.name == added.name for variant in variants):
+                raise UserError(
+                    f"the opponent {added.name!r} is in the study already; leave it out"
+                )
+            variants.append(added)
         if len(variants) < 2 or not names:
             raise UserError("a study needs two or more variants; add a [[variant]] table for each")
         if "seed" in top.get("match", {}) or any("seed" in (v.train or {}) for v in variants):
@@ -130,6 +134,14 @@ def read_design(path: Path, scale: str, opponents: Sequence[str] = ()) -> Design
             variants=tuple(variants),
             pairings=_pairings(variants, in_file=len(names)),
         )
+
+
+def _opponent(text: str, against: tuple[str, ...]) -> Variant:
+    """Reads `PLAYER` or `NAME=PLAYER`. In a player, a colon comes before any `=`."""
+    name, equals, player = text.partition("=")
+    if equals and name.strip() and ":" not in name:
+        return Variant(name.strip(), player=player.strip(), against=against)
+    return Variant(text, player=text, against=against)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -51,7 +51,7 @@ def study(
         file: the study.
         workdir: its directory.
         scale: `smoke`, `laptop` or `gpu`.
-        opponents: more players in their text form, each of which plays every variant.
+        opponents: more players as `PLAYER` or `NAME=PLAYER`. Each plays the file's `gauntlet`.
         records: SGF files or a data set, for the runs that learn from them, and to test the rest.
         on_progress: called with the share of the cells that is done, and the current one's name.
 

@@ -116,6 +116,7 @@ def test_match_prints_json_alone_and_reads_a_flagfile(tmp_path):
     result = json.loads(stdout)
     assert [(p["spec"], p["games"]) for p in result["players"]] == [("random", 6), ("random:", 6)]
     keys = "spec games wins draws losses disputed elo elo_low elo_high seconds_per_move"
+    keys += " losses_on_time"
     assert list(result["players"][0]) == keys.split()
     assert result["distinct_games"] == 6
 

@@ -30,7 +30,10 @@ def counted_result(path):
 
 
 def test_deterministic_players_get_varied_paired_seeded_games(tmp_path):
-    result = az.match([GO9, GO9 + ",temperature=0", "random"], {"pairs": 10}, out=tmp_path)
+    players, shares = [GO9, GO9 + ",temperature=0", "random"], []
+    result = az.match(players, {"pairs": 10}, out=tmp_path, on_progress=shares.append)
+    assert shares == sorted(shares)
+    assert (shares[0] < 0.05, shares[-1]) == (True, 1)
     first, second, random = result.players
     assert [player.games for player in result.players] == [40, 40, 40]
     assert (first.elo, first.wins, random.wins) == (0, 30, 0)
@@ -82,6 +85,14 @@ def test_a_claim_that_changes_the_winner_is_disputed():
 def test_an_engine_may_resign():
     result = az.match(["random", fake_engine("resign")], SMALL)
     assert [game.record.result for game in result.games] == ["B+R", "W+R"] * 2
+
+
+def test_an_engine_that_overruns_its_clock_loses_on_time():
+    settings = SMALL | {"pairs": 1, "engine_clock": 1, "engines": 1, "komi": 0}
+    result = az.match([GO9, fake_engine("dawdle", 1)], settings)
+    assert [game.record.result.endswith("+T") for game in result.games] == [False, True]
+    assert [(each.losses, each.losses_on_time) for each in result.players] == [(0, 0), (2, 1)]
+    assert "lost 1 on time" in result.as_text()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Files and archives in, a data set out, and positions drawn from it."""
 
 import dataclasses
+import functools
 import gzip
 import io
 import json
@@ -205,3 +206,17 @@ def test_drawn_positions_are_those_of_sgfmills_replay(tmp_path):
         assert "BW"[drawn.boards.position.color[row]] == game.colors[number]
         assert drawn.moves[row] == game.moves[number]
         assert (drawn.outcomes[row] > 0) == (game.result[0] == game.colors[number])
+
+
+def test_drawn_owners_are_those_of_a_settled_end_for_the_mover(tmp_path):
+    picture = "X.XO.XXXOO.XXO.XXXOOX.XO."  # Only true eyes are left, so no playout moves.
+    black, white = ([point for point, s in enumerate(picture) if s == stone] for stone in "XO")
+    moves = black.pop(), white.pop()
+    game = az.GameRecord(5, 0.5, moves, "B+R", "", "", "", tuple(black), tuple(white), "BW")
+    az.import_records(collection(tmp_path / "a.sgf", [game]), tmp_path / "set")
+    draw = draw_games(
+        open_data_set(tmp_path / "set"), 5, np.array([0]), 2, np.random.default_rng(0)
+    )
+    drawn = jax.jit(functools.partial(replay, 5, owners=True))(draw)
+    for owners, number in zip(drawn.owners, draw.picks[0], strict=True):
+        assert (owners * (-1) ** number).tolist() == [1, 1, 1, -1, -1] * 5

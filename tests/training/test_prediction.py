@@ -11,7 +11,7 @@ from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.training.stages.catalogue import make_stages
 from alphazero_jax.training.stages.imitation import Lessons
 from alphazero_jax.training.stages.library import open_records
-from alphazero_jax.training.stages.prediction import measure_on_records
+from alphazero_jax.training.stages.prediction import Seen, measure_on_records
 from tests.helpers import TINY, assert_trees_close, random_record
 
 STAGE = {"supervised.games": 32, "supervised.optimizer.batch": 16, "supervised.positions": 8}
@@ -73,6 +73,7 @@ def test_a_self_play_recipe_learns_from_records_and_then_plays_itself(records, t
     az.train(tmp_path / "people", size | STAGE | {"records": records, "iterations": 12})
     first, *_, last = az.read_metrics(tmp_path / "people")
     assert last["policy_loss"] < 0.95 * first["policy_loss"]
+    assert last["ownership_loss"] < 0.95 * first["ownership_loss"]
     assert last["value_error"] < 0.01  # A missing result that counted as a draw would give 0.06.
     network = az.load_network(tmp_path / "people")
     measured = measure_on_records(network, open_records(records, None, "go_5x5"))
@@ -82,7 +83,6 @@ def test_a_self_play_recipe_learns_from_records_and_then_plays_itself(records, t
     az.train(tmp_path / "self", TINY | start | {"iterations": 1})
     started = az.load_network(tmp_path / "self" / "snapshots" / "000000.safetensors")
     assert_trees_close(started.params, network.params)
-    assert (network.config.territory, started.config.territory) == (False, True)
     with pytest.raises(az.UserError, match=r"--records=.* conflicts"):
         az.train(tmp_path / "self", {"records": records})
 
@@ -92,7 +92,8 @@ def test_the_kth_move_weighs_one_kth_and_nothing_past_the_end():
     logits = np.random.default_rng(0).standard_normal((3, 3, 26), np.float32)
     later = np.array([[4, 5], [6, 25], [25, 25]])
     evaluation = az.Evaluation(logits[:, 0], None, later_logits=logits[:, 1:])
-    losses = jax.jit(stage.losses)(evaluation, Lessons(None, np.arange(3), later, None, None))
+    lessons = Lessons(Seen(None, None, None, None), np.arange(3), later, None, None)
+    losses = jax.jit(stage.losses)(evaluation, lessons)
     surprise = np.log(np.exp(logits).sum(axis=-1, keepdims=True)) - logits
     expected = [surprise[0, 1, 4] / 2 + surprise[0, 2, 5] / 3, surprise[1, 1, 6] / 2, 0]
     assert_trees_close(losses["later_loss"], np.array(expected), atol=1e-5)
