@@ -30,6 +30,9 @@ class Command:
     is_too_long: bool = False
 
 
+_BLANK = Command("")  # It gets no reply, but like any input it ends an analysis.
+
+
 def parse(line: bytes) -> Command | None:
     """Returns the command on a line, or None if it holds only spaces and a comment."""
     text, comment, _ = _CONTROL.sub(b"", line).partition(b"#")
@@ -49,11 +52,12 @@ class Inbox:
         threading.Thread(target=self._read, args=(source,), daemon=True).start()
 
     def has_news(self) -> bool:
-        """Whether a command is waiting, or none will come."""
+        """Whether a line is waiting, or none will come."""
         return bool(self._waiting) or self._is_closed
 
     def has_ended(self) -> bool:
-        return self._is_closed and not self._waiting
+        with self._changed:
+            return self._is_closed and all(command is _BLANK for command in self._waiting)
 
     def wait(self, seconds: float | None = None) -> None:
         with self._changed:
@@ -77,8 +81,7 @@ class Inbox:
                 rest = line
                 while rest and not rest.endswith(b"\n"):
                     rest = source.readline(LONGEST_LINE)
-                if command := parse(line):
-                    self._add(command)
+                self._add(parse(line) or _BLANK)
         finally:
             self.close()
 
@@ -101,12 +104,13 @@ def serve(
         **handlers,
     }
     while command := inbox.take():
-        _log.info("%s", " ".join([command.id, command.name, *command.arguments]).strip())
-        for text in _reply(known, command):
-            sink.write(text.encode(errors="replace"))
-            sink.flush()
-            if not text.startswith("info"):
-                _log.info("%s", text.rstrip())
+        if command is not _BLANK:
+            _log.info("%s", " ".join([command.id, command.name, *command.arguments]).strip())
+            for text in _reply(known, command):
+                sink.write(text.encode(errors="replace"))
+                sink.flush()
+                if not text.startswith("info"):
+                    _log.info("%s", text.rstrip())
         if (command.name, command.arguments) == ("quit", ()):
             return
         on_idle()

@@ -108,6 +108,10 @@ def test_analysis_streams_until_any_input_which_is_then_handled():
         assert visits[0] < visits[1] < visits[2]
         assert "C3" not in re.findall(r"move (\w+)", lines[0])
 
+        client.send("lz-analyze 1\n")  # An empty line is input too, and has no reply of its own.
+        assert client.reply().splitlines()[0] == "="
+        assert client.run("protocol_version") == "2"
+
         client.send("lz-analyze b interval 1")
         assert client.line() == "="  # The input ends here, in the middle of a search.
 

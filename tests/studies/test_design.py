@@ -1,5 +1,6 @@
 """Study files: what they mean, and what is refused before any work."""
 
+import dataclasses
 import re
 
 import pytest
@@ -85,6 +86,17 @@ def test_grids_spread_and_rivals_follow_them(tmp_path):
     assert len({match.id for match in plan.matches}) == 6
 
 
+@pytest.mark.parametrize(("top", "rivals"), [("", ["a", "b"]), ('gauntlet = ["b"]\n', ["b"])])
+def test_an_opponent_may_have_a_name_and_plays_the_gauntlet(top, rivals, tmp_path):
+    (tmp_path / "study.toml").write_text(top + TWO)
+    opponents = ["The guest = rave:simulations=3", "uct:simulations=5"]
+    plan = make_plan(read_design(tmp_path / "study.toml", "laptop", opponents))
+    assert [[side.name for side in match.sides] for match in plan.matches[1:]] == [
+        [guest, rival] for guest in ("The guest", "uct:simulations=5") for rival in rivals
+    ]
+    assert plan.matches[1].sides[0].spec.search.simulations == 3
+
+
 @pytest.mark.parametrize(
     ("budget", "totals"),
     [
@@ -112,7 +124,8 @@ def test_a_budget_sets_each_runs_total_and_equal_runs_are_shared(budget, totals,
 def test_each_bundled_study_plans_at_every_scale(path, monkeypatch):
     monkeypatch.setattr("alphazero_jax.studies.plan.place", lambda *_, **__: None)  # It traces.
     for scale in ("smoke", "laptop", "gpu"):
-        assert make_plan(read_design(path, scale)).matches
+        design = dataclasses.replace(read_design(path, scale), records="games.zip")
+        assert make_plan(design).matches
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.toml")), ids=lambda p: p.stem)
