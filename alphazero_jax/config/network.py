@@ -24,6 +24,9 @@ class NetworkConfig(Settings):
     pooling_every: int = setting(
         0, "Every n-th block of a pooled network has a global-pooling bias; 0 for none.", low=0
     )
+    counting: bool = setting(
+        False, "pooled, in Go: the value and the score start from the sum of the ownership."
+    )
     stem_channels: int | None = setting(
         None, "darkforest: channels of the first convolution; by default as all.", low=1, high=4096
     )

@@ -82,7 +82,7 @@ def _module(config: NetworkConfig, game: Game) -> nn.Module:
     size, turns = (config.blocks, config.channels), game.traits.board_turns
     if config.architecture == "pooled":
         moves = None if game.is_go else game.num_actions
-        return PooledResNet(*size, config.pooling_every, moves, turns)
+        return PooledResNet(*size, config.pooling_every, moves, turns, config.counting)
     if config.architecture == "darkforest":
         return NextMoves(config.stem_channels or config.channels, *size, config.steps)
     if config.architecture == "resnet_v2":

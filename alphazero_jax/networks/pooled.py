@@ -1,6 +1,7 @@
 """Convolutions and global pooling, after KataGo. In Go one network plays any board size."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -48,6 +49,7 @@ class PooledResNet(nn.Module):
     pooling_every: int
     moves: int | None = None
     board_turns: int | None = None
+    counting: bool = False
 
     @nn.compact
     def __call__(
@@ -62,20 +64,30 @@ class PooledResNet(nn.Module):
             trunk = _Block(pools, name=f"block_{block}")(trunk)
         trunk = nn.relu(trunk)
 
-        summary = _pool(trunk)
-        if inputs.scalars is not None:
-            summary = jnp.concatenate([summary, inputs.scalars], axis=-1)
-        summary = nn.relu(nn.Dense(2 * self.channels, name="summary")(summary))
+        summary = self._summary(trunk, inputs.scalars)
         if self.moves:
             value = nn.Dense(1, kernel_init=_ZEROS, name="board")(summary)[:, 0]
             return Evaluation(self._logits(trunk, self.moves), jnp.tanh(value))
 
         per_point = nn.Dense(2, kernel_init=_ZEROS, name="points")(trunk)
         placements, ownership = per_point.reshape(len(trunk), -1, 2).transpose(2, 0, 1)
-        passing, value, score = nn.Dense(3, kernel_init=_ZEROS, name="board")(summary).T
+        ownership, unit = jnp.tanh(ownership), score_unit(placements.shape[-1])
+        board = nn.Dense(3 + self.counting, kernel_init=_ZEROS, name="board")(summary).T
+        passing, value, score = board[:3]
+        if self.counting:  # One result per game is too noisy a teacher for every point's owner.
+            count = jax.lax.stop_gradient(ownership.sum(axis=1)) / unit
+            count += 0 if inputs.scalars is None else inputs.scalars[:, 0]
+            value, score = value + nn.softplus(board[3] + 1) * count, score + count
         logits = jnp.concatenate([placements, passing[:, None]], axis=-1)
-        score *= score_unit(placements.shape[-1])
-        return Evaluation(logits, jnp.tanh(value), jnp.tanh(ownership), score)
+        return Evaluation(logits, jnp.tanh(value), ownership, score * unit)
+
+    def _summary(self, trunk: Array, scalars: Array | None) -> Array:
+        """`[B, 2C]`. On large boards, noisy results would switch every plain ReLU off for good."""
+        pooled = jax.nn.standardize(_pool(trunk)) if self.counting else _pool(trunk)
+        if scalars is not None:
+            pooled = jnp.concatenate([pooled, scalars], axis=-1)
+        hidden = nn.Dense(2 * self.channels, name="summary")(pooled)
+        return nn.leaky_relu(hidden, 0.1) if self.counting else nn.relu(hidden)
 
     def _logits(self, trunk: Array, moves: int) -> Array:
         if self.board_turns is None:

@@ -47,6 +47,7 @@ def on_records(config: TrainConfig) -> dict[str, object]:
         **{f"supervised.{name}": value for name, value in stage.items()},
         **loss,
         **{"network.mask_eyes": True, "network.pass_after": 2},  # Records hold few passes.
+        "network.counting": config.network.architecture == "pooled",
         **{"gate.every": 0, "resign.enabled": False},
         "board": "bitset",
         "monitor.snapshot_every": 20,

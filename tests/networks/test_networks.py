@@ -10,7 +10,7 @@ import safetensors.numpy
 import alphazero_jax as az
 from alphazero_jax.games.go.coordinates import from_vertex, to_vertex
 from alphazero_jax.networks.convolution import Conv3x3
-from alphazero_jax.networks.network import param_shapes
+from alphazero_jax.networks.network import init_params, param_shapes
 from alphazero_jax.recipes import gumbel
 from tests.helpers import FIXTURES, ROOT, assert_trees_close, batch_of, play
 
@@ -47,6 +47,17 @@ def test_one_network_judges_both_boards_alike_on_another_size():
         judged.append(evaluate(network, game, batch_of(play(game.env, "D4 C4 C3 D3 C5 E4 B4"))))
     assert judged[0].logits.shape == (1, 50)
     assert_trees_close(*judged, atol=1e-5)
+
+
+def test_a_counting_network_starts_from_the_sum_of_its_ownership_and_the_komi():
+    config = az.load_network("go9").config.updated({"blocks": 1, "counting": True})
+    game = az.make_game("go_5x5")
+    params = init_params(config, game, KEY)
+    params["params"]["points"]["bias"] = jnp.array([0, np.arctanh(0.2)])  # 5 points for Black.
+    states = game.start(KEY, 3, np.array([0.5, 5, 7.5]))
+    judged = evaluate(az.Network(config, game.name, params), game, states)
+    np.testing.assert_allclose(judged.score, [4.5, 0, -2.5], atol=1e-4)
+    np.testing.assert_array_equal(np.sign(judged.value.round(4)), [1, 0, -1])
 
 
 def test_a_random_symmetry_judges_a_turned_position_and_turns_the_answer_back():
