@@ -13,8 +13,8 @@ A player is KIND[:key=value,...]:
   search:rule=FILE.py:CLASS
   gnugo:level=10
   'gtp:ANY COMMAND LINE'
-NET is a work directory, a checkpoint, an exported network or go9. A search takes seconds=S in
-place of simulations; docs/searches.md has every key. The first player is rated 0.
+NET is a work directory, a checkpoint, an exported network, go9 or go19. A search takes seconds=S
+in place of simulations; docs/searches.md has every key. The first player is rated 0.
 """
 
 import json

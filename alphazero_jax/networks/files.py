@@ -22,12 +22,12 @@ from alphazero_jax.storage.workdir import Workdir
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "alphazero_jax"
-_BUNDLED_FOR = {9: "go9"}
+_BUNDLED_FOR = {9: "go9", 19: "go19"}
 _BUNDLED = {
     name: Path(__file__).parent / "bundled" / f"{name}.safetensors"
     for name in _BUNDLED_FOR.values()
 }
-_SOURCES = f"a work directory, a checkpoint, an exported network or {', '.join(_BUNDLED)}"
+_SOURCES = f"a work directory, a checkpoint, an exported network, {' or '.join(_BUNDLED)}"
 
 
 def network_header(network: Network) -> dict[str, Any]:

@@ -86,6 +86,14 @@ def test_go9_is_small_and_knows_who_komi_favours():
     assert values[0] > 0 > values[2]
 
 
+def test_go19_is_small_opens_in_a_corner_and_knows_who_komi_favours():
+    assert (ROOT / "alphazero_jax/networks/bundled/go19.safetensors").stat().st_size < 5e6
+    game = az.make_game("go_19x19")
+    found = evaluate(az.load_network("go19"), game, game.start(KEY, 2, np.array([-40, 50])))
+    assert set(divmod(int(found.logits[0].argmax()), 19)) <= {2, 3, 15, 16}
+    assert found.value[0] > 0 > found.value[1]
+
+
 def test_an_export_holds_the_checkpoints_network(finished_run, tmp_path):
     network = az.load_network(finished_run)
     az.save_network(network, tmp_path / "new folder" / "net")
