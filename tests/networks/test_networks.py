@@ -86,12 +86,19 @@ def test_go9_is_small_and_knows_who_komi_favours():
     assert values[0] > 0 > values[2]
 
 
-def test_go19_is_small_opens_in_a_corner_and_knows_who_komi_favours():
+def test_go19_is_small_plays_from_a_corner_to_a_pass_and_then_knows_who_komi_favours():
     assert (ROOT / "alphazero_jax/networks/bundled/go19.safetensors").stat().st_size < 5e6
-    game = az.make_game("go_19x19")
-    found = evaluate(az.load_network("go19"), game, game.start(KEY, 2, np.array([-40, 50])))
-    assert set(divmod(int(found.logits[0].argmax()), 19)) <= {2, 3, 15, 16}
-    assert found.value[0] > 0 > found.value[1]
+    network, game = az.load_network("go19"), az.make_game("go_19x19")
+    judge, step = jax.jit(az.NetworkEvaluator(network.config, game)), jax.jit(game.step)
+    states, moves = game.start(KEY, 3, np.array([-150, 7.5, 150])), []
+    while 361 not in moves and len(moves) < 500:
+        found = judge(network.params, KEY, states)
+        moves.append(int(np.where(states.legal_action_mask, found.logits, -np.inf)[1].argmax()))
+        states = step(states, np.full(3, moves[-1]))
+    assert set(divmod(moves[0], 19)) <= {2, 3, 15, 16}
+    assert 150 < len(moves) < 500
+    for_black = found.value * (1 if len(moves) % 2 else -1)
+    assert for_black[0] > 0.5 > -0.5 > for_black[2]
 
 
 def test_an_export_holds_the_checkpoints_network(finished_run, tmp_path):
