@@ -17,7 +17,7 @@ from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params
 from alphazero_jax.play.clock import Clock
 from alphazero_jax.play.players import NO_MOVE, Memory, Player
-from alphazero_jax.play.table import Table, in_batches, put_rows, take_rows
+from alphazero_jax.play.table import Table, put_rows, take_rows
 from alphazero_jax.runtime import REPLICATED, SHARDED
 
 
@@ -43,17 +43,31 @@ class DeviceSeat:
 
     def start(self, table: Table, key: Array) -> None:
         """Forgets earlier games. A clock learns the player's speed, on nobody's time."""
-        self._memory = jax.tree.map(np.array, self._init(table.states))
-        self._known = np.zeros(len(table.moves), int)
-        lanes = np.arange(self.batch) % len(table.moves)
-        while self._clock and not self._clock.is_set:
-            self._decide(key, *self._questions(table, lanes))
+        self._forget(table)
+        if self._clock and not self._clock.is_set:
+            while not self._clock.is_set:
+                self._move(table, np.arange(self.batch) % len(table.moves), key)
+            self._forget(table)
 
     def choose(self, table: Table, lanes: np.ndarray, key: Array) -> np.ndarray:
-        decide = functools.partial(self._decide, key)
-        moves, memory = in_batches(decide, self.batch, *self._questions(table, lanes))
+        batches = np.split(lanes, range(self.batch, len(lanes), self.batch))
+        return np.concatenate([self._move(table, batch, key) for batch in batches])
+
+    def _forget(self, table: Table) -> None:
+        self._memory = jax.tree.map(np.array, self._init(table.states))
+        self._known = np.zeros(len(table.moves), int)
+
+    def _move(self, table: Table, lanes: np.ndarray, key: Array) -> np.ndarray:
+        """Decides at most one batch. Fetching and storing the memory are on the player's clock."""
+        started = time.perf_counter()
+        budget = np.int32(self._clock.simulations) if self._clock else None
+        questions = self._questions(table, np.pad(lanes, (0, self.batch - len(lanes)), "edge"))
+        answers = self._program(self._params, key, budget, *questions)
+        moves, memory = take_rows(answers, slice(len(lanes)))
         put_rows(self._memory, lanes, memory)
         self._known[lanes] = [len(table.moves[lane]) + 1 for lane in lanes]
+        if self._clock:
+            self._clock = self._clock.after((time.perf_counter() - started) / self.batch)
         return np.asarray(moves)
 
     def _questions(self, table: Table, lanes: np.ndarray) -> tuple[Any, ...]:
@@ -63,14 +77,6 @@ class DeviceSeat:
         # The lane and the move number give each call its own random numbers.
         ids = np.array([(lane, len(table.moves[lane])) for lane in lanes], np.int32)
         return *take_rows((table.states, self._memory), lanes), replies, ids
-
-    def _decide(self, key: Array, *questions: Any) -> tuple[Array, Memory]:
-        if self._clock is None:
-            return self._program(self._params, key, None, *questions)
-        started, budget = time.perf_counter(), np.int32(self._clock.simulations)
-        answers = jax.block_until_ready(self._program(self._params, key, budget, *questions))
-        self._clock = self._clock.after((time.perf_counter() - started) / self.batch)
-        return answers
 
 
 def _signature(params: Params) -> tuple[Any, tuple[Any, ...]]:

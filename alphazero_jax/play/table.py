@@ -108,7 +108,7 @@ class Table:
         lanes, moves = lanes[moves != RESIGN], moves[moves != RESIGN].astype(np.int32)
         if lanes.size:
             step = functools.partial(_step, self.game)
-            after = in_batches(step, self._batch, take_rows(self.states, lanes), moves)
+            after = _in_batches(step, self._batch, take_rows(self.states, lanes), moves)
             if not self.game.is_go:
                 self._write_down(lanes, moves, after)
             put_rows(self.states, lanes, after)
@@ -166,7 +166,7 @@ def play_out(
     return effort
 
 
-def take_rows(tree: Any, index: np.ndarray | int) -> Any:
+def take_rows(tree: Any, index: np.ndarray | int | slice) -> Any:
     return jax.tree.map(lambda field: np.asarray(field)[index], tree)
 
 
@@ -175,7 +175,7 @@ def put_rows(tree: Any, index: np.ndarray | int, rows: Any) -> None:
         field[index] = new
 
 
-def in_batches(function: Callable[..., Any], batch: int, *arguments: Any) -> Any:
+def _in_batches(function: Callable[..., Any], batch: int, *arguments: Any) -> Any:
     """Applies `function` to any number of rows, `batch` at a time, padding with the last row."""
     count = len(arguments[-1])
     rows = np.minimum(np.arange(runtime.round_up(count, batch)), count - 1).reshape(-1, batch)

@@ -79,7 +79,7 @@ _PRIOR = Setting("Which of AlphaGo's policy networks.", choices=("supervised", "
 _LEVEL = Setting("GNU Go's strength.", low=0, high=10, kind=int)
 SECONDS = Setting("The machine's time per move.", low=1e-6, high=3600, kind=float)
 # More simulations per second than any search makes. A timed player's tree has room for them.
-_FASTEST_CORE, _FASTEST_ACCELERATOR = 20_000, 2_000_000
+_FASTEST_CORE, _FASTEST_CORE_WITHOUT_NETWORK, _FASTEST_ACCELERATOR = 20_000, 80_000, 2_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -177,7 +177,7 @@ def make_spec(kind: str, given: Mapping[str, object]) -> PlayerSpec:
     net = str(keys.pop("net", "")) or None
     seconds = SECONDS.checked("seconds", keys.pop("seconds")) if "seconds" in keys else None
     if seconds:
-        keys.setdefault("simulations", _most_simulations(seconds))
+        keys.setdefault("simulations", _most_simulations(seconds, has_network=bool(net)))
     prior = _PRIOR.checked("prior", keys.pop("prior", "supervised"))
     own, start = _own_keys(kind, keys)
     search = start.updated(keys | ({"rule": kind} if kind in RULES else {}))
@@ -207,8 +207,9 @@ def _require_known(keys: Mapping[str, object], known: tuple[str, ...]) -> None:
             raise unknown("key", name, known)
 
 
-def _most_simulations(seconds: float) -> int:
-    fastest = _FASTEST_CORE if jax.default_backend() == "cpu" else _FASTEST_ACCELERATOR
+def _most_simulations(seconds: float, has_network: bool) -> int:
+    core = _FASTEST_CORE if has_network else _FASTEST_CORE_WITHOUT_NETWORK
+    fastest = core if jax.default_backend() == "cpu" else _FASTEST_ACCELERATOR
     return min(max(round(seconds * fastest * jax.device_count()), 16), MAX_SIMULATIONS)
 
 

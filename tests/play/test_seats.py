@@ -1,17 +1,23 @@
 """What a match does for its players between their moves: memory and the clock."""
 
 import dataclasses
+import types
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import alphazero_jax as az
 from alphazero_jax.config.match import MatchConfig
+from alphazero_jax.games.game import make_game
+from alphazero_jax.play import seats
 from alphazero_jax.play.clock import Clock
 from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.match import play_match
 from alphazero_jax.play.players import NO_MOVE, Decision, Player
 from alphazero_jax.recipes.players import parse_player
+from alphazero_jax.runtime import make_mesh
 from tests.helpers import fake_engine
 
 
@@ -57,6 +63,27 @@ def test_a_clock_finds_the_simulations_that_fit(overhead, most, expected):
     for _ in range(20):
         clock = clock.after(overhead + clock.simulations / 2000)
     assert clock.simulations == expected
+
+
+@dataclasses.dataclass(frozen=True)
+class BudgetTeller(Player):
+    """Plays the point whose number is its budget."""
+
+    def decide(self, params, key, states, memory=None, simulations=None):
+        move = jnp.full(len(states.rewards), simulations)
+        return Decision(move, states.legal_action_mask * 0.0, move * 0.0, memory)
+
+
+@pytest.mark.parametrize(("storing", "budget"), [(0.001, 20), (1.0, 1)])
+def test_storing_its_memory_is_on_a_players_clock(monkeypatch, storing, budget):
+    spent = []
+    monkeypatch.setattr(seats, "time", types.SimpleNamespace(perf_counter=lambda: sum(spent)))
+    monkeypatch.setattr(seats, "put_rows", lambda *_: spent.append(storing))
+    game, key = make_game("go_5x5"), jax.random.key(0)
+    table = types.SimpleNamespace(states=game.start(key, 1, 0.5), moves=[[]])
+    seat = seats.DeviceSeat(game, BudgetTeller(), None, make_mesh(1), 1, Clock(0.1, most=20))
+    seat.start(table, key)
+    assert seat.choose(table, np.array([0]), key) == [budget]
 
 
 @pytest.mark.parametrize(
