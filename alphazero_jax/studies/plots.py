@@ -42,7 +42,7 @@ def plot_measures(variants: Sequence[Variant], result: StudyResult) -> Figure | 
     figure = Figure(figsize=(max(4 * len(panels), 6), 3.6), layout="constrained")
     for number, (axis, measure, lines) in enumerate(panels, start=1):
         axes = figure.add_subplot(1, len(panels), number)
-        _plot_lines(axes, lines, measure)
+        _plot_lines(axes, lines, measure, is_narrow=len(panels) > 1)
         axes.set_xlabel(axis, parse_math=False)
         axes.set_ylabel(MEASURES[measure][0])
     return figure
@@ -58,7 +58,7 @@ def plot_grids(variants: Sequence[Variant], result: StudyResult) -> Figure | Non
     figure = Figure(figsize=(max(4 * columns, 6), 3.6 * rows), layout="constrained")
     for number, (axis, lines) in enumerate(panels.items(), start=1):
         axes = figure.add_subplot(rows, columns, number)
-        _plot_lines(axes, lines, "elo")
+        _plot_lines(axes, lines, "elo", is_narrow=columns > 1)
         axes.set_xlabel(axis, parse_math=False)
     figure.supylabel(_scale(result), fontsize="medium", parse_math=False)
     return figure
@@ -80,7 +80,7 @@ def _lines_by_axis(
     }
 
 
-def _plot_lines(axes: Axes, lines: dict[str, _Line], measure: str) -> None:
+def _plot_lines(axes: Axes, lines: dict[str, _Line], measure: str, *, is_narrow: bool) -> None:
     ticks = sorted({value for line in lines.values() for value, _ in line})
     is_logarithmic = 0 < 4 * ticks[0] <= ticks[-1]
     handles = []
@@ -102,7 +102,9 @@ def _plot_lines(axes: Axes, lines: dict[str, _Line], measure: str) -> None:
         axes.minorticks_off()
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     # Set afterwards, since a legend drops any label that starts with an underscore.
-    legend = axes.legend(handles, ["."] * len(lines), frameon=False, loc=(0, 1), ncols=3)
+    legend = axes.legend(
+        handles, ["."] * len(lines), frameon=False, loc=(0, 1), ncols=1 if is_narrow else 3
+    )
     for text, name in zip(legend.get_texts(), lines, strict=True):
         text.set(text=_label(name), parse_math=False)
 
