@@ -10,6 +10,8 @@ A player is KIND[:key=value,...]:
   policy:net=NET
   puct:net=NET,simulations=64
   gumbel:net=NET,simulations=64
+  alphago:net=NET,simulations=200
+  darkforest:net=NET,simulations=200
   search:rule=FILE.py:CLASS
   gnugo:level=10
   'gtp:ANY COMMAND LINE'
