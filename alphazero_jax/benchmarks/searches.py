@@ -98,9 +98,10 @@ def engine_row(size: int) -> BenchRow:
         return functools.partial(count, params, jax.random.key(0), position)
 
     inputs = jax.device_get(encode(network.config, game, _openings(game, 64)))
+    per_core = (8, 16, 32, 64, 128) if size <= 9 else (2, 4, 8, 16, 32)
     value, baseline = best_rates(
         map(trial, (16, 32, 64) if jax.default_backend() == "cpu" else (64, 256, 1024)),
-        network_trials(network.config, game, network.params, inputs),
+        network_trials(network.config, game, network.params, inputs, per_core),
     )
     return BenchRow(f"engine_{size}", "leaves/s", value, "the network alone", baseline)
 

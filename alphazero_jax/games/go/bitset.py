@@ -198,7 +198,10 @@ def _repeats(board: Board, seen: Array, capturable: Array) -> Array:
     removed = jnp.zeros_like(hashes).at[:, where_captured].add(hashes, mode="drop")
     added = _stone_hashes(jnp.full_like(stones, sign))
     low, high = hashes.sum(axis=-1, keepdims=True) + added - removed
-    return ((seen[0, :, None] == low) & (seen[1, :, None] == high)).any(axis=0)
+    # Most of the reduction is written out, since XLA's own is six times slower on a CPU.
+    parts = jnp.pad(seen.T, ((0, -seen.shape[1] % 8), (0, 0)), "edge").reshape(8, -1, 2, 1)
+    differences = (part[:, 0] ^ low | part[:, 1] ^ high for part in parts)
+    return functools.reduce(jnp.minimum, differences).min(axis=0) == 0
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax.games.go.bitset import Board, neighbour_sets, point_set, point_sets
-from alphazero_jax.games.go.position import SIDES, Position, neighbour
+from alphazero_jax.games.go.position import SIDES, Position, has_neighbour
 
 
 class Consequences(struct.PyTreeNode):
@@ -33,8 +33,7 @@ def consequences(board: Board) -> Consequences:
     own, opposing, itself = stones > 0, stones < 0, point_sets(position.size)
 
     def from_neighbours(where: Array, sets: Array) -> Array:
-        chosen = jnp.where(where, sets, 0)
-        return functools.reduce(operator.or_, (neighbour(chosen, side) for side in SIDES))
+        return _union_of_neighbours(jnp.where(where, sets, 0), position.size)
 
     # The stones next to a chain that have its colour are the chain itself.
     captured = from_neighbours(opposing & in_atari, adjacent & point_set(opposing) | itself)
@@ -56,6 +55,18 @@ def recent_move(position: Position, age: int) -> Array:
     """Returns the last move, or with an `age` of 1 the one before. Without one, the pass."""
     placed, points = occupied(position, age) & ~occupied(position, age + 1), position.stones.size
     return points - jnp.where(placed, np.arange(points, 0, -1, dtype=np.int32), 0).max()
+
+
+def _union_of_neighbours(sets: Array, size: int) -> Array:
+    """`[W, P]`. Slices of one stored array vectorise, which four fused pads do not."""
+    padded = jax.lax.optimization_barrier(jnp.pad(sets, ((0, 0), (size, size))))
+
+    def on(side: tuple[int, int]) -> Array:
+        start = size + side[0] * size + side[1]
+        shifted: Array = padded[:, start : start + size * size]
+        return shifted & has_neighbour(size, side) * ~np.uint32(0)
+
+    return functools.reduce(operator.or_, map(on, SIDES))
 
 
 def _count(sets: Array) -> Array:
