@@ -70,13 +70,11 @@ class Prediction(Imitation):
             if self.network.has_darkforests_planes:
                 planes = jax.vmap(with_rank)(planes, drawn.opponent_ranks)
             points = network.considered_moves(self.network, self.game, states)[:, :-1]
-            on_board = jax.tree.map(
+            considered, owners = jax.tree.map(
                 lambda f: f.reshape(*planes.shape[:3], 1), (points, drawn.owners)
             )
-            position = drawn.boards.position
-            return Seen(
-                inputs.replace(planes=planes), *on_board, komi=-position.sign * position.komi
-            )
+            komi = -drawn.boards.position.sign * drawn.boards.position.komi
+            return Seen(inputs.replace(planes=planes), considered, owners, komi)
 
         found: Seen = in_groups(seen, drawn)
         # Packing inside the loop would make XLA work out the planes again for every byte.
