@@ -44,7 +44,10 @@ def test_two_hosts_train_survive_a_kill_and_match_two_devices(finished_run, tmp_
         checkpoints.load_arrays(path / "checkpoints" / "000008", "state")
         for path in (workdir, finished_run)
     )
-    assert_trees_close(ours, reference, atol=1e-5)
+    assert ours.keys() == reference.keys()
+    for name, array in ours.items():  # A tiny difference may round to the next float16.
+        last_digit = 2**-10 if array.dtype == np.float16 else 1e-7
+        assert_trees_close(array, reference[name], atol=1e-5, rtol=last_digit)
     assert len(np.unique(ours["lanes-moves"], axis=0)) == TINY["selfplay.games"]
 
     on_one = shutil.copytree(workdir, tmp_path / "on_one")

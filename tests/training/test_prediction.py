@@ -73,7 +73,6 @@ def test_a_self_play_recipe_learns_from_records_and_then_plays_itself(records, t
     az.train(tmp_path / "people", size | STAGE | {"records": records, "iterations": 12})
     first, *_, last = az.read_metrics(tmp_path / "people")
     assert last["policy_loss"] < 0.95 * first["policy_loss"]
-    assert last["ownership_loss"] < 0.95 * first["ownership_loss"]
     assert last["value_error"] < 0.01  # A missing result that counted as a draw would give 0.06.
     network = az.load_network(tmp_path / "people")
     measured = measure_on_records(network, open_records(records, None, "go_5x5"))
@@ -85,6 +84,19 @@ def test_a_self_play_recipe_learns_from_records_and_then_plays_itself(records, t
     assert_trees_close(started.params, network.params)
     with pytest.raises(az.UserError, match=r"--records=.* conflicts"):
         az.train(tmp_path / "self", {"records": records})
+
+
+def test_ownership_is_learned_from_records_that_settle_it(tmp_path):
+    """Black leaves only eyes while White passes, so any playout gives Black the board."""
+    points = [x + y for x in "abcde" for y in "abcde" if x + y not in ("aa", "ac", "cc", "ee")]
+    orders = (np.random.default_rng(seed).permutation(points) for seed in range(120))
+    games = ("".join(f";B[{point}];W[]" for point in order) for order in orders)
+    (tmp_path / "games.sgf").write_text("".join(f"(;SZ[5]RE[B+R]{game})" for game in games))
+    size = {name: TINY[name] for name in ("game", "network.blocks", "network.channels")}
+    settings = {"records": str(tmp_path / "games.sgf"), "iterations": 12}
+    az.train(tmp_path / "run", size | STAGE | settings)
+    first, *_, last = az.read_metrics(tmp_path / "run")
+    assert last["ownership_loss"] < 0.5 * first["ownership_loss"]
 
 
 def test_the_kth_move_weighs_one_kth_and_nothing_past_the_end():
