@@ -54,13 +54,28 @@ def default_scale() -> str:
     return "laptop" if jax.default_backend() == "cpu" else "gpu"
 
 
+def has_bfloat16() -> bool:
+    """Whether the devices multiply bfloat16 natively. Emulating it is slower than float32."""
+    device = jax.devices()[0]
+    if device.platform == "gpu":
+        return float(getattr(device, "compute_capability", 0)) >= 8
+    return device.platform == "tpu" or "avx512_bf16" in _cpu_info()
+
+
+def _cpu_info() -> str:
+    try:
+        return Path("/proc/cpuinfo").read_text()
+    except OSError:
+        return ""
+
+
 def describe_machine() -> str:
     """Returns the devices in words, to stand beside a measurement."""
     kind = jax.devices()[0].device_kind
     if jax.default_backend() == "cpu":
         kind = platform.processor() or platform.machine()
-        with contextlib.suppress(OSError, IndexError):
-            kind = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+        with contextlib.suppress(IndexError):
+            kind = re.findall(r"model name\s*: (.*)", _cpu_info())[0]
         kind += " core"
     return f"{jax.device_count()} {kind}{'s' * (jax.device_count() > 1)} (JAX {jax.__version__})"
 
@@ -93,6 +108,20 @@ def as_one_kernel(function: Callable[..., _T]) -> Callable[..., _T]:
         return function
     marks = {"xla_cpu_small_call": "true", "inlineable": "false"}
     return lambda *arguments: set_xla_metadata(jax.jit(function)(*arguments), **marks)
+
+
+def stored(array: jax.Array) -> jax.Array:
+    """Keeps a CPU from fusing the work behind `array` into its users, which would each repeat it.
+
+    XLA drops an `optimization_barrier` before it fuses, but not a call that it may not inline.
+    """
+    if jax.default_backend() != "cpu":
+        return array
+    kept: jax.Array = set_xla_metadata(_barrier(array), inlineable="false")
+    return kept
+
+
+_barrier = jax.jit(jax.lax.optimization_barrier)
 
 
 def device_key(key: jax.Array) -> jax.Array:

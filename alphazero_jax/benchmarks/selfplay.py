@@ -33,7 +33,8 @@ class NetworkBench:
 
     @functools.cached_property
     def _config(self) -> TrainConfig:
-        return make_config({"network.blocks": 4, "network.channels": 32})
+        network = {"architecture": "pooled", "planes": "tactical", "blocks": 4, "channels": 32}
+        return make_config({f"network.{name}": value for name, value in network.items()})
 
     def selfplay_row(self) -> BenchRow:
         value, alone, _ = self._rates

@@ -14,7 +14,13 @@ GO_RULES = ("komi", "ko")
 GO_ONLY = (
     *(*GO_RULES, "board", "selfplay.komi_share", "replay.symmetries", "search.random_symmetry"),
     *("network.planes", "network.komi_input", "network.mask_eyes", "network.pass_after"),
-    *("loss.ownership", "loss.score"),
+    *(
+        "loss.ownership",
+        "loss.score",
+        "search.objective",
+        "replay.ownership_lambda",
+        "growth.boards",
+    ),
 )
 """The settings of a run that must keep their defaults in any other game."""
 

@@ -14,15 +14,15 @@ class NetworkConfig(Settings):
 
     architecture: str = setting(
         "resnet_v2",
-        "resnet_v2 is pgx's example, and pooled plays Go on any size. AlphaGo Zero's dual_res, "
-        "sep_res, dual_conv and sep_conv have one tower or two, residual or plain. alphago and "
-        "darkforest are those recipes' own.",
-        choices=("resnet_v2", "pooled", *TOWERS, "alphago", "darkforest"),
+        "resnet_v2 is pgx's example. pooled plays Go on any size, as does isotropic, which is for "
+        "Go alone. AlphaGo Zero's dual_res, sep_res, dual_conv and sep_conv have one tower or two, "
+        "residual or plain. alphago and darkforest are those recipes' own.",
+        choices=("resnet_v2", "pooled", "isotropic", *TOWERS, "alphago", "darkforest"),
     )
     blocks: int = setting(6, "Blocks after the first convolution.", low=1, high=256)
     channels: int = setting(128, "Channels in each block.", low=1, high=4096)
     pooling_every: int = setting(
-        0, "Every n-th block of a pooled network has a global-pooling bias; 0 for none.", low=0
+        0, "pooled, isotropic: every n-th block pools the board, and chains; 0 for none.", low=0
     )
     counting: bool = setting(
         False, "pooled, in Go: the value and the score start from the sum of the ownership."
@@ -34,9 +34,9 @@ class NetworkConfig(Settings):
     planes: str = setting(
         "observation",
         "observation is the game's own. Go also has zero, the papers' 17; tactical, which is "
-        "16 with liberties, ko and eyes; alphago, that paper's 49; and Darkforest's standard 21 "
-        "and extended 25.",
-        choices=("observation", "zero", "tactical", "alphago", "standard", "extended"),
+        "16 with liberties, ko and eyes; chains, which adds 16 more and the stones' chains; "
+        "alphago, that paper's 49; and Darkforest's standard 21 and extended 25.",
+        choices=("observation", "zero", "tactical", "chains", "alphago", "standard", "extended"),
     )
     komi_input: bool = setting(False, "Give the network the komi.")
     mask_eyes: bool = setting(False, "Never consider filling one's own true eye.")
@@ -56,6 +56,14 @@ class NetworkConfig(Settings):
         for name, is_set in (("steps", self.steps > 1), ("stem_channels", self.stem_channels)):
             if is_set and self.architecture != "darkforest":
                 raise UserError(f"{name} is for darkforest's network; leave it out")
+
+    @property
+    def has_territory_heads(self) -> bool:
+        return self.architecture in ("pooled", "isotropic")
+
+    @property
+    def plays_any_size(self) -> bool:
+        return self.architecture in ("pooled", "isotropic", "darkforest")
 
     @property
     def has_darkforests_planes(self) -> bool:

@@ -13,7 +13,7 @@ class OptimizerConfig(Settings):
 
     name: str = setting(
         "adamw",
-        "muon orthogonalises the updates of 3x3 kernels.",
+        "muon orthogonalises the updates of hidden layers.",
         choices=("adamw", "muon", "sgd", "adagrad"),
     )
     momentum: float = setting(0.9, "The momentum of sgd.", low=0, high=0.9999)

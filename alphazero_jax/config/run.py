@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from alphazero_jax import game_names
 from alphazero_jax.config.go import BOARDS, DEFAULT_KOMI, GO_ONLY, KO_RULES, MAX_KOMI, require_game
+from alphazero_jax.config.growth import GrowthConfig
 from alphazero_jax.config.network import NetworkConfig
 from alphazero_jax.config.optimizer import OptimizerConfig
 from alphazero_jax.config.search import SearchConfig
@@ -65,6 +66,7 @@ class TrainConfig(Settings):
     network: NetworkConfig = NetworkConfig()
     search: SearchConfig = SearchConfig()
     selfplay: SelfPlayConfig = SelfPlayConfig()
+    growth: GrowthConfig = GrowthConfig()
     resign: ResignConfig = ResignConfig()
     gate: GateConfig = GateConfig()
     replay: ReplayConfig = ReplayConfig()
@@ -87,6 +89,8 @@ class TrainConfig(Settings):
             raise UserError("games_from plays no games; set gate.every=0 and resign.enabled=false")
         if self.board == "pgx" and self.selfplay.komi_share > 0:
             raise UserError("pgx's board has one komi; set selfplay.komi_share=0 or board=bitset")
+        if not self.has_stages:
+            self._require_parts_of_self_play()
         for family in ("alphago", "darkforest"):
             if (self.family == family) != (self.network.architecture == family):
                 raise UserError(
@@ -95,6 +99,27 @@ class TrainConfig(Settings):
         if self.stage not in (None, *self.shares):
             known = ", ".join(self.shares)
             raise UserError(f"{self.recipe} has no {self.stage} stage; choose from {known}")
+
+    def _require_parts_of_self_play(self) -> None:
+        network = self.network
+        if network.architecture == "isotropic" and not game_names.is_go(self.game):
+            raise UserError("an isotropic network is for Go; set network.architecture=pooled")
+        if self.search.objective == "score" and not network.has_territory_heads:
+            raise UserError("this network has no score head; set search.objective=result")
+        if self.search.objective == "score" and self.resign.enabled:
+            raise UserError("a search for the score cannot resign; set search.objective=result")
+        if self.replay.ownership_lambda < 1 and not (
+            network.has_territory_heads and network.komi_input
+        ):
+            raise UserError(
+                "guesses need ownership and network.komi_input; set replay.ownership_lambda=1"
+            )
+        if self.selfplay.settled and self.replay.ownership_lambda == 1:
+            raise UserError("selfplay.settled needs guesses; set replay.ownership_lambda below 1")
+        if self.growth.boards and (self.games_from or not network.plays_any_size):
+            raise UserError("this run cannot change its board; set growth.boards=''")
+        if self.growth.simulations < 1 and self.search.loop == "mctx":
+            raise UserError("mctx's loop has one budget; set growth.simulations=1")
 
     @property
     def family(self) -> str:

@@ -17,6 +17,9 @@ class SearchConfig(Settings):
     rule: str = setting("gumbel", "The selection rule.", choices=RULES)
     simulations: int = setting(64, "Simulations per move.", low=1, high=MAX_SIMULATIONS)
     loop: str = setting("linear", "The tree loop: ours or mctx's.", choices=("linear", "mctx"))
+    objective: str = setting(
+        "result", "Play for the result, or in Go for the score.", choices=("result", "score")
+    )
     temperature: float = setting(
         0.0, "Sample moves by visits^(1/temperature); 0 plays the rule's choice.", low=0
     )

@@ -14,6 +14,12 @@ class SelfPlayConfig(Settings):
     moves: int = setting(256, "Moves in each of them per iteration.", low=1)
     komi_share: float = setting(0.0, "Share of the games with a varied komi.", low=0, high=1)
     komi_spread: float = setting(4.0, "Standard deviation of a varied komi.", low=0, high=MAX_KOMI)
+    settled: float = setting(
+        0.0, "Stop games once the mean doubt about ownership is below this.", low=0, high=1
+    )
+    precision: str = setting(
+        "float32", "Of an isotropic network's products.", choices=("float32", "bfloat16")
+    )
 
 
 @dataclass(frozen=True)
@@ -55,9 +61,15 @@ class ReplayConfig(Settings):
         0.95, "A position is decided when its search value is beyond this.", low=0, high=1
     )
     bootstrap: float = setting(
-        0.0, "Share of the value target taken from later search values.", low=0, high=1
+        0.0,
+        "Share of the search's objective that is learned from later search values.",
+        low=0,
+        high=1,
     )
     td_lambda: float = setting(0.9, "Decay per move of those search values.", low=0, high=1)
+    ownership_lambda: float = setting(
+        1.0, "Below 1, ownership is learned from later guesses, with this decay.", low=0, high=1
+    )
 
 
 @dataclass(frozen=True)

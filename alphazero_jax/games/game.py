@@ -16,7 +16,7 @@ from alphazero_jax.game_names import DEFAULT_GAME, GO_SIZES, is_go, require_game
 from alphazero_jax.games.catalogue import find_game
 from alphazero_jax.games.go import coordinates
 from alphazero_jax.games.go.env import BitsetGo, GoEnv, PgxGo
-from alphazero_jax.games.go.position import WHITE
+from alphazero_jax.games.go.position import WHITE, area_score
 from alphazero_jax.games.notation import Vertices
 from alphazero_jax.games.traits import Traits
 
@@ -107,6 +107,13 @@ def outcome_of_move(before: pgx.State, after: pgx.State) -> tuple[Array, Array]:
     reward = jnp.take_along_axis(after.rewards, before.current_player[:, None], axis=1)[:, 0]
     sign = jnp.where(after.current_player == before.current_player, 1.0, -1.0)
     return reward, jnp.where(after.terminated | after.truncated, 0.0, sign)
+
+
+def final_margins(game: Game, states: pgx.State) -> Array:
+    """Returns `[B]` in Go, by what share of the board each game that is over was won."""
+    final = jax.vmap(game.go.position)(states)
+    leads = jax.vmap(area_score)(final.stones * states.terminated[:, None], final.komi)
+    return jnp.abs(leads) / game.go.size**2
 
 
 def make_game(

@@ -17,9 +17,11 @@ from alphazero_jax.game_names import is_go, is_own_game
 from alphazero_jax.games.game import Game, make_game
 from alphazero_jax.games.go.alphago_planes import alphago_planes
 from alphazero_jax.games.go.darkforest_planes import darkforest_planes
-from alphazero_jax.games.go.planes import sensible_moves, tactical_planes
+from alphazero_jax.games.go.planes import chain_planes, sensible_moves, tactical_planes
+from alphazero_jax.games.go.tactics import chain_labels
 from alphazero_jax.networks import alphago, parts
 from alphazero_jax.networks.darkforest import NextMoves
+from alphazero_jax.networks.isotropic import IsotropicNet
 from alphazero_jax.networks.linear import empty_tables
 from alphazero_jax.networks.pooled import PooledResNet, score_unit
 from alphazero_jax.networks.resnet_v2 import ResNetV2
@@ -51,7 +53,7 @@ class Network(struct.PyTreeNode):
                 wanted = param_shapes(self.config, make_game(game))
                 fits = jax.tree.map(jnp.shape, self.params) == jax.tree.map(jnp.shape, wanted)
         else:
-            on_any_size = self.config.architecture in ("pooled", "darkforest") and is_go(self.game)
+            on_any_size = self.config.plays_any_size and is_go(self.game)
             fits = game == self.game or (on_any_size and is_go(game))
         if not fits:
             was = "an earlier form of " * (game == self.game)
@@ -78,8 +80,10 @@ class Network(struct.PyTreeNode):
         return self.replace(params=parts.join_parts(config, taken))
 
 
-def _module(config: NetworkConfig, game: Game) -> nn.Module:
+def _module(config: NetworkConfig, game: Game, in_bfloat16: bool = False) -> nn.Module:
     size, turns = (config.blocks, config.channels), game.traits.board_turns
+    if config.architecture == "isotropic":
+        return IsotropicNet(*size, config.pooling_every, in_bfloat16)
     if config.architecture == "pooled":
         moves = None if game.is_go else game.num_actions
         return PooledResNet(*size, config.pooling_every, moves, turns, config.counting)
@@ -93,17 +97,20 @@ def _module(config: NetworkConfig, game: Game) -> nn.Module:
 
 def judges_territory(config: NetworkConfig, game: Game) -> bool:
     """Whether the network has heads for ownership and score."""
-    return game.is_go and config.architecture == "pooled"
+    return game.is_go and config.has_territory_heads
 
 
 def encode(config: NetworkConfig, game: Game, states: pgx.State) -> Inputs:
     """Returns what the network reads of a batch of states."""
-    planes = states.observation
+    planes, chains = states.observation, None
     if not game.is_go:
         return Inputs(planes, scalars=None)
     positions = jax.vmap(game.go.position)(states)
     if config.planes == "tactical":
         planes = jax.vmap(tactical_planes)(positions)
+    elif config.planes == "chains":
+        planes = jax.vmap(chain_planes)(game.bitset.board(states))
+        chains = jax.vmap(chain_labels)(game.bitset.board(states)).reshape(planes.shape[:-1])
     elif config.planes == "alphago":
         planes = alphago_planes(game.bitset.board(states), states.legal_action_mask[:, :-1])
     elif config.has_darkforests_planes:
@@ -112,7 +119,7 @@ def encode(config: NetworkConfig, game: Game, states: pgx.State) -> Inputs:
     elif config.planes == "zero":  # The last plane is 1 for Black, and pgx's for White.
         planes ^= jnp.arange(planes.shape[-1]) == planes.shape[-1] - 1
     movers_komi = -positions.sign * positions.komi / score_unit(game.go.size**2)
-    return Inputs(planes, scalars=movers_komi[:, None] if config.komi_input else None)
+    return Inputs(planes, movers_komi[:, None] if config.komi_input else None, chains)
 
 
 def input_shapes(config: NetworkConfig, game: Game) -> Inputs:
@@ -146,11 +153,13 @@ def param_shapes(config: NetworkConfig, game: Game) -> Params:
     return shapes
 
 
-def predict(config: NetworkConfig, game: Game, params: Params, inputs: Inputs) -> Evaluation:
-    """Runs the network. No move is masked."""
+def predict(
+    config: NetworkConfig, game: Game, params: Params, inputs: Inputs, in_bfloat16: bool = False
+) -> Evaluation:
+    """Runs the network. No move is masked. Only an isotropic one makes use of `in_bfloat16`."""
     if config.architecture == "alphago":
         return alphago.predict_with_parts(config, params["params"], inputs)
-    evaluation: Any = _module(config, game).apply(params, inputs)
+    evaluation: Any = _module(config, game, in_bfloat16).apply(params, inputs)
     return evaluation
 
 

@@ -11,10 +11,13 @@ class Inputs(struct.PyTreeNode):
     Attributes:
         planes: `[B, H, W, C]` bool, or float32 in a game that has counts among them.
         scalars: `[B, S]` facts about the whole game, such as komi; or None.
+        chains: `[B, H, W]` int16, a point's number that all stones of a chain share, and that no
+            other point has; or None.
     """
 
     planes: Array
     scalars: Array | None
+    chains: Array | None = None
 
 
 class Evaluation(struct.PyTreeNode):

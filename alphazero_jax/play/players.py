@@ -15,7 +15,7 @@ from alphazero_jax.config.network import NetworkConfig
 from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params
-from alphazero_jax.search.evaluators import Evaluator, NetworkEvaluator, mask_logits
+from alphazero_jax.search.evaluators import Evaluator, NetworkEvaluator, ScoreEvaluator, mask_logits
 from alphazero_jax.search.playouts import PlayoutEvaluator
 from alphazero_jax.search.rules.catalogue import make_rule
 from alphazero_jax.search.rules.rule import Node, Rule
@@ -38,6 +38,7 @@ class Decision(struct.PyTreeNode):
         value: `[B]` the result that it expects for the mover.
         memory: what it wants back for its next decision, after `observe`.
         hope: `[B]` of a search, the better of the root's value and its best move's.
+        ownership: `[B, P]` from a search that keeps it, 1 for the mover.
     """
 
     move: Array
@@ -45,6 +46,7 @@ class Decision(struct.PyTreeNode):
     value: Array
     memory: Memory = None
     hope: Array | None = None
+    ownership: Array | None = None
 
 
 class Player(abc.ABC):
@@ -147,7 +149,7 @@ class SearchPlayer(Player):
         # The root's own mean also counts the visits that were spent on refuted moves.
         weights = jnp.where(root.visit_counts > 0, policy + 1e-12, 0.0)
         value = jnp.average(root.qvalues, axis=-1, weights=weights)
-        return Decision(move, policy, value, hope=hope)
+        return Decision(move, policy, value, hope=hope, ownership=trees.extra_data.ownership)
 
     def move_values(self, root: Node) -> Array:
         """Returns `[A]` what the moves of one root are worth to its mover."""
@@ -160,12 +162,18 @@ def policy_player(game: Game, network: NetworkConfig, temperature: float = 0.0) 
 
 
 def search_player(
-    game: Game, network: NetworkConfig | None, search: SearchConfig, rule: Rule | None = None
+    game: Game,
+    network: NetworkConfig | None,
+    search: SearchConfig,
+    rule: Rule | None = None,
+    in_bfloat16: bool = False,
 ) -> SearchPlayer:
     """Returns the player that searches with a network, or else with random playouts."""
     evaluator: Evaluator = PlayoutEvaluator(game)
     if network is not None:
-        evaluator = NetworkEvaluator(network, game, search.random_symmetry)
+        evaluator = NetworkEvaluator(network, game, search.random_symmetry, in_bfloat16)
+    if search.objective == "score":
+        evaluator = ScoreEvaluator(evaluator)
     return SearchPlayer(Search(game, evaluator, rule or make_rule(search), search))
 
 

@@ -29,7 +29,7 @@ class PlayedGames(struct.PyTreeNode):
         outcome: `[G]` the first player's reward.
         komi: `[G]` in Go.
         score: `[G]` in Go, Black's lead by area.
-        resigned: `[G]` in a run that resigns.
+        resigned: `[G]` in a run that resigns or stops settled games.
     """
 
     moves: Array
@@ -70,6 +70,7 @@ class Tally(struct.PyTreeNode):
 
 
 _Carry = tuple[Lanes, Memory]
+_PLAYS_ON_EVERY = 5  # These lanes finish every game, which keeps the guesses honest.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,14 +91,25 @@ class SelfPlay:
         previous = PlayedGames(moves, jnp.int32(zeros), zeros, in_go, in_go, resigned)
         return self._new_games(key, moves, previous)
 
-    def blank_steps(self, lanes: Lanes, length: int) -> Steps:
+    def blank_steps(self, lanes: Lanes, length: int, *, with_guesses: bool = False) -> Steps:
         """Returns zeros in the shape of `length` steps of each lane."""
-        unsearched = dataclasses.replace(self, player=RandomPlayer())
-        _, (step, _) = jax.eval_shape(unsearched._move, None, -1, (lanes, None), jax.random.key(0))
+        never_stops = dataclasses.replace(self.config, settled=0)
+        unsearched = dataclasses.replace(self, player=RandomPlayer(), config=never_stops)
+        lanes = unsearched.start(jax.random.key(0), len(lanes.moves))
+        _, (step, _) = jax.eval_shape(
+            unsearched._move, None, -1, None, (lanes, None), jax.random.key(0)
+        )
+        if with_guesses:
+            step = step.replace(owners=step.result.ownership, later_owners=step.result.ownership)
         return jax.tree.map(lambda x: jnp.zeros((len(x), length, *x.shape[1:]), x.dtype), step)
 
     def play(
-        self, params: Params, key: Array, lanes: Lanes, threshold: Array | float = -1.0
+        self,
+        params: Params,
+        key: Array,
+        lanes: Lanes,
+        threshold: Array | float = -1.0,
+        simulations: Array | None = None,
     ) -> tuple[Lanes, Steps, Tally]:
         """Plays one iteration's `T` moves in every lane. The steps are `[G, T, ...]`.
 
@@ -105,7 +117,7 @@ class SelfPlay:
         starts empty, so a checkpoint need not hold its trees.
         """
         keys = jax.random.split(key, self.config.moves)
-        move = functools.partial(self._move, params, threshold)
+        move = functools.partial(self._move, params, threshold, simulations)
         (lanes, _), per_move = jax.lax.scan(move, (lanes, self.player.init(lanes.states)), keys)
         steps, tallies = per_move
         by_lane = jax.tree.map(lambda field: field.swapaxes(0, 1), steps)
@@ -117,17 +129,22 @@ class SelfPlay:
         varied = jax.random.bernoulli(share_key, config.komi_share, (count,))
         half_points = jnp.round(2 * config.komi_spread * jax.random.normal(spread_key, (count,)))
         states = self.game.start(start_key, count, self.komi + varied * half_points / 2)
-        watch = self._if_resigning(Watch.start(self.resign, watch_key, count))
+        watch = Watch.start(self.resign, watch_key, count) if self.resign.enabled else None
         first_players = None if self.game.is_go else states.current_player
         return Lanes(states, first_players, watch, moves, previous)
 
     def _move(
-        self, params: Params, threshold: Array | float, carry: _Carry, key: Array
+        self,
+        params: Params,
+        threshold: Array | float,
+        simulations: Array | None,
+        carry: _Carry,
+        key: Array,
     ) -> tuple[_Carry, tuple[Steps, Tally]]:
         lanes, memory = carry
         decide_key, restart_key = jax.random.split(key)
         states, signs, watch = lanes.states, self._signs(lanes), lanes.watch
-        decision = self.player.decide(params, decide_key, states, memory)
+        decision = self.player.decide(params, decide_key, states, memory, simulations)
         after = self.game.step(states, decision.move)
         reward, discount = outcome_of_move(states, after)
 
@@ -136,17 +153,23 @@ class SelfPlay:
             hopes = decision.value if decision.hope is None else decision.hope
             watch, resigns = watch.after(hopes, signs), ~watch.plays_on & (hopes < threshold)
             reward, discount = jnp.where(resigns, -1, reward), jnp.where(resigns, 0, discount)
-        ended, outcome, length = discount == 0, reward * signs, after._step_count - resigns
-
-        result, komi, score = Result(ended, reward, None, None), None, None
+        result, komi, score = Result(discount == 0, reward, None, None), None, None
         if self.game.is_go:
             final = jax.vmap(self.game.go.position)(after)
-            owners = jax.vmap(ownership)(final.stones * ended[:, None])
+            owners = jax.vmap(ownership)(final.stones * result.known[:, None])
+            if self.config.settled:
+                stops, guess = self._settled(key, decision.ownership, ~result.known)
+                owners = jnp.where(stops[:, None], guess * signs[:, None], owners)
+                reward = jnp.where(stops, jnp.sign(owners.sum(-1) - final.komi) * signs, reward)
+                resigns, discount = resigns | stops, jnp.where(stops, 0, discount)
             komi, score = final.komi, owners.sum(axis=-1) - final.komi
             if judges_territory(self.network, self.game):
-                result = Result(ended, reward, owners * signs[:, None], score * signs)
+                result = Result(discount == 0, reward, owners * signs[:, None], score * signs)
+        ended, outcome, length = discount == 0, reward * signs, after._step_count - resigns
         inputs = encode(self.network, self.game, states)
-        steps = new_steps(self.game, inputs, decision.policy, decision.value, discount, result)
+        steps = new_steps(
+            self.game, inputs, decision.policy, decision.value, discount, result, decision.ownership
+        )
 
         places = jnp.arange(len(signs)), states._step_count
         moves = lanes.moves.at[places].set(jnp.int16(decision.move))
@@ -162,6 +185,13 @@ class SelfPlay:
         memory = self.player.observe(decision.memory, jnp.where(ended, NO_MOVE, decision.move))
         return (lanes, memory), (steps, tally)
 
+    def _settled(self, key: Array, guess: Any, is_live: Array) -> tuple[Array, Array]:
+        """Returns `[G]` the games to stop, and `[G, P]` int8 owners whose mean is the `guess`."""
+        plays_on = jnp.arange(len(guess)) % _PLAYS_ON_EVERY == 0
+        stops = is_live & ~plays_on & (1 - jnp.abs(guess).mean(axis=-1) < self.config.settled)
+        owners = jnp.floor(guess + jax.random.uniform(key, guess.shape)).clip(-1, 1)
+        return stops, jnp.int8(owners)
+
     def _signs(self, lanes: Lanes) -> Array:
         """Returns `[G]` int8: 1 where the first player is to move, and -1 elsewhere."""
         if self.game.is_go:
@@ -169,7 +199,7 @@ class SelfPlay:
         return jnp.int8(jnp.where(lanes.states.current_player == lanes.first_players, 1, -1))
 
     def _if_resigning(self, value: Any) -> Any:
-        return value if self.resign.enabled else None
+        return value if self.resign.enabled or self.config.settled else None
 
 
 def _where(lanes: Array, chosen: Any, other: Any) -> Any:

@@ -39,7 +39,7 @@ _OF_STORED_GAMES = (
     *("game", "board", "komi", "ko", "selfplay.games", "selfplay.moves", "replay.capacity"),
     *("network.planes", "network.komi_input", "network.mask_eyes", "network.pass_after"),
 )
-_OF_SELF_PLAY = ("search", "selfplay", "resign", "gate", "replay", "optimizer")
+_OF_SELF_PLAY = ("search", "selfplay", "resign", "gate", "replay", "optimizer", "growth")
 _FREE_OF_WEIGHTS = ("network.mask_eyes", "network.pass_after")
 
 
@@ -72,6 +72,8 @@ def make_config(
         name: runtime.round_up(preset.flat()[name], unit * jax.device_count())
         for name, unit in sharded_settings(preset).items()
     }
+    if given.get("initial_network") is not None:
+        inherited = _of_initial_network(inherited | given, game, preset.has_stages) | inherited
     if hasattr(recipe, "adapt"):
         adapted = recipe.adapt(preset.flat() | fitted | inherited | given)
         fitted |= {name: value for name, value in adapted.items() if _is_used(name, preset)}
@@ -79,11 +81,9 @@ def make_config(
         fitted |= {name: TrainConfig().flat()[name] for name in GO_ONLY}
     if (inherited | given).get("board") == "pgx":
         fitted["selfplay.komi_share"] = 0.0
-    if given.get("initial_network") is not None:
-        fitted |= _of_initial_network(inherited | given, game, preset.has_stages)
     config = preset.updated(fitted | inherited | with_totals(given))
-    if source and config.network.architecture == "pooled" != source.network.architecture:
-        raise UserError("those games hold no ownership for a pooled network; choose another")
+    if source and config.network.has_territory_heads > source.network.has_territory_heads:
+        raise UserError("those games hold no ownership for this network; choose another")
     return config
 
 
@@ -197,4 +197,11 @@ def _of_stored_games(given: dict[str, Any], source: TrainConfig) -> dict[str, An
         raise UserError(f"a run's files never run a game's code; add --game={source.game}")
     inherited = {name: source.flat()[name] for name in _OF_STORED_GAMES}
     refuse_conflicts(given, inherited, "the run of games_from", "leave the flag out")
-    return inherited | {"gate.every": 0, "resign.enabled": False}
+    # Stored search values are in the units of their own objective, and guesses are not read.
+    unread: dict[str, Any] = {"search.objective": "result", "replay.ownership_lambda": 1.0}
+    if source.search.objective == "score":
+        unread |= {"replay.bootstrap": 0.0}
+        refuse_conflicts(
+            given, unread, "learning from a search for the score", "leave the flag out"
+        )
+    return inherited | unread | {"gate.every": 0, "resign.enabled": False}

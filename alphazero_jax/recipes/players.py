@@ -43,6 +43,7 @@ _KEYS = {
     "random": (),
     "policy": ("net", "prior", "temperature"),
     **{rule: (*_TREE_KEYS, *rule_settings(rule)) for rule in RULES},
+    "gumbel": (*_TREE_KEYS, *rule_settings("gumbel"), "objective"),
     "flat_mc": _BUDGET_KEYS,
     "search": (*_TREE_KEYS, "rule"),
     "alphago": (

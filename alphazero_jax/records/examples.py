@@ -1,5 +1,6 @@
 """`Example`: what a network is trained on."""
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
@@ -36,11 +37,19 @@ def turn_planes(planes: Array, symmetry: Array) -> Array:
     return jnp.asarray(points)[symmetry[: len(points)]].reshape(planes.shape)
 
 
+def turn_inputs(inputs: Inputs, symmetry: Array) -> Inputs:
+    """Returns one position under `symmetry`. Its chains keep their numbers."""
+    chains = jax.tree.map(
+        lambda rows: turn_planes(rows[..., None], symmetry)[..., 0], inputs.chains
+    )
+    return inputs.replace(planes=turn_planes(inputs.planes, symmetry), chains=chains)
+
+
 def transform(example: Example, symmetry: Array) -> Example:
     """Returns one example under `symmetry`."""
     targets = example.targets
     owners = None if targets.ownership is None else targets.ownership[symmetry[:-1]]
     return example.replace(
-        inputs=example.inputs.replace(planes=turn_planes(example.inputs.planes, symmetry)),
+        inputs=turn_inputs(example.inputs, symmetry),
         targets=targets.replace(policy=targets.policy[symmetry], ownership=owners),
     )

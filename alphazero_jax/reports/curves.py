@@ -18,6 +18,8 @@ _PANELS = {
     "ownership_loss": "Ownership loss",
     "score_loss": "Score loss",
     "positions_per_second": "Positions per second",
+    "board": "Size of the board",
+    "simulations": "Simulations per move",
     "game_length": "Game length, moves",
     "black_win_rate": "First player's score",
     "draw_rate": "Share of games drawn",

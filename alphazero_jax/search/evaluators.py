@@ -10,10 +10,11 @@ import pgx
 from jax import Array
 
 from alphazero_jax.config.network import NetworkConfig
+from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params, considered_moves, encode, predict
 from alphazero_jax.networks.signature import Evaluation, Inputs
-from alphazero_jax.records.examples import turn_planes
+from alphazero_jax.records.examples import turn_inputs
 
 EXCLUDED = float(jnp.finfo(jnp.float32).min)
 """The logit of a move that a search must not try. Finite, so that mctx's sums stay finite."""
@@ -30,18 +31,20 @@ class NetworkEvaluator:
     """A network as an evaluator. Moves that it does not consider get `-inf`.
 
     With `random_symmetry`, it sees each Go position turned or mirrored at random.
+    `in_bfloat16` allows the network that precision, if it has a use for it.
     """
 
     config: NetworkConfig
     game: Game
     random_symmetry: bool = False
+    in_bfloat16: bool = False
 
     def __call__(self, params: Params, key: Array, states: pgx.State) -> Evaluation:
         inputs = encode(self.config, self.game, states)
         if self.random_symmetry:
             evaluation = self._turned(params, key, inputs)
         else:
-            evaluation = predict(self.config, self.game, params, inputs)
+            evaluation = predict(self.config, self.game, params, inputs, self.in_bfloat16)
         considered = considered_moves(self.config, self.game, states)
         return evaluation.replace(logits=jnp.where(considered, evaluation.logits, -jnp.inf))
 
@@ -49,14 +52,27 @@ class NetworkEvaluator:
         symmetries = self.game.symmetries
         turns = jax.random.randint(key, (len(inputs.planes),), 0, len(symmetries))
         there, back = jnp.asarray([symmetries, np.argsort(symmetries)])[:, turns]
-        turned = inputs.replace(planes=jax.vmap(turn_planes)(inputs.planes, there))
-        seen = predict(self.config, self.game, params, turned)
+        turned = jax.vmap(turn_inputs)(inputs, there)
+        seen = predict(self.config, self.game, params, turned, self.in_bfloat16)
         logits, ownership = jax.tree.map(
             jax.vmap(lambda values, order: values[order[: len(values)]]),
             (seen.logits, seen.ownership),
             (back, None if seen.ownership is None else back),
         )
         return seen.replace(logits=logits, ownership=ownership)
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoreEvaluator:
+    """In Go, another evaluator's score as the value: the mover's lead as a share of the board."""
+
+    evaluator: Evaluator
+
+    def __call__(self, params: Params, key: Array, states: pgx.State) -> Evaluation:
+        evaluation = self.evaluator(params, key, states)
+        if evaluation.score is None:
+            raise UserError("this player's evaluator has no score; set objective=result")
+        return evaluation.replace(value=evaluation.score / (evaluation.logits.shape[-1] - 1))
 
 
 def mask_logits(logits: Array, legal: Array) -> Array:

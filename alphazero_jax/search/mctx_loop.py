@@ -50,4 +50,5 @@ def mctx_search(
         extra_data=trees.extra_data,
     )
     sizes = jnp.full_like(trees.extra_data.size, simulations + 1)
-    return grown.replace(extra_data=Extra(sizes, None, jax.vmap(root_of)(grown)))
+    extra = Extra(sizes, None, jax.vmap(root_of)(grown), ownership=trees.extra_data.ownership)
+    return grown.replace(extra_data=extra)

@@ -10,7 +10,7 @@ import pgx
 from jax import Array
 
 from alphazero_jax.config.search import SearchConfig
-from alphazero_jax.games.game import Game, outcome_of_move
+from alphazero_jax.games.game import Game, final_margins, outcome_of_move
 from alphazero_jax.networks.network import Params
 from alphazero_jax.runtime import tree_bytes
 from alphazero_jax.search.evaluators import EXCLUDED, Evaluator, mask_logits
@@ -26,7 +26,7 @@ class Search:
     """Static and hashable. Of `config` it reads what is not the rule's own.
 
     A `queue` replaces the evaluator's priors, and `has_estimates` says that it gives two values.
-    A `root_evaluator` takes its place at the root.
+    A `root_evaluator` takes its place at the root, whose ownership `keeps_ownership` records.
     """
 
     game: Game
@@ -36,6 +36,7 @@ class Search:
     queue: PriorQueue | None = None
     has_estimates: bool = False
     root_evaluator: Evaluator | None = None
+    keeps_ownership: bool = False
 
     def run(
         self,
@@ -79,7 +80,8 @@ class Search:
         self, params: Params, key: Array, trees: mctx.Tree, simulations: Array | int
     ) -> mctx.Tree:
         """Goes on with a planted search. Our loop can do so any number of times."""
-        config, expand = self.config, functools.partial(_expand, self.game, self.evaluator, params)
+        config, for_score = self.config, self.config.objective == "score"
+        expand = functools.partial(_expand, self.game, self.evaluator, for_score, params)
         if config.loop == "mctx":
             return mctx_search(self.rule, expand, key, trees, config.simulations)
         loop = LinearLoop(self.rule, config.leaves, config.virtual_loss, config.threshold)
@@ -104,7 +106,10 @@ class Search:
             tally = self.rule.tally(leaf.value, leaf.played)
             tree = empty_tree(self.config.capacity, leaf, tally, root)
             answered = jnp.int32(0) if self.queue else None
-            return tree.replace(extra_data=tree.extra_data.replace(answered=answered))
+            owners = logits[:-1] if self.keeps_ownership else None
+            return tree.replace(
+                extra_data=tree.extra_data.replace(answered=answered, ownership=owners)
+            )
 
         return jax.vmap(empty)(states)
 
@@ -118,20 +123,29 @@ class Search:
         tree = fill_nodes(tree, slot, leaf, self.rule.tally(leaf.value, leaf.played))
         logits, noise = self.rule.prepare(key, tree.children_prior_logits[ROOT])
         root = Root(noise, jnp.zeros(len(logits), jnp.int32), jnp.int32(budget))
+        owners = leaf.ownership if self.keeps_ownership else None
         return tree.replace(
             children_prior_logits=tree.children_prior_logits.at[ROOT].set(logits),
             root_invalid_actions=logits == EXCLUDED,
-            extra_data=tree.extra_data.replace(root=root),
+            extra_data=tree.extra_data.replace(root=root, ownership=owners),
         )
 
 
 # Jitted so that a game and an evaluator are traced once, however many searches use them.
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _expand(
-    game: Game, evaluator: Evaluator, params: Params, key: Array, parents: pgx.State, moves: Array
+    game: Game,
+    evaluator: Evaluator,
+    for_score: bool,
+    params: Params,
+    key: Array,
+    parents: pgx.State,
+    moves: Array,
 ) -> tuple[Leaf, Array, Array]:
     children = game.step(parents, moves)
     rewards, discounts = outcome_of_move(parents, children)
+    if for_score:
+        rewards *= final_margins(game, children)
     leaves = _evaluate(evaluator, params, key, children)
     return leaves.replace(value=jnp.where(discounts == 0, 0.0, leaves.value)), rewards, discounts
 
@@ -142,4 +156,5 @@ def _evaluate(evaluator: Evaluator, params: Params, key: Array, states: pgx.Stat
     logits = mask_logits(evaluation.logits, states.legal_action_mask)
     played = jnp.zeros(logits.shape, jnp.int8) if evaluation.played is None else evaluation.played
     value = evaluation.value.astype(jnp.float32)
-    return Leaf(states, logits, value, played, evaluation.estimate, evaluation.expands)
+    extras = evaluation.estimate, evaluation.expands, evaluation.ownership
+    return Leaf(states, logits, value, played, *extras)

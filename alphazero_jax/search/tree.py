@@ -28,6 +28,7 @@ class Extra(struct.PyTreeNode):
         root: the state of the current search.
         estimates: `[N, A]` twice, the count and the sum of each edge's `Leaf.estimate`s; or None.
         answered: the nodes that have left a `PriorQueue`, which are the first ones; or None.
+        ownership: `[P]` as the evaluator saw the root when this search began; or None.
     """
 
     size: Array
@@ -35,6 +36,7 @@ class Extra(struct.PyTreeNode):
     root: Root
     estimates: tuple[Array, Array] | None = None
     answered: Array | None = None
+    ownership: Array | None = None
 
 
 class Leaf(struct.PyTreeNode):
@@ -47,6 +49,7 @@ class Leaf(struct.PyTreeNode):
         played: `[A]` int8, as `Evaluation.played`.
         estimate: as `Evaluation.estimate`.
         expands: as `Evaluation.expands`.
+        ownership: as `Evaluation.ownership`.
     """
 
     state: Any
@@ -55,6 +58,7 @@ class Leaf(struct.PyTreeNode):
     played: Array
     estimate: Array | None = None
     expands: Array | None = None
+    ownership: Array | None = None
 
 
 def empty_tree(capacity: int, leaf: Leaf, tally: Any, root: Root) -> mctx.Tree:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import json
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -193,7 +194,8 @@ def _total(budget: TrainBudget, config: TrainConfig) -> dict[str, object]:
     """Returns a budget as a run's totals, in whole iterations rounded up."""
     if budget.seconds:
         return {"minutes": budget.seconds / 60, "iterations": None}
-    positions = budget.positions or -(-(budget.simulations or 0) // config.search.simulations)
+    per_move = config.growth.mean_simulations(config.search.simulations)
+    positions = budget.positions or math.ceil((budget.simulations or 0) / per_move)
     if not positions:
         return {}
     if config.has_stages and positions > 1:  # One is what `smoke` cuts a budget to.

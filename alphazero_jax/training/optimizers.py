@@ -83,9 +83,14 @@ def learning_rate(config: OptimizerConfig, progress: Array) -> Array:
 
 
 def _kernel_axes(params: Params) -> Any:
-    """Marks convolution kernels as matrices for Muon; everything else gets AdamW."""
-    axes = optax.contrib.MuonDimensionNumbers(reduction_axis=(0, 1, 2), output_axis=3)
-    return jax.tree.map(lambda leaf: axes if leaf.ndim == 4 else None, params)
+    """Gives Muon the convolution kernels and what is named `matrix`. The rest gets AdamW."""
+
+    def axes(path: Any, leaf: Array) -> Any:
+        if leaf.ndim != 4 and jax.tree_util.keystr(path[-1:], simple=True) != "matrix":
+            return None
+        return optax.contrib.MuonDimensionNumbers(tuple(range(leaf.ndim - 1)), leaf.ndim - 1)
+
+    return jax.tree.map_with_path(axes, params)
 
 
 def mean_over_devices(tree: _T) -> _T:

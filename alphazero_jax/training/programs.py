@@ -12,6 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
 
 from alphazero_jax import runtime
+from alphazero_jax.config.growth import GrowthConfig
 from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.games.game import Game, make_game
 from alphazero_jax.networks.network import Params, init_params, input_shapes, predict
@@ -67,7 +68,15 @@ class Programs:
 
     @property
     def player(self) -> SearchPlayer:
-        return search_player(self.game, self.config.network, self.config.search)
+        config = self.config
+        in_bfloat16 = config.selfplay.precision == "bfloat16"
+        search = search_player(self.game, config.network, config.search, None, in_bfloat16).search
+        guesses = config.replay.ownership_lambda < 1
+        return SearchPlayer(dataclasses.replace(search, keeps_ownership=guesses))
+
+    @property
+    def _for_score(self) -> bool:
+        return self.config.search.objective == "score"
 
     @property
     def _self_play(self) -> SelfPlay:
@@ -80,6 +89,11 @@ class Programs:
     def _learner(self) -> Learner:
         return Learner(self.game, self.config.network, self.config.loss, self.config.optimizer)
 
+    def on_board(self, size: int | None) -> "Programs":
+        """Returns the programs for Go on another board, or for None these."""
+        config = self.config.updated({"game": f"go_{size}x{size}"} if size else {})
+        return Programs(config, self.mesh)
+
     @functools.partial(jax.jit, static_argnums=0)
     def start(self, seed: Array, params: Params | None = None) -> TrainState:
         """Returns the state before the first iteration, from `params` or from random weights."""
@@ -88,7 +102,8 @@ class Programs:
             params = init_params(config.network, self.game, _key(seed, _WEIGHTS))
         key = _key(seed, _FIRST_GAMES)
         lanes = self._self_play.start(key, config.selfplay.games)
-        ring = self._self_play.blank_steps(lanes, config.replay_length)
+        guesses = self.player.search.keeps_ownership
+        ring = self._self_play.blank_steps(lanes, config.replay_length, with_guesses=guesses)
         state = TrainState(
             self._learner.start(params), lanes, ring, params if config.gate.every else None
         )
@@ -102,26 +117,36 @@ class Programs:
 
     @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
     def play(
-        self, state: TrainState, seed: Array, iteration: Array, threshold: Array | float = -1.0
+        self,
+        state: TrainState,
+        seed: Array,
+        iteration: Array,
+        threshold: Array | float = -1.0,
+        simulations: Array | None = None,
     ) -> tuple[TrainState, Tally]:
-        """Plays `iteration`, counted from 0, into the ring. The devices exchange nothing."""
+        """Plays `iteration`, counted from 0, into the ring. The devices exchange nothing.
+
+        `simulations` may lower the search's own.
+        """
         config = self.config
 
         def on_device(
-            state: TrainState, key: Array, played: Array, threshold: Array
+            state: TrainState, key: Array, played: Array, *limits: Any
         ) -> tuple[TrainState, Tally]:
             play_key, keep_key = jax.random.split(runtime.device_key(key))
             lanes, steps, tally = self._self_play.play(
-                state.network, play_key, state.lanes, threshold
+                state.network, play_key, state.lanes, *limits
             )
             max_moves = self.game.max_moves
-            ring = replay.append(config.replay, keep_key, state.ring, played, steps, max_moves)
+            ring = replay.append(
+                config.replay, keep_key, state.ring, played, steps, max_moves, self._for_score
+            )
             return state.replace(lanes=lanes, ring=ring), tally
 
-        specs = (_LAYOUT, REPLICATED, REPLICATED, REPLICATED)
+        specs = (_LAYOUT, *[REPLICATED] * 4)
         program = runtime.on_each_device(on_device, self.mesh, specs, (_LAYOUT, SHARDED))
         played = iteration * config.selfplay.moves
-        return program(state, _key(seed, _SELF_PLAY, iteration), played, threshold)
+        return program(state, _key(seed, _SELF_PLAY, iteration), played, threshold, simulations)
 
     @functools.partial(jax.jit, static_argnums=0)
     def update(
@@ -179,7 +204,8 @@ class Programs:
                 return jnp.stack([is_right, errors, jnp.ones_like(errors)], axis=-1)
 
             _, held_out = _split_by_game(state.ring)
-            slots = replay.shuffled_slots(jax.random.key(0), held_out, count)
+            order = jax.random.uniform(jax.random.key(0), held_out.shape) - held_out
+            slots = jnp.resize(jnp.argsort(order.reshape(-1)), (count,))
             judged = jax.lax.map(judge, slots.reshape(-1, _EXAMINED_AT_ONCE)).reshape(count, -1)
             is_new = jnp.arange(count)[:, None] < held_out.sum()
             sums: Array = jax.lax.psum(judged.sum(axis=0, where=is_new), runtime.AXIS)
@@ -189,7 +215,7 @@ class Programs:
 
     def _examples(self, ring: replay.Steps, slots: Array) -> Example:
         like = input_shapes(self.config.network, self.game)
-        return replay.examples_at(self.config.replay, self.game, like, ring, slots)
+        return replay.examples_at(self.config.replay, self.game, like, ring, slots, self._for_score)
 
 
 def _split_by_game(ring: replay.Steps) -> tuple[Array, Array]:
@@ -210,7 +236,10 @@ def make_programs(config: TrainConfig, mesh: Mesh) -> Programs:
     }
     unread["games_from"] = config.games_from and "a run"
     monitor = type(config.monitor)()
-    return Programs(dataclasses.replace(config.updated(unread), monitor=monitor), mesh)
+    if config.selfplay.precision == "bfloat16" and not runtime.has_bfloat16():
+        unread["selfplay.precision"] = "float32"
+    config = dataclasses.replace(config.updated(unread), monitor=monitor, growth=GrowthConfig())
+    return Programs(config, mesh)
 
 
 def _key(seed: Array, *path: Array | int) -> Array:

@@ -45,7 +45,9 @@ def _record(game: Game, played: Any, name: str) -> Record:
         assert isinstance(transcript, Transcript)
         return dataclasses.replace(transcript, points=(outcome + 1) / 2)  # It may be resigned.
     result, winner = result_text(float(played.score)), "B" if outcome > 0 else "W"
-    if played.resigned:
+    if played.resigned and not outcome:  # It was stopped as settled.
+        result = "Void"
+    elif played.resigned:
         result = f"{winner}+R"
     elif np.sign(played.score) != outcome:  # On pgx's board a repetition loses, or a tie for Black.
         result = f"{winner}+F"

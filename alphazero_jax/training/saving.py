@@ -22,7 +22,11 @@ from alphazero_jax.training.programs import Programs, TrainState
 
 @dataclasses.dataclass(frozen=True)
 class Counters:
-    """How far a run has come. Every host holds the same."""
+    """How far a run has come. Every host holds the same.
+
+    `board` is the size that self-play is on, if that is smaller than the game's, and `board_since`
+    the iterations before it came to its present size.
+    """
 
     iteration: int = 0
     games: int = 0
@@ -31,6 +35,8 @@ class Counters:
     promotions: int = 0
     gate_seconds: float = 0.0
     calibration: Calibration | None = None
+    board: int | None = None
+    board_since: int = 0
 
     def progress(self, config: TrainConfig) -> float:
         by_iterations = self.iteration / config.iterations if config.iterations else 0.0
@@ -57,10 +63,11 @@ def save(run: Workdir, config: TrainConfig, state: TrainState, counters: Counter
 
 
 def restore(path: Path, programs: Programs) -> tuple[TrainState, Counters]:
-    shapes, config = programs.shapes(), programs.config
+    """`programs` are those of the game's own board."""
+    counters = dict(checkpoints.load_header(path)["counters"])
+    shapes, config = programs.on_board(counters.get("board")).shapes(), programs.config
     state = checkpoints.load_tree(path, "state", _with_network(shapes, None, config))
     network = checkpoints.load_tree(path, "network", shapes.network)
-    counters = dict(checkpoints.load_header(path)["counters"])
     if counters.get("calibration"):
         counters["calibration"] = Calibration(**counters["calibration"])
     return _with_network(state, network, config), Counters(**counters)
@@ -69,9 +76,15 @@ def restore(path: Path, programs: Programs) -> tuple[TrainState, Counters]:
 def with_games_from(source: Workdir, state: TrainState, programs: Programs) -> TrainState:
     """Returns `state` with the replay window of another run."""
     shapes: Any = {"ring": programs.shapes().ring}
-    stored = checkpoints.load_newest(
-        source.checkpoints, lambda path: checkpoints.load_tree(path, "state", shapes)
-    )
+
+    def load(path: Path) -> Any:
+        if checkpoints.load_header(path)["counters"].get("board"):
+            raise UserError(
+                f"the run in {source.path} is on a small board; let it train for longer"
+            )
+        return checkpoints.load_tree(path, "state", shapes)
+
+    stored = checkpoints.load_newest(source.checkpoints, load)
     if stored is None or not jnp.any(stored["ring"].result.known):
         raise UserError(f"the run in {source.path} has no finished game; let it train for longer")
     return state.replace(ring=stored["ring"])

@@ -3,6 +3,7 @@
 import concurrent.futures
 import dataclasses
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ import numpy as np
 from alphazero_jax import hosts
 from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import RunError
+from alphazero_jax.game_names import GO_SIZES
 from alphazero_jax.networks.files import load_network, save_network
-from alphazero_jax.networks.network import Network
+from alphazero_jax.networks.network import Network, Params
 from alphazero_jax.play.resignation import Calibration
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import Workdir
@@ -29,12 +31,12 @@ class Trainer:
     def __init__(
         self, run: Workdir, config: TrainConfig, programs: Programs, started: float
     ) -> None:
-        self._run, self._config, self._programs = run, config, programs
+        self._run, self._config, self._on_own_board = run, config, programs
         self.counters = self._saved = saving.Counters()
         self._clock_zero, self._seed = started, np.int32(config.seed)
 
     def restore(self, checkpoint: Path) -> None:
-        self._state, self.counters = saving.restore(checkpoint, self._programs)
+        self._state, self.counters = saving.restore(checkpoint, self._on_own_board)
         self._saved = self.counters
         self._clock_zero -= self.counters.seconds
 
@@ -42,15 +44,15 @@ class Trainer:
         """Self-play needs nothing from outside."""
 
     def begin(self) -> None:
-        config, programs = self._config, self._programs
-        # XLA compiles outside the GIL, so one program compiles while the next is traced.
-        with concurrent.futures.ThreadPoolExecutor() as pool:
-            arguments = programs, programs.shapes(), self._seed, np.int32(0), np.float32(0)
-            if not config.games_from:
-                self._play = pool.submit(Programs.play.lower(*arguments).compile)
-            self._update = pool.submit(Programs.update.lower(*arguments).compile)
-            if not self.iteration:
-                self._state = self._first_state()
+        if self.iteration:
+            self._compile()
+        else:
+            self._count(board=self._board_due())
+            self._compile(self._first_state)
+
+    @property
+    def _programs(self) -> Programs:
+        return self._on_own_board.on_board(self.counters.board)
 
     @property
     def iteration(self) -> int:
@@ -66,6 +68,8 @@ class Trainer:
 
     def iterate(self, history: list[Metrics]) -> Metrics:
         """Plays and learns one iteration, with any gate and snapshot, and returns its metrics."""
+        if self.counters.board and self._board_due() != self.counters.board:
+            self._grow()
         config, before, began = self._config, self.counters, self._seconds()
         games = {} if config.games_from else self._play_games()
         played = self._seconds()
@@ -99,16 +103,50 @@ class Trainer:
             saving.save(self._run, self._config, self._state, counters)
             self._saved = counters
 
-    def _first_state(self) -> TrainState:
-        config = self._config
-        source = config.initial_network
-        params = None if source is None else load_network(source).params
+    def _compile(self, new_state: Callable[[], TrainState] | None = None) -> None:
+        """XLA compiles outside the GIL, so one program compiles while the next is traced."""
+        programs = self._programs
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            arguments = programs, programs.shapes(), self._seed, np.int32(0), np.float32(0)
+            if not self._config.games_from:
+                play = Programs.play.lower(*arguments, self._simulations_due())
+                self._play = pool.submit(play.compile)
+            self._update = pool.submit(Programs.update.lower(*arguments).compile)
+            if new_state:
+                self._state = new_state()
+
+    def _board_due(self) -> int | None:
+        """A raised total never takes a run back, and its last iteration is on its own board."""
+        config, counters = self._config, self.counters
+        after = dataclasses.replace(counters, iteration=counters.iteration + 1)
+        size = config.growth.board_at(after.progress(config))
+        return size and (max(size, counters.board or 0) if size < GO_SIZES[config.game] else None)
+
+    def _simulations_due(self) -> np.int32 | None:
+        config, progress = self._config, self.counters.progress(self._config)
+        if config.growth.simulations == 1:
+            return None
+        return np.int32(config.growth.simulations_at(progress, config.search.simulations))
+
+    def _grow(self) -> None:
+        """Moves the weights to the next board, where the games and the replay start anew."""
+        old = self._state
+        self._count(board=self._board_due(), board_since=self.iteration)
+        self._compile(lambda: self._start(old.network).replace(weights=old.weights, best=old.best))
+
+    def _start(self, params: Params | None) -> TrainState:
         # It runs once, so optimising it on a CPU would cost more than it saves.
         quickly: Any = (
             {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else {}
         )
         start = Programs.start.lower(self._programs, self._seed, params).compile(quickly)
         state: TrainState = start(self._seed, params)
+        return state
+
+    def _first_state(self) -> TrainState:
+        config = self._config
+        source = config.initial_network
+        state = self._start(None if source is None else load_network(source).params)
         if config.games_from:
             state = saving.with_games_from(Workdir.at(config.games_from), state, self._programs)
         if hosts.is_lead():
@@ -118,19 +156,22 @@ class Trainer:
     def _play_games(self) -> Metrics:
         config, before = self._config, self.counters
         calibration = before.calibration or Calibration()
+        simulations = self._simulations_due()
         self._state, by_lane = self._play.result()(
-            self._state, self._seed, np.int32(before.iteration), calibration.threshold
+            self._state, self._seed, self._iteration_on_board(), calibration.threshold, simulations
         )
         by_lane, last_games = hosts.gathered((by_lane, self._state.lanes.previous))
         tally = jax.tree.map(lambda field: field.sum(axis=0), by_lane)
         self._count(games=before.games + int(tally.games))
-        if hosts.is_lead():
+        if hosts.is_lead() and not before.board:
             sample = last_games, by_lane.games > 0, config.monitor.opening_moves
             samples.log_openings(self._run, self._programs.game, before.iteration + 1, *sample)
 
         means = {"game_length": tally.moves, "black_win_rate": tally.first_wins}
         means["draw_rate"] = tally.draws
-        line: Metrics = {}
+        line: Metrics = {} if simulations is None else {"simulations": int(simulations)}
+        if config.growth.boards:
+            line["board"] = self._programs.game.go.size
         if config.resign.enabled:
             means["resign_rate"] = tally.resigned
             tuned = calibration.after(config.resign, int(tally.games), tally.verdicts)
@@ -142,7 +183,7 @@ class Trainer:
     def _learn(self, progress: float) -> Metrics:
         iteration = self.counters.iteration
         weights, losses, is_finite = self._update.result()(
-            self._state, self._seed, np.int32(iteration), np.float32(progress)
+            self._state, self._seed, self._iteration_on_board(), np.float32(progress)
         )
         if not is_finite:
             raise RunError(
@@ -178,6 +219,9 @@ class Trainer:
             return line
         samples.save_sample_games(self._run, self._programs.game, iteration, games)
         return line | snapshots.take_snapshot(self._run, config, self.network, iteration, history)
+
+    def _iteration_on_board(self) -> np.int32:
+        return np.int32(self.iteration - self.counters.board_since)
 
     def _is_due(self, every: int) -> bool:
         return self.counters.iteration % every == 0 or self.counters.is_complete(self._config)

@@ -45,7 +45,7 @@ def test_the_whole_gpu_scale_lowers_for_gpu_and_tpu():
     arguments = programs, programs.shapes(), zero, zero
     for traced in (Programs.play.trace(*arguments), Programs.update.trace(*arguments, 0.0)):
         text = traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
-        assert "stablehlo.convolution" in text
+        assert "stablehlo.dot_general" in text
         assert "callback" not in text
 
 
@@ -63,6 +63,24 @@ def test_fast_runs_on_the_pgx_board_with_one_komi():
     programs, state, _ = trace({"board": "pgx", "search.loop": "mctx", "game": "go_13x13"})
     assert programs.config.selfplay.komi_share == 0
     assert state.ring.policy.shape[-1] == 170
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"network.architecture": "resnet_v2"},
+        {"network.komi_input": False},
+        {"search.rule": "puct"},
+        {"initial_network": "go9"},
+        {"game": "connect_four"},
+    ],
+    ids=lambda settings: next(iter(settings)),
+)
+def test_fast_drops_the_tricks_that_a_setting_rules_out(settings):
+    config, usual = make_config(settings), make_config()
+    assert config.flat().items() >= settings.items()
+    tricks = ("search.objective", "replay.ownership_lambda", "growth.boards")
+    assert any(config.flat()[name] != usual.flat()[name] for name in tricks)
 
 
 def test_a_resumed_run_uses_the_devices_that_divide_it(caplog):

@@ -95,6 +95,33 @@ def test_examples_unpack_and_unfinished_games_teach_only_the_policy():
     assert examples.weights.value.tolist() == examples.weights.ownership.tolist() == [1, 0]
 
 
+def test_ownership_and_score_follow_later_guesses_even_in_unfinished_games():
+    _, ring, _ = scripted_ring(3)
+    guesses = np.int8(np.random.default_rng(0).integers(-127, 128, (8, 12, 25)))
+    ring = ring.replace(owners=guesses, later_owners=guesses, scalars=np.full((8, 12, 1), 0.08))
+    config = ReplayConfig(td_lambda=0.5, ownership_lambda=0.75, bootstrap=0.25)
+    steps = jax.tree.map(lambda field: field[:, :9], ring)
+    ring = jax.jit(lambda ring: replay.append(config, KEY, ring, 0, steps, 5, True))(ring)
+    like = input_shapes(POOLED, GAME)
+    examples = replay.examples_at(config, GAME, like, ring, jnp.array([3, 7]), for_score=True)
+
+    owners = [-(0.25 * guesses[0, 4] / 127 + 0.75), -guesses[0, 8] / 127]
+    leads = 25 * np.array([VALUES[3] - (VALUES[4] + 24.5 / 25) / 2, VALUES[2] - VALUES[3]]) / 2
+    np.testing.assert_allclose(examples.targets.ownership, owners, atol=0.005)
+    counts = examples.targets.ownership.sum(axis=1) + 0.5
+    np.testing.assert_allclose(examples.targets.score, 0.75 * counts + 0.25 * leads, atol=1e-3)
+    assert examples.targets.value[0] == -1
+    assert (examples.weights.value.tolist(), examples.weights.score.tolist()) == ([1, 0], [1, 1])
+
+
+def test_a_draw_of_part_of_the_window_is_even_and_has_no_repeats():
+    eligible = np.arange(20) % 2 == 1
+    draw = jax.vmap(lambda key: replay.shuffled_slots(key, eligible, 7))
+    slots = np.asarray(jax.jit(draw)(jax.random.split(KEY, 2000)))
+    assert {len(set(row)) for row in slots.tolist()} == {7}
+    np.testing.assert_allclose(np.bincount(slots.ravel()) / 2000, 0.7 * eligible, atol=0.04)
+
+
 def test_one_pass_draws_each_position_of_the_window_once():
     _, ring, _ = scripted_ring(5)
     window = replay.window(ReplayConfig(window=32), ring, played=15, games=8, moves=3)

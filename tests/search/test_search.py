@@ -9,7 +9,7 @@ import mctx
 import numpy as np
 import pytest
 
-from alphazero_jax import make_game, runtime
+from alphazero_jax import load_network, make_game, runtime
 from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.play.players import SearchPlayer, search_player
 from alphazero_jax.search.evaluators import EXCLUDED
@@ -239,3 +239,17 @@ def test_a_kept_subtree_goes_on_as_the_plain_search_does():
                 step(states, jnp.full(2, move)),
                 player.observe(memory, jnp.full(2, move)),
             )
+
+
+@pytest.mark.parametrize("board", ["bitset", "pgx"])
+def test_a_search_for_the_score_values_the_end_of_a_game_by_its_margin(board):
+    game, network = make_game("go_5x5", board=board, komi=0.5), load_network("go9")
+    states = game.start(KEY, 2, 0.5)
+    for moves in ([12, 12], [6, 25], [7, 7], [0, 0], [25, 25]):  # White has two stones, or one.
+        states = jax.jit(game.step)(states, np.array(moves))
+    config = SearchConfig(objective="score", simulations=26, considered=26)
+    search = search_player(game, network.config, config).search
+    trees = jax.jit(search.run)(network.params, KEY, states)
+    judged = jax.jit(search.evaluator.evaluator)(network.params, KEY, states)
+    np.testing.assert_allclose(trees.raw_values[:, 0], judged.score / 25, atol=1e-5)
+    np.testing.assert_allclose(trees.summary().qvalues[:, 25], [0.5 / 25, -0.5 / 25], atol=1e-5)

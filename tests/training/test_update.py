@@ -23,10 +23,11 @@ def problem(recipe, **settings):
     game, random = make_game("go_5x5"), np.random.default_rng(0)
     shapes = param_shapes(config.network, game)
     params = jax.tree.map(lambda x: random.normal(0, 0.2, x.shape).astype(np.float32), shapes)
-    planes = random.random((8, 5, 5, 16 if recipe == "fast" else 17)) < 0.3
+    planes = random.random((8, 5, 5, 32 if recipe == "fast" else 17)) < 0.3
     known = np.float32([1, 1, 1, 1, 0, 0, 1, 0])
+    komi_and_chains = random.normal(size=(8, 1)), random.integers(0, 25, (8, 5, 5))
     batch = Example(
-        Inputs(planes, random.normal(size=(8, 1)) if recipe == "fast" else None),
+        Inputs(planes, *(komi_and_chains if recipe == "fast" else [None])),
         Targets(
             policy=random.dirichlet(np.ones(26), 8),
             value=random.uniform(-1, 1, 8),

@@ -4,8 +4,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from alphazero_jax.games.go.bitset import Board
+from alphazero_jax.games.go.coordinates import line_numbers
 from alphazero_jax.games.go.position import HISTORY_LENGTH, WHITE, Position, true_eyes
-from alphazero_jax.games.go.tactics import occupied
+from alphazero_jax.games.go.tactics import consequences, occupied
+from alphazero_jax.runtime import stored
 
 
 def history_planes(position: Position, color: Array) -> Array:
@@ -20,9 +23,26 @@ def history_planes(position: Position, color: Array) -> Array:
 
 def tactical_planes(position: Position) -> Array:
     """Returns `[size, size, 16]` planes from the mover's side; `docs/training.md` lists them."""
+    return _stack(_tactics(position), position)
+
+
+def chain_planes(board: Board) -> Array:
+    """Returns `[size, size, 32]`: the tactical planes, and what either side's move would do."""
+    position = board.position
+    passed = board.replace(position=position.replace(color=1 - position.color))
+    stones, lines = position.stones * position.sign, line_numbers(position.size)
+    planes = [*_tactics(position), true_eyes(passed.position)]
+    for after in (consequences(board), consequences(passed)):
+        planes += [(stones == 0) & (after.liberties == count) for count in range(4)]
+        planes.append((stones == 0) & (after.captures > 0))
+    planes += [side & (position.liberties == 4) for side in (stones > 0, stones < 0)]
+    return _stack([*planes, *(jnp.asarray(lines == line) for line in (1, 2, 3))], position)
+
+
+def _tactics(position: Position) -> list[Array]:
     stones = position.stones * position.sign
     own, opposing = stones > 0, stones < 0
-    planes = [
+    return [
         own,
         opposing,
         jnp.ones_like(own),
@@ -33,9 +53,12 @@ def tactical_planes(position: Position) -> Array:
         position.passes > 0,
         true_eyes(position),
     ]
-    # Packing and unpacking vectorises over points; stacking on the last axis does not.
+
+
+def _stack(planes: list[Array], position: Position) -> Array:
+    """Packing and unpacking vectorises over points; stacking on the last axis does not."""
     packed = sum(plane.astype(jnp.uint32) << bit for bit, plane in enumerate(planes))
-    return _unpack(jnp.asarray(packed), len(planes), position)
+    return _unpack(stored(jnp.asarray(packed)), len(planes), position)
 
 
 def sensible_moves(

@@ -11,6 +11,7 @@ from jax import Array
 
 from alphazero_jax.games.go.bitset import Board, neighbour_sets, point_set, point_sets
 from alphazero_jax.games.go.position import SIDES, Position, has_neighbour
+from alphazero_jax.runtime import stored
 
 
 class Consequences(struct.PyTreeNode):
@@ -46,6 +47,15 @@ def consequences(board: Board) -> Consequences:
     )
 
 
+def chain_labels(board: Board) -> Array:
+    """Returns `[P]` int16: the last point of each stone's chain, and each empty point itself."""
+    stones = board.position.stones
+    friends = jnp.where(stones > 0, point_set(stones > 0), point_set(stones < 0))
+    members = board.adjacent & friends | point_sets(board.position.size)
+    last = np.arange(31, 32 * len(members), 32)[:, None] - jnp.int32(jax.lax.clz(members))
+    return jnp.where(members != 0, last, 0).max(axis=0).astype(jnp.int16)
+
+
 def occupied(position: Position, age: int) -> Array:
     """Returns `[P]`: the points that held a stone `age` moves ago."""
     return position.history >> 2 * age & 3 != 0
@@ -59,7 +69,7 @@ def recent_move(position: Position, age: int) -> Array:
 
 def _union_of_neighbours(sets: Array, size: int) -> Array:
     """`[W, P]`. Slices of one stored array vectorise, which four fused pads do not."""
-    padded = jax.lax.optimization_barrier(jnp.pad(sets, ((0, 0), (size, size))))
+    padded = jax.lax.optimization_barrier(jnp.pad(stored(sets), ((0, 0), (size, size))))
 
     def on(side: tuple[int, int]) -> Array:
         start = size + side[0] * size + side[1]

@@ -79,7 +79,10 @@ class Imitation(Stage):
         there, back = jnp.asarray(symmetries)[turns], jnp.asarray(np.argsort(symmetries))
 
         def turn(field: Array) -> Array:
-            return jax.vmap(turn_planes)(field, there) if field.ndim == 4 else field
+            if field.ndim < 3:  # It is no board.
+                return field
+            planes = field.reshape(*field.shape[:3], -1)
+            return jax.vmap(turn_planes)(planes, there).reshape(field.shape)
 
         return lessons.replace(
             inputs=jax.tree.map(turn, lessons.inputs),

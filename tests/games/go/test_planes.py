@@ -3,9 +3,11 @@ import numpy as np
 
 from alphazero_jax import make_game
 from alphazero_jax.games.go.coordinates import to_vertex
-from alphazero_jax.games.go.planes import sensible_moves, tactical_planes
+from alphazero_jax.games.go.planes import chain_planes, sensible_moves, tactical_planes
 from alphazero_jax.games.go.position import true_eyes
-from tests.helpers import play, stones
+from alphazero_jax.games.go.tactics import chain_labels
+from tests.games.go.reference import Plain
+from tests.helpers import play, random_games, stones
 
 ENV = make_game("go_5x5").env
 
@@ -34,6 +36,26 @@ def test_tactical_planes_of_a_ko():
     assert planes[6:9] == [{"C3"}, set(), {"B4", "A3", "B2"}]
     assert planes[9:13] == [{"B3"}, {"C3"}, {"B3"}, set()]
     assert planes[13:] == [everywhere, set(), set()]
+
+
+def test_chain_planes_and_labels_agree_with_the_reference():
+    game, checked = make_game("go_7x7"), 0
+    read = jax.jit(lambda board: (chain_planes(board), chain_labels(board)))
+    for table in random_games(game):
+        board = table.state(0)._board
+        planes, labels = jax.device_get(read(board))
+        held = {divmod(p, 7): int(s) for p, s in enumerate(board.position.stones) if s}
+        for point in np.ndindex(7, 7):
+            chain = Plain(7, held).chain(point)[0] if point in held else {point}
+            assert divmod(labels[7 * point[0] + point[1]], 7) == max(chain)
+            for first, mover in ((17, board.position.sign), (22, -board.position.sign)):
+                after = Plain(7, held, int(mover)).play(point)
+                liberties = len(after.chain(point)[1]) if after else None if point in held else 0
+                captures = bool(after) and len(after.stones) <= len(held)
+                expected = [*(liberties == count for count in range(4)), captures]
+                assert planes[point][first : first + 5].tolist() == expected
+                checked += captures
+    assert checked > 20
 
 
 def test_eyes_are_false_with_two_enemy_diagonals_or_one_at_the_edge():

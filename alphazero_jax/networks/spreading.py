@@ -1,0 +1,115 @@
+"""A convolution that treats all directions alike, and that also reaches along chains of stones.
+
+A point sees itself, the sum of its four neighbours, the sum of its four diagonals, and perhaps its
+chain. That is a third of a 3x3 kernel's work, and no weight has to be learned in eight directions.
+Features are `[H, W, B, C]`, so that a shift of the board moves long rows.
+"""
+
+import functools
+import operator
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from alphazero_jax.games.go.position import DIAGONALS, SIDES
+from alphazero_jax.runtime import stored
+
+_NEIGHBOURS_SHARE = 0.4  # Keeps a sum of four correlated points near the size of one.
+
+
+class Chains(struct.PyTreeNode):
+    """The `N = H * W * B` points of a batch, grouped.
+
+    Attributes:
+        rows: `[N]` the point that stands for each one's chain.
+        scales: `[N, 1]` one over the root of that chain's size, and 0 on empty points.
+    """
+
+    rows: Array
+    scales: Array
+
+    @classmethod
+    def of(cls, labels: Array, occupied: Array) -> "Chains":
+        """Takes `[H, W, B]` each; a label is the number of a point of its own board."""
+        count = labels.shape[-1]
+        rows = stored((jnp.int32(labels) * count + jnp.arange(count)).reshape(-1))
+        sizes = _sum_by_row(jnp.ones((len(rows), 1)), rows)
+        return cls(rows, stored(occupied.reshape(-1, 1) * jax.lax.rsqrt(sizes)))
+
+
+def shifts(padded: Array, offsets: tuple[tuple[int, int], ...]) -> list[Array]:
+    """Returns the board as seen at each offset, from a board with a margin of one."""
+    height, width = padded.shape[0] - 2, padded.shape[1] - 2
+    return [padded[1 + y : 1 + y + height, 1 + x : 1 + x + width] for y, x in offsets]
+
+
+def spread(features: Array, chains: Chains | None) -> Array:
+    """Returns `[H, W, B, 3C]` what each point sees, or `4C` with `chains`."""
+    padded = jnp.pad(features, ((1, 1), (1, 1), (0, 0), (0, 0)))
+    (own,) = shifts(padded, ((0, 0),))
+    parts = [own]
+    for offsets in (SIDES, DIAGONALS):
+        parts.append(functools.reduce(operator.add, shifts(padded, offsets)) * _NEIGHBOURS_SHARE)
+    if chains is not None:
+        sums = _sum_by_row(features.reshape(len(chains.rows), -1), chains.rows)
+        parts.append((sums * chains.scales).reshape(own.shape))
+    return jnp.concatenate(parts, axis=-1)
+
+
+def product(features: Array, matrix: Array, *, in_bfloat16: bool = False) -> Array:
+    """Returns `[..., C] @ [C, D]` in float32. With `in_bfloat16` it has no gradient."""
+    rows = features.reshape(-1, features.shape[-1])
+    if in_bfloat16:
+        result = jnp.dot(_bfloat16(rows), _bfloat16(matrix), preferred_element_type=jnp.float32)
+    else:
+        result = _product(rows, matrix)
+    return result.reshape(*features.shape[:-1], -1)
+
+
+@jax.custom_vjp
+def convolve(features: Array, chains: Chains | None, matrix: Array) -> Array:
+    """Returns `product(spread(features, chains), matrix)`."""
+    return product(spread(features, chains), matrix)
+
+
+def _convolve_backwards(
+    saved: tuple[Array, Chains | None, Array], upstream: Array
+) -> tuple[Array, None, Array]:
+    """Spreading is symmetric, so it is its own transpose, and one serves both gradients."""
+    features, chains, matrix = saved
+    channels, outputs = features.shape[-1], matrix.shape[-1]
+    seen = spread(upstream, chains)
+    transposed = matrix.reshape(-1, channels, outputs).swapaxes(1, 2).reshape(-1, channels)
+    sums = _outer_sums(features.reshape(-1, channels), seen.reshape(-1, seen.shape[-1]))
+    to_matrix = sums.reshape(channels, -1, outputs).swapaxes(0, 1).reshape(matrix.shape)
+    return product(seen, transposed), None, to_matrix
+
+
+def _outer_sums(left: Array, right: Array) -> Array:
+    """Returns `left.T @ right`. A CPU is faster if the narrower one is stored transposed."""
+    if left.shape[1] > right.shape[1]:
+        turned: Array = jax.lax.optimization_barrier(_outer_sums(right, left))
+        return turned.T
+    transposed: Array = jax.lax.optimization_barrier(left.T)
+    return transposed @ right
+
+
+def _sum_by_row(values: Array, rows: Array) -> Array:
+    sums = jnp.zeros_like(values).at[rows].add(values, mode="promise_in_bounds")
+    return sums.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _bfloat16(values: Array) -> Array:
+    """Rounds finite values. XLA's own conversion costs a CPU as much as the product saves."""
+    bits = jax.lax.bitcast_convert_type(values, jnp.uint32)
+    return jax.lax.bitcast_convert_type(jnp.uint16(bits + 0x8000 >> 16), jnp.bfloat16)
+
+
+convolve.defvjp(lambda *given: (convolve(*given), given), _convolve_backwards)
+_product = jax.custom_vjp(lambda rows, matrix: rows @ matrix)
+_product.defvjp(
+    lambda rows, matrix: (rows @ matrix, (rows, matrix)),
+    lambda saved, upstream: (upstream @ saved[1].T, _outer_sums(saved[0], upstream)),
+)
