@@ -93,7 +93,7 @@ class _Block(nn.Module):
 
 class IsotropicNet(nn.Module):
     """Policy and ownership per point. The score starts from the sum of the ownership, and the
-    value is the score times how sure the network is of it.
+    value from the score times how sure the network is of it.
 
     Its first two planes are taken to be the mover's stones and the opponent's.
     """
@@ -134,10 +134,11 @@ class IsotropicNet(nn.Module):
         facts = jnp.concatenate([jax.nn.standardize(pooled), area], axis=-1)
         summary = _Linear(self.channels, 1.0, name="summary")(facts)
         summary = nn.leaky_relu(summary + self.param("bias", _ZEROS, (self.channels,)), 0.1)
-        passing, correction, sureness = nn.Dense(3, kernel_init=_ZEROS, name="board")(summary).T
+        board = nn.Dense(4, kernel_init=_ZEROS, name="board")(summary)
+        passing, correction, sureness, offset = board.T
 
         score = area[:, 0] + correction + komi[:, 0]
         # One result per game is too noisy a teacher for every point's owner.
-        value = jnp.tanh(jnp.exp(sureness.clip(max=4)) * jax.lax.stop_gradient(score))
+        value = jnp.tanh(jnp.exp(sureness.clip(max=4)) * jax.lax.stop_gradient(score) + offset)
         logits = jnp.concatenate([placements, passing[:, None]], axis=-1)
         return Evaluation(logits, value, ownership, score * unit)

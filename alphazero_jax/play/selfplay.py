@@ -158,7 +158,9 @@ class SelfPlay:
             final = jax.vmap(self.game.go.position)(after)
             owners = jax.vmap(ownership)(final.stones * result.known[:, None])
             if self.config.settled:
-                stops, guess = self._settled(key, decision.ownership, ~result.known)
+                # A network that has learned one opening by heart would call that settled.
+                is_late = 2 * states._step_count >= self.game.go.size**2
+                stops, guess = self._settled(key, decision.ownership, is_late & ~result.known)
                 owners = jnp.where(stops[:, None], guess * signs[:, None], owners)
                 reward = jnp.where(stops, jnp.sign(owners.sum(-1) - final.komi) * signs, reward)
                 resigns, discount = resigns | stops, jnp.where(stops, 0, discount)
@@ -185,10 +187,10 @@ class SelfPlay:
         memory = self.player.observe(decision.memory, jnp.where(ended, NO_MOVE, decision.move))
         return (lanes, memory), (steps, tally)
 
-    def _settled(self, key: Array, guess: Any, is_live: Array) -> tuple[Array, Array]:
+    def _settled(self, key: Array, guess: Any, may_stop: Array) -> tuple[Array, Array]:
         """Returns `[G]` the games to stop, and `[G, P]` int8 owners whose mean is the `guess`."""
         plays_on = jnp.arange(len(guess)) % _PLAYS_ON_EVERY == 0
-        stops = is_live & ~plays_on & (1 - jnp.abs(guess).mean(axis=-1) < self.config.settled)
+        stops = may_stop & ~plays_on & (1 - jnp.abs(guess).mean(axis=-1) < self.config.settled)
         owners = jnp.floor(guess + jax.random.uniform(key, guess.shape)).clip(-1, 1)
         return stops, jnp.int8(owners)
 

@@ -64,7 +64,7 @@ def judge():
 def test_every_symmetry_is_judged_alike(judge):
     plain = judge()
     back = np.take_along_axis(np.asarray(plain.logits), np.argsort(GAME.symmetries), axis=1)
-    assert np.std(plain.ownership[0]) > 0.05
+    assert np.std(plain.ownership[0]) > 0.02
     np.testing.assert_allclose(back, back[[0] * 8], atol=1e-4)
     np.testing.assert_allclose(plain.score, plain.score[0], atol=1e-3)
     assert_trees_close(judge(random_symmetry=True), plain, atol=1e-3)

@@ -82,6 +82,23 @@ def test_after_two_passes_the_lane_restarts_live_and_the_old_game_keeps_its_resu
     assert ring.result.outcome[0].tolist() == [1, -1, 1, -1, 1, 1, -1, 1, -1, 1, 1, -1]
 
 
+class Sure(Player):
+    """Plays the first legal point, and is sure that Black owns the board."""
+
+    def decide(self, params, key, states, *_):
+        move, signs = states.legal_action_mask.argmax(axis=1), 1 - 2.0 * (states._step_count % 2)
+        owners = jnp.repeat(signs[:, None], 25, axis=1)
+        return Decision(move, jax.nn.one_hot(move, 26), signs, ownership=owners)
+
+
+def test_settled_games_stop_half_way_at_the_soonest_and_some_play_on():
+    self_play = SelfPlay(GAME, Sure(), POOLED, SelfPlayConfig(moves=14, settled=0.1), komi=0.5)
+    lanes, steps, tally = jax.jit(self_play.play)(None, KEY, self_play.start(KEY, 6))
+    assert tally.games.tolist() == tally.first_wins.tolist() == [0, 1, 1, 1, 1, 0]
+    assert lanes.previous.length.tolist() == [0, 13, 13, 13, 13, 0]
+    assert (steps.result.outcome[1, -1], steps.result.score[1, -1]) == (-1, -24.5)
+
+
 def test_examples_unpack_and_unfinished_games_teach_only_the_policy():
     _, ring, _ = scripted_ring(3)
     config, like = ReplayConfig(bootstrap=0.25), input_shapes(POOLED, GAME)

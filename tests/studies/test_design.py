@@ -100,8 +100,8 @@ def test_an_opponent_may_have_a_name_and_plays_the_gauntlet(top, rivals, tmp_pat
 @pytest.mark.parametrize(
     ("budget", "totals"),
     [
-        ("positions = 5000", [(3, None), (3, None)]),
-        ("simulations = 16384", [(4, None), (1, None)]),
+        ("positions = 5000", [(5, None), (5, None)]),
+        ("simulations = 16384", [(8, None), (4, None)]),  # The 8 rise from 3, and average 5.
         ("seconds = 90", [(None, 1.5), (None, 1.5)]),
     ],
 )

@@ -70,7 +70,7 @@ def test_darkforest_learns_is_fine_tuned_and_plays(records, tmp_path, caplog):
 
 def test_a_self_play_recipe_learns_from_records_and_then_plays_itself(records, tmp_path):
     size = {name: TINY[name] for name in ("game", "network.blocks", "network.channels")}
-    az.train(tmp_path / "people", size | STAGE | {"records": records, "iterations": 12})
+    az.train(tmp_path / "people", size | STAGE | {"records": records, "iterations": 24})
     first, *_, last = az.read_metrics(tmp_path / "people")
     assert last["policy_loss"] < 0.95 * first["policy_loss"]
     assert last["value_error"] < 0.01  # A missing result that counted as a draw would give 0.06.
