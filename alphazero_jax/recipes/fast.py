@@ -33,15 +33,15 @@ CONFIG = TrainConfig(
     search=SearchConfig(
         objective="score", simulations=12, considered=4, gumbel_scale=1.0, value_scale=4.0
     ),
-    selfplay=SelfPlayConfig(games=64, moves=16, komi_share=0.3, settled=0.15, precision="bfloat16"),
-    growth=GrowthConfig(boards="7:0.55", simulations=0.35),
+    selfplay=SelfPlayConfig(games=64, moves=16, komi_share=0.3, settled=0.1, precision="bfloat16"),
+    growth=GrowthConfig(boards="7:0.25", simulations=0.35),
     replay=ReplayConfig(
         capacity=100_000,
         window=3_000,
         window_growth=0.15,
         reuse=1.25,
         bootstrap=0.7,
-        ownership_lambda=0.92,
+        ownership_lambda=0.94,
     ),
     monitor=MonitorConfig(snapshot_every=300),
     loss=LossConfig(value=0.2, ownership=5.0, score=1.5),
