@@ -52,7 +52,7 @@ def test_there_are_as_many_shapes_as_burnside_counts():
 def judge():
     random = np.random.default_rng(0)
     shapes = param_shapes(CONFIG, GAME)
-    params = jax.tree.map(lambda x: np.float32(random.normal(0, 0.15, x.shape)), shapes)
+    params = jax.tree.map(lambda x: np.float32(random.normal(0, 0.17, x.shape)), shapes)
     moves = [from_vertex(vertex, 5) for vertex in ("B3", "C2", "B4", "D2", "C4", "A3", "E5")]
     games = [" ".join(to_vertex(m, 5) for m in np.argsort(s)[moves]) for s in GAME.symmetries]
     states = batch_of(*(play(GAME.env, vertices) for vertices in games))
@@ -64,7 +64,7 @@ def judge():
 def test_every_symmetry_is_judged_alike(judge):
     plain = judge()
     back = np.take_along_axis(np.asarray(plain.logits), np.argsort(GAME.symmetries), axis=1)
-    assert np.std(plain.ownership[0]) > 0.02
+    assert np.std(plain.ownership[0]) > 0.05
     np.testing.assert_allclose(back, back[[0] * 8], atol=1e-4)
     np.testing.assert_allclose(plain.score, plain.score[0], atol=1e-3)
     assert_trees_close(judge(random_symmetry=True), plain, atol=1e-3)
