@@ -1,6 +1,5 @@
 """`Example`: what a network is trained on."""
 
-import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
@@ -32,16 +31,14 @@ class Example(struct.PyTreeNode):
 
 
 def turn_planes(planes: Array, symmetry: Array) -> Array:
-    """Returns `[H, W, C]` planes under `symmetry` `[A]`, a row of `Game.symmetries`."""
-    points = planes.reshape(-1, planes.shape[-1])
+    """Returns `[H, W, ...]` planes under `symmetry` `[A]`, a row of `Game.symmetries`."""
+    points = planes.reshape(-1, *planes.shape[2:])
     return jnp.asarray(points)[symmetry[: len(points)]].reshape(planes.shape)
 
 
 def turn_inputs(inputs: Inputs, symmetry: Array) -> Inputs:
     """Returns one position under `symmetry`. Its chains keep their numbers."""
-    chains = jax.tree.map(
-        lambda rows: turn_planes(rows[..., None], symmetry)[..., 0], inputs.chains
-    )
+    chains = None if inputs.chains is None else turn_planes(inputs.chains, symmetry)
     return inputs.replace(planes=turn_planes(inputs.planes, symmetry), chains=chains)
 
 

@@ -79,10 +79,7 @@ class Imitation(Stage):
         there, back = jnp.asarray(symmetries)[turns], jnp.asarray(np.argsort(symmetries))
 
         def turn(field: Array) -> Array:
-            if field.ndim < 3:  # It is no board.
-                return field
-            planes = field.reshape(*field.shape[:3], -1)
-            return jax.vmap(turn_planes)(planes, there).reshape(field.shape)
+            return jax.vmap(turn_planes)(field, there) if field.ndim >= 3 else field
 
         return lessons.replace(
             inputs=jax.tree.map(turn, lessons.inputs),
