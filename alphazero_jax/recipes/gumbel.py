@@ -2,8 +2,9 @@
 
     alphazero-jax train --workdir=runs/gumbel --recipe=gumbel
 
-The `gpu` and `paper` scales hold the example's values. There is no replay: an iteration's positions
-get one shuffled pass, and those of unfinished games teach only the policy.
+The `gpu` and `paper` scales hold the example's values, and `laptop` the best for two cores. There
+is no replay: an iteration's positions get one shuffled pass, and those of unfinished games teach
+only the policy.
 """
 
 from alphazero_jax.config.network import NetworkConfig
@@ -46,11 +47,12 @@ SCALES: dict[str, dict[str, object]] = {
     "laptop": {
         "iterations": None,
         "minutes": 10,
-        "network.blocks": 4,
+        "network.blocks": 3,
         "network.channels": 32,
         "search.simulations": 8,
         "selfplay.games": 32,
-        "optimizer.batch": 128,
+        "optimizer.batch": 512,
+        "optimizer.learning_rate": 0.002,
         "monitor.snapshot_every": 10,
     },
     "gpu": {"monitor.checkpoint_seconds": 300, "monitor.pairs": 256},
