@@ -30,6 +30,10 @@ class Setting:
     kind: type = str
     optional: bool = False
 
+    @property
+    def has_ceiling(self) -> bool:
+        return self.high < _LARGEST_INT
+
     def checked(self, name: str, value: object) -> Any:
         """Returns `value` as this field's type, parsing it if it is text."""
         if value is None and self.optional:

@@ -17,6 +17,8 @@ def define_settings(
         text = declared.help
         if 0 < len(declared.choices) < 7:
             text += f" One of: {', '.join(declared.choices)}."
+        if declared.has_ceiling:
+            text += f" At most {declared.high:,}."
         default = cls().flat()[name] if name in defaults else None
         if declared.kind is bool:
             flags.DEFINE_boolean(name, default, text, flag_values=values)

@@ -38,7 +38,9 @@ class MonitorConfig(Settings):
 
     checkpoint_seconds: float = setting(60.0, "Seconds between checkpoints.", low=0)
     snapshot_every: int = setting(10, "Iterations between rated snapshots.", low=1)
-    pairs: int = setting(32, "Openings that a snapshot plays per opponent; 0 for none.", low=0)
+    pairs: int = setting(
+        32, "Openings that a snapshot plays per opponent; 0 for none.", low=0, high=100_000
+    )
     opening_moves: int = setting(
         2, "Moves in the openings and corner patterns that are counted.", low=1, high=20
     )

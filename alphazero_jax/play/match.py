@@ -26,6 +26,7 @@ from alphazero_jax.storage.files import require_writable, write_atomically
 
 # Longer than self-play's two: capturing every dead stone against an engine takes extra moves.
 _MOVES_PER_POINT = 3
+_MOST_GAMES = 1_000_000  # Every record stays in memory.
 
 
 class MatchError(RunError):
@@ -68,6 +69,11 @@ def play_match(
     """
     if len(players) < 2:
         raise UserError("a match needs two or more players, such as `policy:net=go9 random`")
+    if (count := 2 * config.pairs * math.comb(len(players), 2)) > _MOST_GAMES:
+        raise UserError(
+            f"that is {count:,} games, and a match holds at most {_MOST_GAMES:,}; "
+            "lower pairs or name fewer players"
+        )
     game = match_game(config)
     opening_key, play_key = jax.random.split(jax.random.key(config.seed))
     openings = make_openings(game, config, opening_key)

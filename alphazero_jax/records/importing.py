@@ -20,7 +20,7 @@ from alphazero_jax.records.datasets import GAME, UNKNOWN, WHITE_BIT, WORD, DataS
 from alphazero_jax.records.sgf.phrases import read_rank
 from alphazero_jax.records.sgf.reader import Reading, read_records
 from alphazero_jax.records.sgf.record import GameRecord
-from alphazero_jax.storage.files import PathLike, locked, writing
+from alphazero_jax.storage.files import PathLike, locked, require_writable, writing
 
 _GAMES_PER_WRITE = 4096
 _SPLIT_SHARE = 0.15  # Of the board's points: the moves that decide a game's side of the split.
@@ -179,6 +179,7 @@ def _write_whole(
             raise UserError(f"{out} is not empty; delete it or choose another directory")
     first = next(games)  # A refusal makes no directory.
     scratch, games = out.with_name(f".{out.name}.partial"), itertools.chain([first], games)
+    require_writable(out.parent)
     with locked(scratch, by="import"):
         try:
             writer = DataSetWriter(scratch / "unfinished")

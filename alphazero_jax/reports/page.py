@@ -80,6 +80,9 @@ def report(workdirs: Sequence[PathLike] | PathLike, out: PathLike | None = None)
         workdirs = [workdirs]
     if not workdirs:
         raise UserError("a report needs one or more work directories, such as runs/fast")
+    out = Path(out).expanduser() if out else None
+    if out and out.suffix.lower() not in (".html", ".htm") and os.path.lexists(out):
+        raise UserError(f"{out} exists and is no page; give the report a name that ends in .html")
     runs = []
     for index, workdir in enumerate(map(Workdir.at, workdirs)):
         config, history = workdir.read_config(), read_metrics(workdir.path)
@@ -88,7 +91,7 @@ def report(workdirs: Sequence[PathLike] | PathLike, out: PathLike | None = None)
         runs.append(_Run(workdir, config, history, network, run_color(index)))
     first = runs[0].workdir
     default = first.report_file if len(runs) == 1 else first.path / "comparison.html"
-    path = Path(out).expanduser() if out else default
+    path = out or default
     write_atomically(path, _page(runs))
     return path
 

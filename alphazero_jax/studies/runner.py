@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ import jax
 
 from alphazero_jax import runtime
 from alphazero_jax.config.go import GO_RULES
-from alphazero_jax.errors import first_line
+from alphazero_jax.errors import UserError, first_line
 from alphazero_jax.game_names import is_go
 from alphazero_jax.networks.files import load_network
 from alphazero_jax.networks.network import Network
@@ -61,7 +62,13 @@ def study(
     opponents = [opponents] if isinstance(opponents, str) else opponents
     design = read_design(Path(file).expanduser(), scale, opponents)
     design = dataclasses.replace(design, records=str(records) if records else None)
-    plan, directory = make_plan(design), StudyDir(Path(workdir).expanduser())
+    directory = StudyDir(Path(workdir).expanduser())
+    # A study that has begun may have imported its records already.
+    if records and not (
+        os.path.exists(os.path.expanduser(records)) or os.path.isdir(directory.cells)
+    ):
+        raise UserError(f"there are no records at {records}; name SGF files or a data set")
+    plan = make_plan(design)
     directory.require_usable()
     with locked(directory.path, by="study"):
         with writing(directory.cells):

@@ -27,7 +27,7 @@ class Estimate:
         bytes_per_device: an estimate of the memory that each needs.
         bytes_available: what each of this machine's devices has.
         flops_per_position: one evaluation.
-        selfplay_flops: one iteration's searches.
+        selfplay_flops: one iteration's searches, at the run's mean number of simulations.
         update_flops: its gradient steps.
     """
 
@@ -64,13 +64,14 @@ def estimate(programs: Programs) -> Estimate:
     network = jax.make_jaxpr(functools.partial(predict, config.network, game))
     flops = count_flops(network(params, input_shapes(config.network, game)).jaxpr)
     searched = 0 if config.games_from else config.positions_per_iteration
+    evaluations = searched * (config.growth.mean_simulations(config.search.simulations) + 1)
     return Estimate(
         parameters=sum(leaf.size for leaf in jax.tree.leaves(params["params"])),
         devices=programs.mesh.size,
         bytes_per_device=sum(memory_needs(programs).values()),
         bytes_available=runtime.device_memory(programs.mesh),
         flops_per_position=flops,
-        selfplay_flops=searched * (config.search.simulations + 1) * flops,
+        selfplay_flops=round(evaluations) * flops,
         update_flops=config.steps_per_iteration * config.optimizer.batch * FLOPS_OF_A_STEP * flops,
     )
 

@@ -49,8 +49,6 @@ def place(config: TrainConfig, *, is_new: bool, must_fit: bool = True) -> Progra
     if config.games_from and config.selfplay.games < 2 * mesh.size:
         raise UserError("games_from needs two parallel games per device; use fewer devices")
     programs = make_programs(config, mesh)
-    if programs.config.selfplay.precision != config.selfplay.precision:
-        _log.warning("these devices have no fast bfloat16, so self-play runs in float32")
     if must_fit:
         runtime.require_memory(mesh, memory_needs(programs))
     return programs

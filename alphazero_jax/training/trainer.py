@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -24,6 +25,8 @@ from alphazero_jax.training import samples, saving, snapshots
 from alphazero_jax.training.gating import hold_gate
 from alphazero_jax.training.programs import Programs, TrainState
 
+_log = logging.getLogger(__name__)
+
 
 class Trainer:
     """A `Course` of self-play. Every host makes the same calls in turn, and the first logs."""
@@ -44,6 +47,8 @@ class Trainer:
         """Self-play needs nothing from outside."""
 
     def begin(self) -> None:
+        if self._programs.config.selfplay.precision != self._config.selfplay.precision:
+            _log.warning("these devices have no fast bfloat16, so self-play runs in float32")
         if self.iteration:
             self._compile()
         else:

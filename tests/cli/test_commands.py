@@ -11,7 +11,7 @@ import alphazero_jax as az
 from alphazero_jax.cli.main import run
 from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.settings import describe
-from tests.helpers import fake_engine, run_command
+from tests.helpers import ROOT, fake_engine, run_command
 
 MISTAKES = {
     "trian": "unknown command 'trian'",
@@ -59,7 +59,26 @@ MISTAKES = {
     "play random random": "one player",
     "play random --color=red": "choose from first, second, black, white",
     "play random --game=tic_tac_toe --out=file": "file exists",
-    "train --flagfile=absent": "absent",
+    "train --flagfile=absent": "cannot read absent",
+    "train --flagfile .": "Is a directory; name a file of flags",
+    "train --flagfile=../huge": "over 1 MiB",
+    "train --workdir=new --monitor.pairs=2000000000": "at most 100000",
+    "train --workdir=new --initial_network=../empty": "not an alphazero-jax network",
+    "train --workdir=new --records=../empty": "no usable game",
+    f"match {'random ' * 5} --pairs=100000": "2,000,000 games",
+    "match random random --openings=../huge": "over 1 MiB",
+    "match random gumbel:net=go9,simulations=2000000000": "at most 100000",
+    "gtp random random": "one player",
+    "gtp --log=file/log": "cannot write",
+    "analyze absent.sgf": "no file 'absent.sgf'",
+    "analyze ../empty": "name another file",
+    "analyze ../huge": "over 128 MiB; split it$",
+    "records absent": "absent",
+    "records ../game.sgf --out=file": "not empty",
+    "records ../game.sgf --out=file/new": "cannot write .*file:",
+    "study ../huge --workdir=new": "over 1 MiB",
+    "study ../study.toml --workdir=new --records=absent": "no records at absent",
+    "report absent --out=file": "file exists and is no page",
     "match random": "two or more",
     "match random rondom": "unknown player 'rondom'",
     "match random policy": "needs a network",
@@ -101,13 +120,20 @@ MISTAKES = {
 def test_a_mistake_gets_one_line_and_changes_nothing(
     command, message, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "file").write_text("mine")
+    (tmp_path / "empty").touch()
+    (tmp_path / "game.sgf").write_text("(;SZ[9];B[ee])")
+    (tmp_path / "study.toml").write_bytes((ROOT / "experiments" / "people.toml").read_bytes())
+    with (tmp_path / "huge").open("wb") as sparse:
+        sparse.truncate(2**27 + 1)
+    here = tmp_path / "here"
+    here.mkdir()
+    monkeypatch.chdir(here)
+    (here / "file").write_text("mine")
     assert run(command.split()) == 2
     stdout, stderr = capsys.readouterr()
     assert (stdout, stderr.count("\n")) == ("", 1)
     assert re.search(message, stderr), stderr
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    assert [path.read_text() for path in here.iterdir()] == ["mine"]
 
 
 def test_match_prints_json_alone_and_reads_a_flagfile(tmp_path):

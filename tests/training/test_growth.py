@@ -5,7 +5,9 @@ import pytest
 import alphazero_jax as az
 from alphazero_jax import runtime
 from alphazero_jax.recipes.configs import make_config
+from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.training.placement import place
+from alphazero_jax.training.trainer import Trainer
 from tests.helpers import TINY, newest_header
 
 # The small board's programs are those of `finished_run`, and so are compiled already.
@@ -64,8 +66,11 @@ def test_what_cannot_work_is_refused(settings, message):
         make_config(settings)
 
 
-def test_bfloat16_falls_back_where_it_is_not_native(monkeypatch, caplog):
+def test_bfloat16_falls_back_where_it_is_not_native(monkeypatch, caplog, tmp_path):
     monkeypatch.setattr(runtime, "has_bfloat16", lambda: False)
+    monkeypatch.setattr(Trainer, "_compile", lambda *_: None)
     config = make_config({"selfplay.precision": "bfloat16"})
-    assert not place(config, is_new=True).player.search.evaluator.evaluator.in_bfloat16
+    programs = place(config, is_new=True)
+    assert not programs.player.search.evaluator.evaluator.in_bfloat16
+    Trainer(Workdir(tmp_path), config, programs, started=0).begin()
     assert "runs in float32" in caplog.text

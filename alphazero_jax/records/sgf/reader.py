@@ -63,7 +63,8 @@ def read_one_game(path: PathLike) -> GameRecord:
         raise UserError(f"there is no file {str(path)[:200]!r}; name an SGF file")
     reading = next(read_records(path), Reading("", skipped=f"{path} holds no game"))
     if reading.record is None:
-        raise UserError(f"{reading.skipped}; name another file")
+        reason = str(reading.skipped)
+        raise UserError(reason if "; " in reason else f"{reason}; name another file")
     return reading.record
 
 
