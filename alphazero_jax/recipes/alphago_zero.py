@@ -21,6 +21,7 @@ from alphazero_jax.config.selfplay import (
 )
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import GO_SIZES
+from alphazero_jax.recipes.zero_scales import for_board, scales
 
 CONFIG = TrainConfig(
     recipe="alphago_zero",
@@ -50,39 +51,19 @@ CONFIG = TrainConfig(
     monitor=MonitorConfig(checkpoint_seconds=1800, pairs=256, opening_moves=6),
 )
 
-_SMALL = {
-    "game": "go_9x9",
-    "iterations": None,
-    "search.leaves": 1,
-    "resign.memory": 400,
-    "replay.reuse": 4,
-    "optimizer.steps": None,
-    "optimizer.learning_rate": 0.05,
-    "monitor.checkpoint_seconds": 60,
-    "monitor.opening_moves": 2,
-}
-SCALES: dict[str, dict[str, object]] = {
-    "smoke": {
-        **_SMALL,
-        "iterations": 8,
-        "network.blocks": 1,
-        "network.channels": 16,
-        "search.simulations": 8,
+SCALES = scales(
+    {"search.leaves": 1, "resign.memory": 400},
+    smoke={
         "selfplay.games": 32,
-        "selfplay.moves": 64,
         "gate.every": 4,
         "gate.pairs": 8,
-        "replay.games": 128,
         "replay.capacity": 16_384,
         "optimizer.batch": 128,
         "monitor.snapshot_every": 4,
         "monitor.pairs": 16,
     },
-    "laptop": {
-        **_SMALL,
+    laptop={
         "minutes": 60,
-        "network.blocks": 3,
-        "network.channels": 32,
         "search.simulations": 24,
         "selfplay.games": 32,
         "selfplay.moves": 64,
@@ -90,27 +71,15 @@ SCALES: dict[str, dict[str, object]] = {
         "gate.pairs": 24,
         "replay.games": 640,
         "replay.capacity": 80_000,
-        "optimizer.batch": 128,
         "monitor.snapshot_every": 16,
-        "monitor.pairs": 32,
     },
-    "gpu": {
-        **_SMALL,
-        "minutes": 240,
-        "network.blocks": 9,
-        "network.channels": 128,
-        "search.simulations": 128,
-        "selfplay.games": 1024,
+    gpu={
         "selfplay.moves": 64,
         "gate.every": 4,
-        "replay.games": 25_000,
         "replay.capacity": 2_500_000,
-        "optimizer.batch": 1024,
         "optimizer.learning_rate": 0.02,
-        "monitor.checkpoint_seconds": 300,
     },
-    "paper": {},
-}
+)
 
 
 def adapt(settings: Mapping[str, Any]) -> dict[str, object]:
@@ -121,12 +90,3 @@ def adapt(settings: Mapping[str, Any]) -> dict[str, object]:
     if settings["scale"] == "paper" and settings["network.architecture"].endswith("_conv"):
         adapted["network.blocks"] = 11  # Twelve with the first convolution.
     return adapted
-
-
-def for_board(size: int) -> dict[str, object]:
-    """The noise and the sampled opening follow the board's area, from the paper's at 19x19."""
-    area = size**2 / 19**2
-    return {
-        "search.dirichlet_alpha": round(0.03 / area, 3),
-        "search.temperature_moves": max(round(30 * area), size),
-    }

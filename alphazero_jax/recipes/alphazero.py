@@ -14,7 +14,7 @@ from alphazero_jax.config.run import MonitorConfig, TrainConfig
 from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.config.selfplay import LossConfig, ReplayConfig, SelfPlayConfig
 from alphazero_jax.game_names import GO_SIZES
-from alphazero_jax.recipes.alphago_zero import for_board
+from alphazero_jax.recipes.zero_scales import for_board, scales
 
 CONFIG = TrainConfig(
     recipe="alphazero",
@@ -39,62 +39,27 @@ CONFIG = TrainConfig(
     monitor=MonitorConfig(checkpoint_seconds=1800, snapshot_every=100, pairs=256, opening_moves=6),
 )
 
-_SMALL = {
-    "game": "go_9x9",
-    "iterations": None,
-    "replay.reuse": 4,
-    "optimizer.steps": None,
-    "optimizer.learning_rate": 0.05,
-    "optimizer.drops": "4/7,6/7",
-    "monitor.checkpoint_seconds": 60,
-    "monitor.opening_moves": 2,
-}
-SCALES: dict[str, dict[str, object]] = {
-    "smoke": {
-        **_SMALL,
-        "iterations": 8,
-        "network.blocks": 1,
-        "network.channels": 16,
-        "search.simulations": 8,
+SCALES = scales(
+    {"optimizer.drops": "4/7,6/7"},
+    smoke={
         "selfplay.games": 8,
-        "selfplay.moves": 64,
-        "replay.games": 128,
         "replay.capacity": 4096,
         "replay.reuse": 2,
         "optimizer.batch": 64,
         "monitor.snapshot_every": 8,
         "monitor.pairs": 4,
     },
-    "laptop": {
-        **_SMALL,
+    laptop={
         "minutes": 20,
-        "network.blocks": 3,
-        "network.channels": 32,
         "search.simulations": 32,
         "selfplay.games": 64,
         "selfplay.moves": 32,
         "replay.games": 2000,
         "replay.capacity": 60_000,
-        "optimizer.batch": 128,
         "monitor.snapshot_every": 20,
-        "monitor.pairs": 32,
     },
-    "gpu": {
-        **_SMALL,
-        "minutes": 240,
-        "network.blocks": 9,
-        "network.channels": 128,
-        "search.simulations": 128,
-        "selfplay.games": 1024,
-        "selfplay.moves": 32,
-        "replay.games": 25_000,
-        "replay.capacity": 2_000_000,
-        "optimizer.batch": 1024,
-        "monitor.snapshot_every": 20,
-        "monitor.checkpoint_seconds": 300,
-    },
-    "paper": {},
-}
+    gpu={"selfplay.moves": 32, "replay.capacity": 2_000_000, "monitor.snapshot_every": 20},
+)
 
 # The paper scales its noise inversely with the legal moves: about 10 over their usual number.
 _ALPHAS = {"chess": 0.3, "shogi": 0.15, "hex": 0.1}
