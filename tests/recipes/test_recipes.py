@@ -6,7 +6,7 @@ from alphazero_jax import UserError, runtime
 from alphazero_jax.config.run import SCALES, TrainConfig
 from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.training.placement import place
-from alphazero_jax.training.programs import Programs, make_programs
+from alphazero_jax.training.programs import make_programs
 
 
 def trace(settings):
@@ -38,15 +38,6 @@ def test_every_scale_has_one_total_and_suits_twelve_cores(recipe, scale, monkeyp
     assert (config.minutes is None) != (config.iterations is None)
     assert config.selfplay.games % 12 == config.optimizer.batch % 12 == 0
     assert TrainConfig().updated(config.flat()) == config
-
-
-def test_the_whole_gpu_scale_lowers_for_gpu_and_tpu():
-    programs, zero = make_programs(make_config({"scale": "gpu"}), runtime.make_mesh()), np.int32(0)
-    arguments = programs, programs.shapes(), zero, zero
-    for traced in (Programs.play.trace(*arguments), Programs.update.trace(*arguments, 0.0)):
-        text = traced.lower(lowering_platforms=("cuda", "tpu")).as_text()
-        assert "stablehlo.dot_general" in text
-        assert "callback" not in text
 
 
 def test_fast_runs_with_every_trick_turned_off():

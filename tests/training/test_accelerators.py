@@ -1,0 +1,46 @@
+"""The programs that a GPU or a TPU would get, without one."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.helpers import TINY
+
+COLLECTIVES = r"stablehlo\.(all_reduce|all_gather|all_to_all|reduce_scatter|collective_\w+)"
+
+
+def in_child(*jobs):
+    finished = subprocess.run(
+        [sys.executable, Path(__file__).with_name("exporting.py")],
+        input="\n".join(map(json.dumps, jobs)),
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": "8"},
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    assert finished.returncode == 0, finished.stderr
+    return [json.loads(line) for line in finished.stdout.splitlines()]
+
+
+def test_every_recipe_exports_without_callbacks_and_plays_without_collectives(pytestconfig):
+    runs = [{"recipe": recipe, "scale": "gpu"} for recipe in ("fast", "gumbel", "alphago_zero")]
+    if pytestconfig.getoption("--thorough"):
+        runs += [{"recipe": "alphazero", "scale": "paper", "game": g} for g in ("chess", "shogi")]
+    lowered = in_child(*(("lower", settings) for settings in runs))
+    assert len(lowered) == len(runs)
+    for play, update in lowered:
+        for program in (play, update):
+            assert program["devices"] == 8
+            assert not re.search("callback|infeed|outfeed|is_host_transfer", program["text"])
+            assert "xla_cpu" not in program["text"]
+        assert re.findall(COLLECTIVES, play["text"]) == []
+        assert set(re.findall(COLLECTIVES, update["text"])) == {"all_reduce"}
+
+
+def test_the_exported_programs_learn_on_eight_devices():
+    (result,) = in_child(("run", TINY | {"iterations": 20}))
+    assert (result["devices"], result["games"]) == (8, 8)
+    assert result["losses"][-1] < result["losses"][0]
