@@ -1,5 +1,6 @@
 """`alphazero-jax COMMAND`: parses the flags, runs the command and reports errors in one line."""
 
+import gc
 import importlib
 import itertools
 import logging
@@ -34,6 +35,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Also when a script started us.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.unraisablehook = _report_unraisable
+    gc.set_threshold(100_000)  # Importing and tracing JAX make many objects and little garbage.
     status = run(sys.argv[1:])
     if status == 1 and "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
         sys.stdout.flush()

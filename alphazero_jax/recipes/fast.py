@@ -34,7 +34,7 @@ CONFIG = TrainConfig(
         objective="score", simulations=12, considered=4, gumbel_scale=1.0, value_scale=4.0
     ),
     selfplay=SelfPlayConfig(games=64, moves=16, komi_share=0.3, settled=0.1, precision="bfloat16"),
-    growth=GrowthConfig(boards="7:0.25", simulations=0.35),
+    growth=GrowthConfig(boards="7:0.3", simulations=0.35),
     replay=ReplayConfig(
         capacity=100_000,
         window=3_000,
@@ -43,7 +43,7 @@ CONFIG = TrainConfig(
         bootstrap=0.7,
         ownership_lambda=0.94,
     ),
-    monitor=MonitorConfig(snapshot_every=300),
+    monitor=MonitorConfig(snapshot_every=500),
     loss=LossConfig(value=0.2, ownership=5.0, score=1.5),
     optimizer=OptimizerConfig(
         name="muon",

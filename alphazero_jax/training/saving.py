@@ -1,6 +1,7 @@
 """A run's state in a checkpoint: its arrays, and how far it has come."""
 
 import dataclasses
+import math
 import zlib
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,8 @@ class Counters:
     """How far a run has come. Every host holds the same.
 
     `board` is the size that self-play is on, if that is smaller than the game's, and `board_since`
-    the iterations before it came to its present size.
+    the iterations before it came to its present size. The `warm_up_seconds` before the first
+    iteration count towards the total, but schedules begin after them.
     """
 
     iteration: int = 0
@@ -37,10 +39,12 @@ class Counters:
     calibration: Calibration | None = None
     board: int | None = None
     board_since: int = 0
+    warm_up_seconds: float = 0.0
 
     def progress(self, config: TrainConfig) -> float:
         by_iterations = self.iteration / config.iterations if config.iterations else 0.0
-        by_clock = self.seconds / (60 * config.minutes) if config.minutes else 0.0
+        total, start = 60 * (config.minutes or math.inf), self.warm_up_seconds
+        by_clock = (self.seconds - start) / (total - start) if self.seconds < total else 1.0
         return min(1.0, max(by_iterations, by_clock))
 
     def is_complete(self, config: TrainConfig) -> bool:

@@ -81,6 +81,8 @@ class Trainer:
         losses = self._learn(before.progress(config))
         now = self._seconds()
         self._count(iteration=before.iteration + 1, seconds=now, iteration_seconds=now - began)
+        if not before.iteration:
+            self._count(warm_up_seconds=began)
 
         positions = 0 if config.games_from else config.positions_per_iteration
         line = {"selfplay_seconds": played - began, **losses, **games}

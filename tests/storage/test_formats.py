@@ -15,12 +15,19 @@ from alphazero_jax.storage.files import write_atomically
 from tests.helpers import FIXTURES, batch_of, play
 
 
-@pytest.mark.parametrize("name", ["network_v1.safetensors", "workdir_v1"])
-def test_a_version_1_network_judges_as_it_did(name):
+@pytest.mark.parametrize(
+    ("name", "judged"),
+    [
+        ("network_v1.safetensors", "evaluation_v1.json"),
+        ("workdir_v1", "evaluation_v1.json"),
+        ("growing_v1", "isotropic_v1.json"),
+    ],
+)
+def test_a_version_1_network_judges_as_it_did(name, judged):
     network, game = az.load_network(FIXTURES / name), az.make_game("go_5x5")
     evaluator = jax.jit(az.NetworkEvaluator(network.config, game))
     evaluation = evaluator(network.params, None, batch_of(play(game.env, "C3 C2 D2 B2 B3")))
-    expected = json.loads((FIXTURES / "evaluation_v1.json").read_text())
+    expected = json.loads((FIXTURES / judged).read_text())
     np.testing.assert_allclose(jax.nn.softmax(evaluation.logits[0]), expected["policy"], atol=1e-5)
     assert evaluation.value[0] == pytest.approx(expected["value"], abs=1e-5)
 
@@ -30,6 +37,12 @@ def test_a_version_1_work_directory_resumes(tmp_path):
     before = az.read_metrics(workdir)
     az.train(workdir, {"iterations": len(before) + 1})
     assert az.read_metrics(workdir)[:-1] == before
+
+
+def test_a_version_1_run_on_a_small_board_goes_on_to_its_own(tmp_path):
+    workdir = shutil.copytree(FIXTURES / "growing_v1", tmp_path / "run")
+    az.train(workdir)
+    assert [line["board"] for line in az.read_metrics(workdir)] == [5, 5, 6, 6]
 
 
 def judgements(name):

@@ -7,6 +7,7 @@ from alphazero_jax import runtime
 from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.training.placement import place
+from alphazero_jax.training.saving import Counters
 from alphazero_jax.training.trainer import Trainer
 from tests.helpers import TINY, newest_header
 
@@ -64,6 +65,14 @@ def test_a_raised_total_does_not_shrink_the_board(grown, tmp_path):
 def test_what_cannot_work_is_refused(settings, message):
     with pytest.raises(az.UserError, match=message):
         make_config(settings)
+
+
+@pytest.mark.parametrize(
+    ("minutes", "seconds", "progress"), [(3, 60, 0), (3, 90, 0.25), (3, 200, 1), (1, 60, 1)]
+)
+def test_schedules_begin_after_the_first_compile(minutes, seconds, progress):
+    counters = Counters(iteration=1, seconds=seconds, warm_up_seconds=60)
+    assert counters.progress(make_config({"minutes": minutes})) == progress
 
 
 def test_bfloat16_falls_back_where_it_is_not_native(monkeypatch, caplog, tmp_path):
