@@ -1,11 +1,20 @@
-"""Plays a run's final network against GNU Go and against its own snapshots, and draws the Elo.
+"""Trains `fast` and the `gumbel` baseline, rates both against GNU Go, and draws Elo over minutes.
 
-    python experiments/learning_curve.py runs/fast
+    python experiments/learning_curve.py --workdir=runs/curve
 
-Matches already in the output's JSON file are kept, so the command can be stopped and run again.
+It takes about two and a half hours, and needs the machine to itself while it trains. The same command goes
+on after a stop. Results are in the directory's `learning_curve.json` and `learning_curve.svg`.
 """
 
+import dataclasses
+import itertools
 import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,75 +23,145 @@ from absl import app, flags
 from matplotlib.figure import Figure
 
 import alphazero_jax as az
+from alphazero_jax.play import ratings
+from alphazero_jax.runtime import describe_machine
+from alphazero_jax.storage.files import write_json
 
-_MINUTES = flags.DEFINE_list("minutes", "2,3,5.5", "Play the snapshots nearest to these times.")
+_WORKDIR = flags.DEFINE_string("workdir", "runs/curve", "Holds the runs and the results.")
+_FAST = flags.DEFINE_list("fast", "1,1.5,3,10", "Minutes. Each is a run, as schedules follow it.")
+_BASELINE = flags.DEFINE_list("baseline", "5,15,30,60", "Minutes, all from one run.")
+_SEEDS = flags.DEFINE_list("seeds", "1,2,3", "Of `fast`. The baseline takes the first.")
 _PAIRS = flags.DEFINE_integer("pairs", 50, "Openings per match, each played with both colours.")
-_OUT = flags.DEFINE_string("out", "runs/learning_curve", "Writes OUT.json and OUT.svg.")
+_OUTSIDE_PAIRS = flags.DEFINE_integer("outside_pairs", 20, "The same against slow GNU Go.")
+_SCALE = flags.DEFINE_string("scale", "laptop", "Of both recipes.")
 
-_GNU_GO = "gnugo:level=10"
-_COLOR, _GREY = "#0072b2", "#555555"
-
-
-def searcher(network: Path) -> str:
-    return f"gumbel:net={network},simulations=64"
+_GNU_GO = "GNU Go level 10"
+_LINES = {"fast": ("fast", "#0072b2"), "gumbel": ("pgx's example, tuned", "#d55e00")}
 
 
-def play(opponent: str, workdir: Path) -> dict[str, Any]:
-    """Returns the final network's results, and its lead in Elo."""
-    result = az.match([opponent, searcher(workdir)], {"pairs": _PAIRS.value})
+@dataclasses.dataclass(frozen=True)
+class Point:
+    """A network after some minutes of training."""
+
+    recipe: str
+    minutes: float
+    seed: int
+    network: Path
+
+    @property
+    def name(self) -> str:
+        return f"{self.recipe}, {self.minutes:g} minutes, seed {self.seed}"
+
+
+def train(recipe: str, minutes: float, seed: int, *more: str) -> Path:
+    """Trains in a process of its own, so that its minutes include importing and compiling."""
+    run = Path(_WORKDIR.value, f"{recipe}-{minutes:g}-{seed}")
+    unfinished = run.with_name(f"{run.name}-unfinished")
+    if not run.exists():
+        shutil.rmtree(unfinished, ignore_errors=True)  # Resuming would compile twice.
+        settings = {"recipe": recipe, "scale": _SCALE.value, "minutes": minutes, "seed": seed}
+        command = [sys.executable, "-m", "alphazero_jax", "train", f"--workdir={unfinished}", *more]
+        command += [f"--{name}={value}" for name, value in settings.items()]
+        with tempfile.TemporaryDirectory() as cache:
+            empty = {"JAX_COMPILATION_CACHE_DIR": cache}
+            subprocess.run(command, check=True, env=os.environ | empty)
+        unfinished.rename(run)
+    return run
+
+
+def baseline_points(seed: int) -> list[Point]:
+    """Its rate is constant, so a snapshot stands for a shorter run. It spends nothing on rating."""
+    *earlier, total = map(float, _BASELINE.value)
+    run = train("gumbel", total, seed, "--monitor.pairs=0", "--monitor.snapshot_every=1")
+    history, points = az.read_metrics(run), []
+    for minutes in earlier:
+        line = next((line for line in history if line["seconds"] >= 60 * minutes), history[-1])
+        snapshot = run / "snapshots" / f"{line['iteration']:06d}.safetensors"
+        points.append(Point("gumbel", minutes, seed, snapshot))
+    return [*points, Point("gumbel", total, seed, run)]
+
+
+def play(first: Point, second: Point | None) -> dict[str, Any]:
+    """Returns `first`'s points in each opening's counted games, against `second` or GNU Go."""
+    specs = [f"gumbel:net={point.network},simulations=64" for point in (first, second) if point]
+    pairs = (_PAIRS if second else _OUTSIDE_PAIRS).value
+    result = az.match([*specs, "gnugo:level=10"][:2], {"pairs": pairs, "seed": first.seed})
     print(result.as_text(), flush=True)
-    names = ("games", "wins", "draws", "losses", "disputed", "elo", "elo_low", "elo_high")
-    return {name: getattr(result.players[1], name) for name in names}
+    points: list[list[float]] = [[] for _ in range(pairs)]
+    for game in result.games:
+        if (scored := game.points(0)) is not None:
+            points[game.opening].append(scored)
+    return {"points": sum(map(sum, points)), "games": sum(map(len, points)), "openings": points}
 
 
-def draw(matches: dict[str, Any], final_minutes: float) -> Figure:
-    def deficit(match: dict[str, Any]) -> np.ndarray:
-        return -np.array([match["elo"], match["elo_high"], match["elo_low"]], float)
+def rate(points: Sequence[Point], matches: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Returns each point's Elo against GNU Go, from one fit to all the matches."""
+    names = [_GNU_GO, *(point.name for point in points)]
+    encounters = [
+        ratings.Encounter(names.index(first), names.index(second), sum(opening), len(opening))
+        for match in matches
+        for first, second in [match["players"]]
+        for opening in filter(None, match["openings"])
+    ]
+    return [
+        {"recipe": point.recipe, "minutes": point.minutes, "seed": point.seed}
+        | dataclasses.asdict(rating)
+        for point, rating in zip(
+            points, ratings.fit_ratings(len(names), encounters)[1:], strict=True
+        )
+    ]
 
-    figure = Figure(figsize=(7, 3.6), layout="constrained")
+
+def draw(rated: Sequence[dict[str, Any]]) -> Figure:
+    figure = Figure(figsize=(7, 3.8), layout="constrained")
     axes = figure.subplots()
-    level, low, high = deficit(matches[_GNU_GO])
-    axes.axhspan(low, high, color=_GREY, alpha=0.12, linewidth=0)
-    axes.axhline(level, color=_GREY, linestyle="--", label="GNU Go level 10")
-
-    snapshots = sorted((m for m in matches.values() if "minutes" in m), key=lambda m: m["minutes"])
-    minutes = [*(match["minutes"] for match in snapshots), final_minutes]
-    elo, low, high = np.transpose([*map(deficit, snapshots), np.zeros(3)])
-    label = "fast, at 64 simulations"
-    axes.errorbar(minutes, elo, (elo - low, high - elo), fmt="o-", color=_COLOR, label=label)
-
-    axes.set_title("9×9 Go from random weights", loc="left")  # noqa: RUF001
+    axes.axhline(0, color="#555555", linestyle="--", linewidth=1, label=_GNU_GO)
+    for recipe, (label, color) in _LINES.items():
+        rows = [[row[name] for name in ("minutes", "elo", "low", "high")] for row in rated]
+        own = np.array(rows, float)[[row["recipe"] == recipe for row in rated]]
+        minutes, elo, low, high = own.T
+        axes.errorbar(minutes, elo, (elo - low, high - elo), fmt=".", color=color, alpha=0.5)
+        times = np.unique(minutes)
+        axes.plot(times, [elo[minutes == time].mean() for time in times], color=color, label=label)
+    ticks = sorted({row["minutes"] for row in rated})
+    axes.set_xscale("log")
+    axes.minorticks_off()
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.set_title("9×9 Go from random weights, at 64 simulations", loc="left")  # noqa: RUF001
     axes.set_xlabel("Minutes of training, compiling included")
-    axes.set_ylabel("Elo against the final network (95%)")
-    axes.set_xlim(left=0)
-    axes.legend(loc="lower right", frameon=False)
+    axes.set_ylabel("Elo against GNU Go (95%)")
+    axes.legend(loc="lower left", frameon=False)
     axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
-def main(arguments: list[str]) -> None:
-    if len(arguments) != 2:
-        raise app.UsageError("name one work directory")
+def main(_: list[str]) -> None:
     az.start_runtime()
-    workdir, results = Path(arguments[1]), Path(f"{_OUT.value}.json")
-    history = az.read_metrics(workdir)
-    rated = [line for line in history[:-1] if "elo" in line]
+    seeds, totals = list(map(int, _SEEDS.value)), list(map(float, _FAST.value))
+    curves = [[Point("fast", m, seed, train("fast", m, seed)) for m in totals] for seed in seeds]
+    baseline = baseline_points(seeds[0])
 
-    opponents: dict[str, tuple[str, dict[str, float]]] = {_GNU_GO: (_GNU_GO, {})}
-    for minutes in map(float, _MINUTES.value):
-        line = rated[np.argmin([abs(line["seconds"] - 60 * minutes) for line in rated])]
-        snapshot = workdir / "snapshots" / f"{line['iteration']:06d}.safetensors"
-        when = {"minutes": round(line["seconds"] / 60, 2)}
-        opponents[f"iteration {line['iteration']}"] = searcher(snapshot), when
+    pairings: list[tuple[Point, Point | None]] = []
+    for curve in curves:
+        pairings += [(point, baseline[-1]) for point in curve[:-1]]
+        pairings += [(point, None) for point in curve[-2:]]
+    for curve in (baseline, *curves):
+        pairings += itertools.pairwise(curve)
 
-    matches = json.loads(results.read_text()) if results.exists() else {}
-    results.parent.mkdir(parents=True, exist_ok=True)
-    for name, (opponent, when) in opponents.items():
-        if name not in matches:
-            matches[name] = when | play(opponent, workdir)
-            results.with_suffix(".tmp").write_text(json.dumps(matches, indent=2) + "\n")
-            results.with_suffix(".tmp").replace(results)
-    draw(matches, history[-1]["seconds"] / 60).savefig(f"{_OUT.value}.svg", metadata={"Date": None})
+    file = Path(_WORKDIR.value, "learning_curve.json")
+    stored: dict[str, Any] = {"machine": describe_machine(), "matches": []}
+    if file.exists():
+        stored = json.loads(file.read_text())
+    known, matches = stored["matches"], []
+    for first, second in pairings:
+        players = [first.name, second.name if second else _GNU_GO]
+        if players not in (match["players"] for match in known):
+            known.append({"players": players, **play(first, second)})
+            write_json(file, stored)
+        matches += [match for match in known if match["players"] == players]
+    rated = rate([*baseline, *itertools.chain(*curves)], matches)
+    write_json(file, stored | {"ratings": rated})
+    draw(rated).savefig(file.with_suffix(".svg"), metadata={"Date": None})
 
 
 if __name__ == "__main__":
