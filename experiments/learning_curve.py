@@ -2,8 +2,8 @@
 
     python experiments/learning_curve.py --workdir=runs/curve
 
-It takes about two and a half hours, and needs the machine to itself while it trains. The same command goes
-on after a stop. Results are in the directory's `learning_curve.json` and `learning_curve.svg`.
+It takes about two and a half hours, and needs the machine to itself while it trains. The same
+command goes on after a stop. It writes `learning_curve.json` and `learning_curve.svg` there.
 """
 
 import dataclasses
