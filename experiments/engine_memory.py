@@ -6,7 +6,6 @@ python experiments/engine_memory.py --minutes=60
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
 
 from absl import app, flags
 
@@ -36,7 +35,9 @@ def ask(engine: subprocess.Popen[str], command: str, seconds: float = 0) -> list
     return lines[:-1]
 
 
-def main(_: Sequence[str]) -> None:
+def main(arguments: list[str]) -> None:
+    if arguments[1:]:
+        raise app.UsageError(f"unexpected argument {arguments[1]!r}; write flags as --name=value")
     command, pipe = [sys.executable, "-m", "alphazero_jax", "gtp"], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as engine:
         ask(engine, f"boardsize {_SIZE.value}")

@@ -135,7 +135,9 @@ def draw(rated: Sequence[dict[str, Any]]) -> Figure:
     return figure
 
 
-def main(_: list[str]) -> None:
+def main(arguments: list[str]) -> None:
+    if arguments[1:]:
+        raise app.UsageError(f"unexpected argument {arguments[1]!r}; write flags as --name=value")
     az.start_runtime()
     seeds, totals = list(map(int, _SEEDS.value)), list(map(float, _FAST.value))
     curves = [[Point("fast", m, seed, train("fast", m, seed)) for m in totals] for seed in seeds]

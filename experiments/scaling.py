@@ -89,7 +89,9 @@ def seconds_and_mebibytes(row: str, scratch: str, size: int) -> tuple[float, flo
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT / 2**20
 
 
-def main(_: list[str]) -> None:
+def main(arguments: list[str]) -> None:
+    if arguments[1:]:
+        raise app.UsageError(f"unexpected argument {arguments[1]!r}; write flags as --name=value")
     spawn = multiprocessing.get_context("spawn")
     print("| What grows | Sizes | Work | Timed | Seconds | Peak MiB |\n" + "|---" * 6 + "|")
     with (
