@@ -6,7 +6,6 @@ It takes about two and a half hours, and needs the machine to itself. The same c
 after a stop. A factor of 2 means that `fast` reaches the variant's strength in half the time.
 """
 
-import math
 import tempfile
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -17,51 +16,61 @@ from absl import app, flags
 from flax.traverse_util import flatten_dict
 
 import alphazero_jax as az
+from alphazero_jax.studies.results import VariantResult
 
 _WORKDIR = flags.DEFINE_string("workdir", "runs/ablation", "The study's directory.")
 _SCALE = flags.DEFINE_string("scale", "laptop", "The study's scale.")
 
 _STUDY = Path(__file__).with_suffix(".toml")
-_RUNGS = 4  # The first variants are the whole recipe, each with half the time of the one before.
 
 
-def compile_every_variant() -> None:
-    """Else only the first seed's runs would spend part of their minutes on it."""
-    for variant in tomllib.loads(_STUDY.read_text())["variant"]:
-        settings: Mapping[str, object] = flatten_dict(variant.get("train", {}), sep=".")
-        if "minutes" not in settings:
-            with tempfile.TemporaryDirectory() as workdir:
-                brief = {"scale": _SCALE.value, "iterations": 4, "monitor.pairs": 0}
-                az.train(workdir, {**settings, **brief})
+def changes_by_variant() -> dict[str, dict[str, object]]:
+    variants = tomllib.loads(_STUDY.read_text())["variant"]
+    return {each["name"]: flatten_dict(each.get("train", {}), sep=".") for each in variants}
 
 
-def time_factor(elo: float, ladder: Sequence[float]) -> float:
-    """Interpolates in the logarithm of time. Below the ladder's last rung it is infinite."""
-    losses = np.maximum.accumulate(np.negative(ladder))
+def fill_compile_cache(changes: Mapping[str, object]) -> None:
+    """Else only the first seed's run would spend part of its minutes on compiling."""
+    with tempfile.TemporaryDirectory() as workdir:
+        az.train(workdir, {**changes, "scale": _SCALE.value, "iterations": 4, "monitor.pairs": 0})
+
+
+def time_factor(elo: float | None, ladder: Sequence[VariantResult]) -> str:
+    """Interpolates in the logarithm of time, between runs of the whole recipe, longest first."""
+    if elo is None:
+        return "open"
+    seconds = np.array([rung.training_seconds for rung in ladder])
+    factors = seconds[0] / seconds
+    losses = np.maximum.accumulate([-(rung.elo or 0) for rung in ladder])
+    if -elo > losses[-1]:
+        return f"over {factors[-1]:.1f}"
     if elo > 0:
-        return float(2 ** (-elo * (len(ladder) - 1) / max(losses[-1], 1)))
-    return float(2 ** np.interp(-elo, losses, range(len(ladder)), right=math.inf))
+        return "under 1"
+    return f"{np.exp(np.interp(-elo, losses, np.log(factors))):.1f}"
 
 
-def main(_: list[str]) -> None:
+def main(arguments: list[str]) -> None:
+    if arguments[1:]:
+        raise app.UsageError(f"unexpected argument {arguments[1]!r}; write flags as --name=value")
     az.start_runtime()
-    compile_every_variant()
+    changes = changes_by_variant()
+    for settings in changes.values():
+        if "minutes" not in settings:
+            fill_compile_cache(settings)
     variants = az.study(_STUDY, _WORKDIR.value, scale=_SCALE.value).variants
-    ladder = [variant.elo or 0 for variant in variants[:_RUNGS]]
-
-    def cell(values: Sequence[float | None], form: str, as_factor: bool = False) -> str:
-        texts = []
-        for elo in values:
-            value = time_factor(elo, ladder) if as_factor and elo is not None else elo
-            text = "open" if value is None else format(value, form)
-            texts.append(f"over {2 ** (_RUNGS - 1)}" if value == math.inf else text)
-        return "{} ({} to {})".format(*texts)
+    ladder = [each for each in variants if changes[each.name].keys() <= {"minutes"}]
+    ladder.sort(key=lambda rung: -(rung.training_seconds or 0))
 
     print("| Variant | Elo | Factor of time | KataGo's factor |\n|---|---|---|---|")
-    for each in variants[_RUNGS:]:
-        elo = cell((each.elo, each.elo_low, each.elo_high), "+.0f")
-        factor = cell((each.elo, each.elo_high, each.elo_low), ".2g", as_factor=True)
-        print(f"| {each.name} | {elo} | {factor} | {each.published} |")
+    for each in variants:
+        if each not in ladder:
+            ends = each.elo, each.elo_low, each.elo_high
+            elo, low, high = ("open" if end is None else f"{end:+.0f}" for end in ends)
+            factor, most, least = (time_factor(end, ladder) for end in ends)
+            print(
+                f"| {each.name} | {elo} ({low} to {high}) | {factor} ({least} to {most}) "
+                f"| {each.published} |"
+            )
 
 
 if __name__ == "__main__":
