@@ -24,6 +24,7 @@ from matplotlib.figure import Figure
 
 import alphazero_jax as az
 from alphazero_jax.play import ratings
+from alphazero_jax.play.standings import points_by_opening
 from alphazero_jax.runtime import describe_machine
 from alphazero_jax.storage.files import write_json
 
@@ -87,10 +88,7 @@ def play(first: Point, second: Point | None) -> dict[str, Any]:
     pairs = (_PAIRS if second else _OUTSIDE_PAIRS).value
     result = az.match([*specs, "gnugo:level=10"][:2], {"pairs": pairs, "seed": first.seed})
     print(result.as_text(), flush=True)
-    points: list[list[float]] = [[] for _ in range(pairs)]
-    for game in result.games:
-        if (scored := game.points(0)) is not None:
-            points[game.opening].append(scored)
+    points = points_by_opening(result.games, pairs)
     return {"points": sum(map(sum, points)), "games": sum(map(len, points)), "openings": points}
 
 

@@ -102,6 +102,15 @@ class MatchResult:
         return f"{text}\n\n{aligned([('opening', 'player', 'moving', *heading[2:5]), *rows])}"
 
 
+def points_by_opening(games: Sequence[MatchGame], pairs: int) -> list[list[float]]:
+    """Returns what the first of two players scored in each opening's undisputed games."""
+    points: list[list[float]] = [[] for _ in range(pairs)]
+    for game in games:
+        if (scored := game.points(0)) is not None:
+            points[game.opening].append(scored)
+    return points
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """Returns a table for a terminal."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -18,6 +18,7 @@ from alphazero_jax.networks.files import load_network
 from alphazero_jax.networks.network import Network
 from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.match import match_game, play_match
+from alphazero_jax.play.standings import points_by_opening
 from alphazero_jax.recipes.configs import TOTALS
 from alphazero_jax.recipes.training import train
 from alphazero_jax.storage.files import PathLike, locked, write_atomically, writing
@@ -172,10 +173,7 @@ class _Runner:
             match.config,
             on_progress=functools.partial(self._show, match.label),
         )
-        points: list[list[float]] = [[] for _ in range(match.config.pairs)]
-        for game in result.games:
-            if (scored := game.points(0)) is not None:
-                points[game.opening].append(scored)
+        points = points_by_opening(result.games, match.config.pairs)
         records = b"".join(game.record.to_bytes() for game in result.games)
         write_atomically(self._directory.games(match.id, result.games[0].record.suffix), records)
         speeds = [player.seconds_per_move for player in result.players]
