@@ -10,7 +10,7 @@ import pgx
 from jax import Array
 
 from alphazero_jax import runtime
-from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rates
+from alphazero_jax.benchmarks.timing import BenchRow, Trial, best_rates, paired_sizes
 from alphazero_jax.games.game import Game, make_game
 from alphazero_jax.play.players import RandomPlayer
 from alphazero_jax.runtime import SHARDED
@@ -20,9 +20,8 @@ _GAMES, _STEPS = 8, 16
 
 def board_row(size: int) -> BenchRow:
     ours, stock = (make_game(f"go_{size}x{size}", board=board) for board in ("bitset", "pgx"))
-    value, baseline = best_rates(
-        _trials(ours, batch_sizes(16, 64, 256, 1024)), _trials(stock, batch_sizes(4, 16, 64, 256))
-    )
+    batches, stock_batches = paired_sizes((16, 64, 256, 1024), (4, 16, 64, 256))
+    value, baseline = best_rates(_trials(ours, batches), _trials(stock, stock_batches))
     return BenchRow(f"board_{size}", "steps/s", value, "pgx Env.step", baseline)
 
 

@@ -13,7 +13,7 @@ from jax import Array
 
 from alphazero_jax import runtime
 from alphazero_jax.benchmarks.selfplay import network_trials
-from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rates
+from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rates, paired_sizes
 from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.games.game import Game, make_game, outcome_of_move
 from alphazero_jax.networks.alphago import init_part
@@ -43,10 +43,8 @@ def playout_row(size: int) -> BenchRow:
 
         return [_batch_trial(play_out, game, batch, work=batch) for batch in batches]
 
-    stock_batches = batch_sizes(4, 16, 64) if size < 13 else batch_sizes(1, 4)
-    value, baseline = best_rates(
-        trials("bitset", batch_sizes(32, 96)), trials("pgx", stock_batches)
-    )
+    batches, stock_batches = paired_sizes((32, 96), (4, 16, 64) if size < 13 else (1, 4))
+    value, baseline = best_rates(trials("bitset", batches), trials("pgx", stock_batches))
     return BenchRow(f"playout_{size}", "playouts/s", value, "the same on pgx", baseline)
 
 
@@ -70,9 +68,10 @@ def rollout_row() -> BenchRow:
 
 
 def tree_row(simulations: int) -> BenchRow:
+    batches, stock_batches = paired_sizes((32, 64, 128), (1, 2, 4))
     value, baseline = best_rates(
-        _tree_trials(_our_search, simulations, batch_sizes(32, 64, 128)),
-        _tree_trials(_stock_search, simulations, batch_sizes(1, 2, 4)),
+        _tree_trials(_our_search, simulations, batches),
+        _tree_trials(_stock_search, simulations, stock_batches),
     )
     return BenchRow(f"tree_{simulations}", "simulations/s", value, "stock mctx", baseline)
 

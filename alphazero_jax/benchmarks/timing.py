@@ -4,11 +4,11 @@ import dataclasses
 import itertools
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import jax
 
-_REPEATS = 9
+_REPEATS_ON_A_CPU, _REPEATS_ELSEWHERE = 9, 3  # A CPU's speed drifts far more.
 _SHORT_SECONDS = 0.25
 
 
@@ -38,7 +38,8 @@ def best_rates(*groups: Iterable[Trial]) -> list[float]:
     timed on its second call: the first, right after other work, is up to a third slower.
     """
     timed: list[list[tuple[Trial, list[float]]]] = [[(t, []) for t in group] for group in groups]
-    for _ in range(1 + _REPEATS):
+    repeats = _REPEATS_ON_A_CPU if jax.default_backend() == "cpu" else _REPEATS_ELSEWHERE
+    for _ in range(1 + repeats):
         for trial, rates in itertools.chain.from_iterable(timed):
             work, seconds = _timed(trial)
             if seconds < _SHORT_SECONDS:
@@ -56,3 +57,14 @@ def batch_sizes(*per_core: int) -> list[int]:
     """Returns total batch sizes from those for one CPU core. An accelerator gets 32 times more."""
     scale = 1 if jax.default_backend() == "cpu" else 32
     return [size * scale * jax.device_count() for size in per_core]
+
+
+def paired_sizes(ours: Sequence[int], baseline: Sequence[int]) -> tuple[list[int], list[int]]:
+    """Returns `batch_sizes` for both sides of a row.
+
+    A baseline's larger state leaves a CPU's cache at a smaller batch. An accelerator favours large
+    batches whatever they hold, so there both sides get our largest two.
+    """
+    if jax.default_backend() != "cpu":
+        ours = baseline = ours[-2:]
+    return batch_sizes(*ours), batch_sizes(*baseline)
