@@ -12,7 +12,7 @@ from alphazero_jax.games.go.coordinates import from_vertex, to_vertex
 from alphazero_jax.networks.convolution import Conv3x3
 from alphazero_jax.networks.network import init_params, param_shapes
 from alphazero_jax.recipes import gumbel
-from tests.helpers import FIXTURES, ROOT, assert_trees_close, batch_of, play
+from tests.helpers import FIXTURES, POOLED, ROOT, assert_trees_close, batch_of, play
 
 KEY = jax.random.key(0)
 
@@ -41,7 +41,7 @@ def test_the_gumbel_network_has_the_layers_of_the_pgx_example():
 
 
 def test_one_network_judges_both_boards_alike_on_another_size():
-    network, judged = az.load_network("go9"), []
+    network, judged = az.load_network(POOLED), []
     for board in ("bitset", "pgx"):
         game = az.make_game("go_7x7", board=board)
         judged.append(evaluate(network, game, batch_of(play(game.env, "D4 C4 C3 D3 C5 E4 B4"))))
@@ -50,7 +50,7 @@ def test_one_network_judges_both_boards_alike_on_another_size():
 
 
 def test_a_counting_network_starts_from_the_sum_of_its_ownership_and_the_komi():
-    config = az.load_network("go9").config.updated({"blocks": 1, "counting": True})
+    config = az.load_network(POOLED).config.updated({"blocks": 1, "counting": True})
     game = az.make_game("go_5x5")
     params = init_params(config, game, KEY)
     params["params"]["points"]["bias"] = jnp.array([0, np.arctanh(0.2)])  # 5 points for Black.
@@ -61,7 +61,7 @@ def test_a_counting_network_starts_from_the_sum_of_its_ownership_and_the_komi():
 
 
 def test_a_random_symmetry_judges_a_turned_position_and_turns_the_answer_back():
-    network, game = az.load_network("go9"), az.make_game("go_5x5")
+    network, game = az.load_network(POOLED), az.make_game("go_5x5")
     moves = [from_vertex(vertex, 5) for vertex in ("B3", "C2", "D4")]
     games = [" ".join(to_vertex(m, 5) for m in np.argsort(s)[moves]) for s in game.symmetries]
     states = batch_of(*(play(game.env, vertices) for vertices in games))
