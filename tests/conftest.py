@@ -1,5 +1,6 @@
 import atexit
 import gc
+import importlib.metadata
 import os
 import shutil
 import tempfile
@@ -11,11 +12,18 @@ from hypothesis import settings
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 # The tests' programs are tiny, so their time goes to compiling.
-os.environ.setdefault(
-    "XLA_FLAGS",
-    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes "
-    "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1",
-)
+xla_flags = [
+    "--xla_backend_optimization_level=0",
+    "--xla_llvm_disable_expensive_passes",
+    "--xla_cpu_parallel_codegen_split_count=1",
+    "--xla_gpu_deterministic_ops",
+]
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # An unknown flag ends the process.
+    xla_flags.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(xla_flags))
+# With JAX_PLATFORMS=cuda, many processes share a GPU, whose products are by default less exact.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 gc.set_threshold(200_000, 20, 100)  # Tracing makes many objects, and JAX's caches keep them.
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
@@ -37,6 +45,14 @@ def _runtime():
     import alphazero_jax
 
     alphazero_jax.start_runtime()
+
+
+@pytest.fixture
+def two_devices():
+    import jax
+
+    if jax.default_backend() != "cpu":
+        pytest.skip("it needs the two virtual CPU devices")
 
 
 @pytest.fixture(autouse=True)

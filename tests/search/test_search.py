@@ -17,7 +17,7 @@ from alphazero_jax.search.rules.catalogue import make_rule
 from alphazero_jax.search.search import Search
 from alphazero_jax.search.shared import run_shared
 from alphazero_jax.search.tree import NO_NODE, subtree
-from tests.helpers import batch_of, stones
+from tests.helpers import POOLED, batch_of, stones
 from tests.search import reference as plain
 from tests.search.reference import KEY, TIC_TAC_TOE, ignorant, scrambled, states_after, step
 
@@ -194,6 +194,7 @@ def test_virtual_loss_spreads_a_batch_of_leaves_and_is_taken_back(rule):
     assert without < 50 < spread
 
 
+@pytest.mark.usefixtures("two_devices")
 def test_two_devices_share_the_leaves_of_one_search_and_build_the_same_tree():
     states = states_after([4, 0], count=1)
     search, alone = run(states, rule="puct", leaves=4)
@@ -243,7 +244,7 @@ def test_a_kept_subtree_goes_on_as_the_plain_search_does():
 
 @pytest.mark.parametrize("board", ["bitset", "pgx"])
 def test_a_search_for_the_score_values_the_end_of_a_game_by_its_margin(board):
-    game, network = make_game("go_5x5", board=board, komi=0.5), load_network("go9")
+    game, network = make_game("go_5x5", board=board, komi=0.5), load_network(POOLED)
     states = game.start(KEY, 2, 0.5)
     for moves in ([12, 12], [6, 25], [7, 7], [0, 0], [25, 25]):  # White has two stones, or one.
         states = jax.jit(game.step)(states, np.array(moves))

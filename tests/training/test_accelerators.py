@@ -16,7 +16,7 @@ def in_child(*jobs):
     finished = subprocess.run(
         [sys.executable, Path(__file__).with_name("exporting.py")],
         input="\n".join(map(json.dumps, jobs)),
-        env=os.environ | {"JAX_NUM_CPU_DEVICES": "8"},
+        env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "8"},
         capture_output=True,
         text=True,
         timeout=400,

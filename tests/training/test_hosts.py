@@ -5,6 +5,7 @@ import socket
 import time
 
 import numpy as np
+import pytest
 
 import alphazero_jax as az
 from alphazero_jax.storage import checkpoints
@@ -23,6 +24,7 @@ def start_hosts(request, workdir, settings):
     return processes
 
 
+@pytest.mark.usefixtures("two_devices")
 def test_two_hosts_train_survive_a_kill_and_match_two_devices(finished_run, tmp_path, request):
     workdir = tmp_path / "run"
     lead, other = start_hosts(request, workdir, TINY)

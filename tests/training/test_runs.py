@@ -50,11 +50,13 @@ def test_minutes_count_from_the_start_and_replace_the_iterations(run_copy):
     assert list((run_copy / "profile").rglob("*.xplane.pb"))
 
 
+@pytest.mark.usefixtures("two_devices")
 def test_a_run_on_two_devices_exports_on_one(finished_run, tmp_path):
     run_command("export", finished_run, tmp_path / "on_one", devices=1)
     assert_trees_close(az.load_network(tmp_path / "on_one"), az.load_network(finished_run), rtol=0)
 
 
+@pytest.mark.usefixtures("two_devices")
 def test_devices_play_different_games_and_exchange_nothing():
     programs = make_programs(make_config(TINY), runtime.make_mesh(2))
     zero = np.int32(0)

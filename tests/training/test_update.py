@@ -46,6 +46,7 @@ def on_devices(function, count):
 
 
 @pytest.mark.parametrize("recipe", ["fast", "gumbel"])
+@pytest.mark.usefixtures("two_devices")
 def test_gradients_and_batch_statistics_are_equal_on_one_and_two_devices(recipe):
     learner, params, batch = problem(recipe)
     one, two = (on_devices(learner.gradients, count)(params, batch)[:2] for count in (1, 2))
@@ -64,7 +65,7 @@ def test_the_rate_falls_with_progress_and_the_average_trails():
 
     for progress, rate in ((0.0, 0.01), (1.0, 0.002)):
         step = functools.partial(learner.step, progress=progress)
-        weights, _ = on_devices(step, 2)(learner.start(params), batch)
+        weights, _ = on_devices(step, jax.device_count())(learner.start(params), batch)
         # Adam's first step moves a weight by exactly the rate.
         assert largest_move(weights.trained) == pytest.approx(rate, rel=1e-3)
         assert largest_move(weights.playing) == pytest.approx(rate / 4, rel=1e-3)
@@ -81,7 +82,7 @@ def test_sgd_has_momentum_and_the_l2_term_of_the_papers():
         states = params, first.trained, second.trained
         return [state["params"] for state in states], [plain.gradients(s, batch)[0] for s in states]
 
-    (w0, w1, w2), (g0, g1, _) = on_devices(two_steps, 2)(params, batch)
+    (w0, w1, w2), (g0, g1, _) = on_devices(two_steps, jax.device_count())(params, batch)
     v1 = jax.tree.map(lambda g, w: g + 2e-4 * w, g0, w0)
     v2 = jax.tree.map(lambda v, g, w: 0.9 * v + g + 2e-4 * w, v1, g1, w1)
     assert_trees_close(w1, jax.tree.map(lambda w, v: w - 0.1 * v, w0, v1), atol=2e-7)
