@@ -5,9 +5,10 @@ import contextlib
 import os
 
 import alphazero_jax as az
+from tests.helpers import POOLED
 
 # One size of tree and of board, so that the tests compile one search.
-TIMED = "puct:net=go9,leaves=4,unvisited=parent,nodes=256"
+TIMED = f"puct:net={POOLED},leaves=4,unvisited=parent,nodes=256"
 PLAYER = f"{TIMED},simulations=32"
 
 

@@ -15,7 +15,7 @@ from alphazero_jax.games.go.coordinates import free_handicap, to_vertex
 from alphazero_jax.play.engines import find_gnugo, gnugo, start_engine
 from alphazero_jax.recipes.matches import match_config
 from tests.engine.talking import PLAYER, TIMED, engine
-from tests.helpers import fake_engine, stones
+from tests.helpers import POOLED, fake_engine, stones
 
 COLUMN_C, COLUMN_D = ("".join(f"{column}{row} " for row in range(1, 6)) for column in "CD")
 needs_gnugo = pytest.mark.skipif(not find_gnugo(), reason="GNU Go is not installed")
@@ -57,7 +57,7 @@ def test_a_resignation_is_no_move():
         assert client.run("play b resign / undo / printsgf") == before
 
 
-@pytest.mark.parametrize("player", [PLAYER, "policy:net=go9"])
+@pytest.mark.parametrize("player", [PLAYER, f"policy:net={POOLED}"], ids=["search", "policy"])
 def test_it_captures_a_dead_stone_that_would_cost_the_game_and_then_passes(player):
     with engine(player) as client:
         client.run("komi 0.5")

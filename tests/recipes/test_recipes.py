@@ -7,6 +7,7 @@ from alphazero_jax.config.run import SCALES, TrainConfig
 from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.training.placement import place
 from alphazero_jax.training.programs import make_programs
+from tests.helpers import POOLED
 
 
 def trace(settings):
@@ -62,7 +63,7 @@ def test_fast_runs_on_the_pgx_board_with_one_komi():
         {"network.architecture": "resnet_v2"},
         {"network.komi_input": False},
         {"search.rule": "puct"},
-        {"initial_network": "go9"},
+        {"initial_network": str(POOLED)},
         {"game": "connect_four"},
     ],
     ids=lambda settings: next(iter(settings)),
