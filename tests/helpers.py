@@ -18,7 +18,7 @@ from alphazero_jax.storage import checkpoints
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 POOLED = ROOT / "experiments" / "networks" / "pooled_9x9.safetensors"
-"""Unlike `go9`, it reads pgx's board too, and judges a turned position differently."""
+"""A fixed network that reads pgx's board too, and judges a turned position differently."""
 
 TINY = {
     "game": "go_5x5",
