@@ -5,7 +5,6 @@ import functools
 import math
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy import ndimage
@@ -132,17 +131,13 @@ def _parts(points: np.ndarray) -> list[np.ndarray]:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _owners(evaluator: NetworkEvaluator, params: Params, stones: Array, komi: Array) -> Array:
-    """Returns `[P]` for Black, as a mean over all symmetries and either colour to move."""
-    env, key = evaluator.game.bitset, jax.random.key(0)
-    turns = np.tile(evaluator.game.symmetries[:, :-1], (2, 1))
-    colors = np.repeat([0, 1], len(turns) // 2)
-    empty = env.with_komi(env.init(key), komi)
-    states = jax.vmap(lambda s, color: env.with_turn(env.with_stones(empty, s), color))(
-        stones[turns], colors
-    )
-    seen = expected_owners(evaluator, params, key, states, playouts=2) * (1 - 2 * colors[:, None])
-    by_network = jnp.take_along_axis(seen, np.argsort(turns), axis=1).mean(axis=0)
-    unturned = np.repeat([0, len(turns) // 2], _PLAYOUTS_PER_COLOR)
-    starts = jax.tree.map(lambda field: field[unturned], jax.vmap(env.position)(states))
+    """Returns `[P]` for Black, as a mean over either colour to move."""
+    env, key, colors = evaluator.game.bitset, jax.random.key(0), np.arange(2)
+    position = env.with_stones(env.with_komi(env.init(key), komi), stones)
+    states = jax.vmap(lambda color: env.with_turn(position, color))(colors)
+    seen = expected_owners(evaluator, params, key, states)
+    by_network = (seen[0] - seen[1]) / 2
+    repeated = np.repeat(colors, _PLAYOUTS_PER_COLOR)
+    starts = jax.tree.map(lambda field: field[repeated], jax.vmap(env.position)(states))
     by_playouts = (final_owners(starts, key, env.max_moves) * starts.sign[:, None]).mean(axis=0)
     return (by_network + by_playouts) / 2
