@@ -62,6 +62,10 @@ class NetworkConfig(Settings):
         return self.architecture in ("pooled", "isotropic")
 
     @property
+    def judges_symmetries_alike(self) -> bool:
+        return self.architecture == "isotropic"
+
+    @property
     def plays_any_size(self) -> bool:
         return self.architecture in ("pooled", "isotropic", "darkforest")
 

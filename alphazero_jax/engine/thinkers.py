@@ -71,9 +71,7 @@ class Hired:
 def default_player(size: int) -> str:
     per_device = _LEAVES_PER_CORE if jax.default_backend() == "cpu" else _LEAVES_PER_ACCELERATOR
     leaves = per_device * min(jax.local_device_count(), 8)
-    net = bundled_for(size)
-    turns = "" if net == "go9" else ",random_symmetry=true"  # go9 judges every symmetry alike.
-    return f"puct:net={net},leaves={leaves},unvisited=parent{turns}"
+    return f"puct:net={bundled_for(size)},leaves={leaves},unvisited=parent,random_symmetry=true"
 
 
 def hire(text: str) -> Hired:

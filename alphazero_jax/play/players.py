@@ -171,7 +171,8 @@ def search_player(
     """Returns the player that searches with a network, or else with random playouts."""
     evaluator: Evaluator = PlayoutEvaluator(game)
     if network is not None:
-        evaluator = NetworkEvaluator(network, game, search.random_symmetry, in_bfloat16)
+        turns = search.random_symmetry and not network.judges_symmetries_alike
+        evaluator = NetworkEvaluator(network, game, turns, in_bfloat16)
     if search.objective == "score":
         evaluator = ScoreEvaluator(evaluator)
     return SearchPlayer(Search(game, evaluator, rule or make_rule(search), search))
