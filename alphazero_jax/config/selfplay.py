@@ -12,6 +12,9 @@ class SelfPlayConfig(Settings):
 
     games: int = setting(1024, "Games in parallel, over all devices.", low=1)
     moves: int = setting(256, "Moves in each of them per iteration.", low=1)
+    opening_moves: int = setting(
+        0, "Each game starts with 0 to this many random moves.", low=0, high=100
+    )
     komi_share: float = setting(0.0, "Share of the games with a varied komi.", low=0, high=1)
     komi_spread: float = setting(4.0, "Standard deviation of a varied komi.", low=0, high=MAX_KOMI)
     settled: float = setting(

@@ -60,6 +60,12 @@ def random_openings(game: Game, key: Array, count: int, moves: int) -> np.ndarra
     return drawn[np.resize(np.sort(firsts), count)]
 
 
+def opening_move(game: Game, key: Array, states: pgx.State) -> Array:
+    """Returns `[B]` random legal moves for the start of a game."""
+    logits = jnp.where(states.legal_action_mask, _preference(game), -jnp.inf)
+    return jax.random.categorical(key, logits)
+
+
 def opening_lines(path: str) -> dict[int, str]:
     """Returns the lines of a file that are neither blank nor comments, by their numbers."""
     text = read_text(Path(path).expanduser(), "a file of openings")
@@ -107,8 +113,7 @@ def _preference(game: Game) -> np.ndarray | float:
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _draw(game: Game, moves: int, key: Array, batch: int) -> tuple[Array, Array]:
     def play(states: pgx.State, key: Array) -> tuple[pgx.State, Array]:
-        logits = jnp.where(states.legal_action_mask, _preference(game), -jnp.inf)
-        move = jax.random.categorical(key, logits)
+        move = opening_move(game, key, states)
         return game.step(states, move), move
 
     keys = jax.random.split(jax.random.fold_in(key, batch), moves)

@@ -15,6 +15,7 @@ from alphazero_jax.config.selfplay import ResignConfig, SelfPlayConfig
 from alphazero_jax.games.game import Game, outcome_of_move
 from alphazero_jax.games.go.position import ownership
 from alphazero_jax.networks.network import Params, encode, judges_territory
+from alphazero_jax.play.openings import opening_move
 from alphazero_jax.play.players import NO_MOVE, Memory, Player, RandomPlayer
 from alphazero_jax.play.resignation import Verdicts, Watch
 from alphazero_jax.records.replay import Result, Steps, new_steps
@@ -125,13 +126,30 @@ class SelfPlay:
 
     def _new_games(self, key: Array, moves: Array, previous: PlayedGames) -> Lanes:
         count, config = len(moves), self.config
-        start_key, share_key, spread_key, watch_key = jax.random.split(key, 4)
+        start_key, share_key, spread_key, watch_key, opening_key = jax.random.split(key, 5)
         varied = jax.random.bernoulli(share_key, config.komi_share, (count,))
         half_points = jnp.round(2 * config.komi_spread * jax.random.normal(spread_key, (count,)))
         states = self.game.start(start_key, count, self.komi + varied * half_points / 2)
         watch = Watch.start(self.resign, watch_key, count) if self.resign.enabled else None
         first_players = None if self.game.is_go else states.current_player
+        if config.opening_moves:
+            states, moves = self._opened(opening_key, states, moves)
         return Lanes(states, first_players, watch, moves, previous)
+
+    def _opened(self, key: Array, states: pgx.State, moves: Array) -> tuple[pgx.State, Array]:
+        """Plays each new game's random moves, but none that would end it."""
+        most, (length_key, moves_key) = self.config.opening_moves, jax.random.split(key)
+        lengths = jax.random.randint(length_key, (len(moves),), 0, most + 1)
+
+        def play(games: tuple[pgx.State, Array], key: Array) -> tuple[Any, None]:
+            states, moves = games
+            move = opening_move(self.game, key, states)
+            after = self.game.step(states, move)
+            goes_on = (states._step_count < lengths) & ~after.terminated & ~after.truncated
+            return _where(goes_on, (after, _noted(moves, states, move)), games), None
+
+        opened, _ = jax.lax.scan(play, (states, moves), jax.random.split(moves_key, most))
+        return opened
 
     def _move(
         self,
@@ -173,8 +191,7 @@ class SelfPlay:
             self.game, inputs, decision.policy, decision.value, discount, result, decision.ownership
         )
 
-        places = jnp.arange(len(signs)), states._step_count
-        moves = lanes.moves.at[places].set(jnp.int16(decision.move))
+        moves = _noted(lanes.moves, states, decision.move)
         played = PlayedGames(moves, length, outcome, komi, score, self._if_resigning(resigns))
         lanes = _where(
             ended,
@@ -202,6 +219,11 @@ class SelfPlay:
 
     def _if_resigning(self, value: Any) -> Any:
         return value if self.resign.enabled or self.config.settled else None
+
+
+def _noted(moves: Array, states: pgx.State, move: Array) -> Array:
+    """Returns the `[G, max_moves]` moves so far, with the `[G]` played in `states`."""
+    return moves.at[jnp.arange(len(moves)), states._step_count].set(jnp.int16(move))
 
 
 def _where(lanes: Array, chosen: Any, other: Any) -> Any:
