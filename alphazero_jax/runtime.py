@@ -124,6 +124,23 @@ def stored(array: jax.Array) -> jax.Array:
 _barrier = jax.jit(jax.lax.optimization_barrier)
 
 
+def in_groups(function: Callable[[Any], _T], rows: Any) -> _T:
+    """Applies a batched function to a few rows at a time, which keeps its work in the cache."""
+    count = len(jax.tree.leaves(rows)[0])
+    groups = -(-count // (64 if jax.default_backend() == "cpu" else 1024))
+    padded = round_up(count, groups)
+
+    def split(field: jax.Array) -> jax.Array:
+        whole = field if padded == count else field[np.arange(padded) % count]
+        return whole.reshape(groups, padded // groups, *field.shape[1:])
+
+    results = jax.lax.map(function, jax.tree.map(split, rows))
+    joined: _T = jax.tree.map(
+        lambda field: field.reshape(padded, *field.shape[2:])[:count], results
+    )
+    return joined
+
+
 def device_key(key: jax.Array) -> jax.Array:
     """Returns a key that differs between devices; for use inside `on_each_device`."""
     return jax.random.fold_in(key, jax.lax.axis_index(AXIS))

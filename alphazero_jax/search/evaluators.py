@@ -1,6 +1,7 @@
 """Evaluators: what a search asks about a position."""
 
 import dataclasses
+import functools
 from typing import Protocol
 
 import jax
@@ -15,9 +16,12 @@ from alphazero_jax.games.game import Game
 from alphazero_jax.networks.network import Params, considered_moves, encode, predict
 from alphazero_jax.networks.signature import Evaluation, Inputs
 from alphazero_jax.records.examples import turn_inputs
+from alphazero_jax.runtime import in_groups
 
 EXCLUDED = float(jnp.finfo(jnp.float32).min)
 """The logit of a move that a search must not try. Finite, so that mctx's sums stay finite."""
+
+_CACHED_BATCH = 128  # Past a core's cache, each position takes twice as long.
 
 
 class Evaluator(Protocol):
@@ -44,16 +48,23 @@ class NetworkEvaluator:
         if self.random_symmetry:
             evaluation = self._turned(params, key, inputs)
         else:
-            evaluation = predict(self.config, self.game, params, inputs, self.in_bfloat16)
+            evaluation = self._predict(params, inputs)
         considered = considered_moves(self.config, self.game, states)
         return evaluation.replace(logits=jnp.where(considered, evaluation.logits, -jnp.inf))
+
+    def _predict(self, params: Params, inputs: Inputs) -> Evaluation:
+        run = functools.partial(
+            predict, self.config, self.game, params, in_bfloat16=self.in_bfloat16
+        )
+        is_too_large = jax.default_backend() == "cpu" and len(inputs.planes) > _CACHED_BATCH
+        return in_groups(run, inputs) if is_too_large else run(inputs)
 
     def _turned(self, params: Params, key: Array, inputs: Inputs) -> Evaluation:
         symmetries = self.game.symmetries
         turns = jax.random.randint(key, (len(inputs.planes),), 0, len(symmetries))
         there, back = jnp.asarray([symmetries, np.argsort(symmetries)])[:, turns]
         turned = jax.vmap(turn_inputs)(inputs, there)
-        seen = predict(self.config, self.game, params, turned, self.in_bfloat16)
+        seen = self._predict(params, turned)
         logits, ownership = jax.tree.map(
             jax.vmap(lambda values, order: values[order[: len(values)]]),
             (seen.logits, seen.ownership),

@@ -78,6 +78,15 @@ def test_a_random_symmetry_judges_a_turned_position_and_turns_the_answer_back():
     np.testing.assert_allclose(turned.ownership, owners[turns], atol=1e-4)
 
 
+def test_a_large_batch_that_does_not_split_evenly_is_judged_like_its_parts():
+    network, game = az.load_network(POOLED), az.make_game("go_5x5")
+    states = game.start(KEY, 130, np.linspace(-7, 7, 130))
+    halves = [jax.tree.map(lambda x, at=at: x[at : at + 65], states) for at in (0, 65)]
+    judged = [evaluate(network, game, half) for half in halves]
+    expected = jax.tree.map(lambda *parts: np.concatenate(parts), *judged)
+    assert_trees_close(evaluate(network, game, states), expected, atol=1e-4)
+
+
 def test_go9_is_small_and_knows_who_komi_favours():
     assert (ROOT / "alphazero_jax/networks/bundled/go9.safetensors").stat().st_size < 3e6
     game = az.make_game()

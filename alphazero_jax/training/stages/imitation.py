@@ -32,8 +32,6 @@ from alphazero_jax.training.stages.stage import Cost, Stage, Turn, device_key
 Measures = dict[str, Array]
 """`[B]` each. By default, those whose names end in `_loss` are minimised. NaN is unknown."""
 
-_TOGETHER = 64
-
 
 class Lessons(struct.PyTreeNode):
     """`[N]` positions as a stage reads them; the other fields are those of `Drawn`."""
@@ -70,7 +68,7 @@ class Imitation(Stage):
             legal = jax.vmap(bitset.legal_moves)(boards)[:, :-1]
             return alphago_planes(boards, legal)
 
-        return jnp.packbits(in_groups(planes, drawn.boards), axis=-1)
+        return jnp.packbits(runtime.in_groups(planes, drawn.boards), axis=-1)
 
     def turned(self, key: Array, lessons: Lessons) -> Lessons:
         """Returns each position under a random symmetry."""
@@ -174,7 +172,7 @@ class Imitation(Stage):
     @functools.partial(jax.jit, static_argnums=0)
     def _measure(self, parts: Parts, lessons: Lessons) -> Measures:
         def on_device(parts: Parts, lessons: Lessons) -> Measures:
-            return dict(in_groups(functools.partial(self.measure, parts), lessons))
+            return dict(runtime.in_groups(functools.partial(self.measure, parts), lessons))
 
         return self._on_devices(on_device, (REPLICATED, SHARDED), SHARDED)(parts, lessons)
 
@@ -216,15 +214,6 @@ class Imitation(Stage):
 
 def unpacked(planes: Array) -> Array:
     return jnp.unpackbits(planes, axis=-1, count=VALUE_PLANES).astype(bool)
-
-
-def in_groups(function: Any, rows: Any) -> Any:
-    """Applies a batched function to a few rows at a time, which keeps its work in the cache."""
-    count = len(jax.tree.leaves(rows)[0])
-    size = np.gcd(count, _TOGETHER * (1 if jax.default_backend() == "cpu" else 16))
-    groups = jax.tree.map(lambda field: field.reshape(count // size, size, *field.shape[1:]), rows)
-    results = jax.lax.map(function, groups)
-    return jax.tree.map(lambda field: field.reshape(count, *field.shape[2:]), results)
 
 
 def _fixed() -> np.random.Generator:

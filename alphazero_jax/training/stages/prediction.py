@@ -23,7 +23,7 @@ from alphazero_jax.records.packing import pack_planes, unpack_planes
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.training.losses import territory_losses
 from alphazero_jax.training.optimizers import Optimizer, Weights
-from alphazero_jax.training.stages.imitation import Imitation, Lessons, Measures, in_groups
+from alphazero_jax.training.stages.imitation import Imitation, Lessons, Measures
 from alphazero_jax.training.stages.library import Split
 
 
@@ -76,7 +76,7 @@ class Prediction(Imitation):
             komi = -drawn.boards.position.sign * drawn.boards.position.komi
             return Seen(inputs.replace(planes=planes), considered, owners, komi)
 
-        found: Seen = in_groups(seen, drawn)
+        found: Seen = runtime.in_groups(seen, drawn)
         # Packing inside the loop would make XLA work out the planes again for every byte.
         packed, _ = pack_planes(self.game.traits, found.inputs.planes)
         return found.replace(inputs=found.inputs.replace(planes=packed))

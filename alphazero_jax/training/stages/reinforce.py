@@ -19,12 +19,12 @@ from alphazero_jax.networks.alphago import at_temperature, policy_logits, positi
 from alphazero_jax.networks.linear import Tables
 from alphazero_jax.networks.network import encode
 from alphazero_jax.networks.parts import Parts
-from alphazero_jax.runtime import REPLICATED, round_up, tree_bytes
+from alphazero_jax.runtime import REPLICATED, in_groups, round_up, tree_bytes
 from alphazero_jax.search.rollouts import roll_out
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.training.optimizers import Optimizer, Weights, mean_over_devices
 from alphazero_jax.training.stages.episodes import Episodes, draw_turned, record_turn
-from alphazero_jax.training.stages.imitation import in_groups, unpacked
+from alphazero_jax.training.stages.imitation import unpacked
 from alphazero_jax.training.stages.stage import Cost, Stage, Turn, black_results, device_key
 
 _PLIES_PER_GRADIENT = 4

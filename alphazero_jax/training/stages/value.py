@@ -14,7 +14,7 @@ from alphazero_jax.networks.alphago import position_values
 from alphazero_jax.networks.linear import Tables
 from alphazero_jax.networks.parts import Parts
 from alphazero_jax.records.drawing import Draw, replay
-from alphazero_jax.runtime import REPLICATED, SHARDED
+from alphazero_jax.runtime import REPLICATED, SHARDED, in_groups
 from alphazero_jax.search.rollouts import roll_out
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.training.optimizers import Weights
@@ -22,7 +22,6 @@ from alphazero_jax.training.stages.imitation import (
     Imitation,
     Lessons,
     Measures,
-    in_groups,
     unpacked,
 )
 from alphazero_jax.training.stages.library import Library, Split
