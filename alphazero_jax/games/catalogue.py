@@ -12,12 +12,10 @@ from alphazero_jax.game_names import is_own_game, out_of_reach
 from alphazero_jax.games import chess
 from alphazero_jax.games.notation import Columns, NamedMoves, Notation, Squares
 from alphazero_jax.games.traits import MOVE_CAP, Traits
-from alphazero_jax.games.usi import AnimalUsi
 from alphazero_jax.storage.user_code import load_class
 
 _LARGEST = 2**15 - 1  # Moves and their numbers are stored as int16.
 _AS_IN_PGX = {
-    "animal_shogi": Traits(256, AnimalUsi(), count_planes=(193,)),
     "connect_four": Traits(42, Columns()),
     "hex": Traits(122, Squares("swap", is_rhombus=True)),
     "othello": Traits(128, Squares()),
@@ -41,6 +39,10 @@ def _pgx_game(name: str) -> tuple[pgx.Env, Traits]:
             from alphazero_jax.games.shogi import shogi
 
             return shogi()
+        if name == "animal_shogi":
+            from alphazero_jax.games.animal_shogi import animal_shogi
+
+            return animal_shogi()
         if name in _AS_IN_PGX:
             return pgx.make(name), _AS_IN_PGX[name]
         return {"chess": chess.chess, "gardner_chess": chess.gardner_chess}[name]()

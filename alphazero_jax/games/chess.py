@@ -7,9 +7,12 @@ Squares and planes are as the mover sees them, with the mover's side of the boar
 import dataclasses
 import functools
 from collections.abc import Mapping
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import pgx
+from jax import Array
 
 from alphazero_jax.games.notation import Notation, grid
 from alphazero_jax.games.traits import SelectingEnv, Traits
@@ -25,9 +28,29 @@ _Square = tuple[int, int]
 
 
 def chess() -> tuple[pgx.Env, Traits]:
+    from pgx._src.games import chess as rules
     from pgx.chess import Chess
 
-    class Env(SelectingEnv, Chess): ...
+    class Env(SelectingEnv, Chess):
+        """pgx misses repeats of the start, and of a position after a pawn's double step."""
+
+        def _init(self, key: Array) -> pgx.State:
+            state = super()._init(key)
+            return state.replace(_x=rehashed(state._x))
+
+        def _step(self, state: pgx.State, action: Array, key: Array | None) -> pgx.State:
+            state = super()._step(state, action, key)
+            position, square = state._x, state._x.en_passant
+            takers = square + np.array([-9, 7])
+            captures = rules.Action(from_=takers, to=square)._to_label()
+            is_pawn = (takers >= 0) & (takers < 64) & (position.board[takers] == _PAWN)
+            can_take = (is_pawn & position.legal_action_mask[captures]).any()
+            position = rehashed(position._replace(en_passant=jnp.where(can_take, square, -1)))
+            return state.replace(_x=position, terminated=self.game.is_terminal(position))
+
+    def rehashed(position: Any) -> Any:
+        hashes = position.hash_history.at[0].set(rules._zobrist_hash(position))
+        return position._replace(hash_history=hashes)
 
     return Env(), Traits(512, _Algebraic(8), 218, count_planes=(113, 118), board_turns=-1)
 

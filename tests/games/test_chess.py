@@ -1,5 +1,6 @@
 """Chess against python-chess, and against the tables of the AlphaZero paper."""
 
+import collections
 import io
 
 import chess
@@ -94,3 +95,44 @@ def test_gardner_games_name_their_start():
     assert b'[FEN "rnbqk/ppppp/5/PPPPP/RNBQK w - - 0 1"]\n\n1. b3 cxb3 *' in (
         table.record(0, "a", "b").to_pgn()
     )
+
+
+@pytest.mark.parametrize(
+    ("opening", "cycle", "length"),
+    [
+        ("", "Nf3 Nf6 Ng1 Ng8", 8),
+        ("e4", "Nf6 Nf3 Ng8 Ng1", 9),
+        ("e4 a6 e5 d5", "Nf3 Nf6 Ng1 Ng8", 13),  # At first, the pawn can be taken in passing.
+        ("e4 e5 f4 exf4 e5 Qe7 a3 d5", "Nf3 Nh6 Ng1 Ng8", 16),  # Here the taker is pinned.
+        ("e4 e5", "Ke2 Ke7 Ke1 Ke8", 12),  # At first, both sides can castle.
+    ],
+)
+def test_repetition_is_that_of_python_chess(game, opening, cycle, length):
+    board, moves = chess.Board(), f"{opening} {f'{cycle} ' * 4}".split()
+    for move in moves[:length]:
+        assert not board.is_repetition(3)
+        board.push_san(move)
+    assert board.is_repetition(3)
+    assert table_after(game, " ".join(moves[:length])).record(0, "a", "b").result == "1/2-1/2"
+
+
+@pytest.mark.parametrize("name", ["gardner_chess", "animal_shogi"])
+def test_the_small_games_end_at_the_third_occurrence_of_a_position(name):
+    """Players with a fixed order of preference among the moves repeat themselves often."""
+    game, random, draws = az.make_game(name), np.random.default_rng(0), 0
+    table = Table(game, 0, [()] * 64, 64)
+    seen, taste = (
+        [collections.Counter() for _ in table.moves],
+        random.random((64, game.num_actions)),
+    )
+    lanes = np.arange(64)
+    while len(lanes):
+        for lane in lanes:
+            side = table.colors[lane]
+            position = side, game.traits.notation.draw(table.state(lane), side)
+            seen[lane][position] += 1
+            assert seen[lane][position] < 3 or not table.live[lane]
+            draws += seen[lane][position] == 3
+        lanes = np.flatnonzero(table.live)
+        table.play(lanes, (table.states.legal_action_mask * taste)[lanes].argmax(axis=1))
+    assert draws > 5
