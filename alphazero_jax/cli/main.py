@@ -2,21 +2,19 @@
 
 import gc
 import importlib
-import itertools
 import logging
 import os
 import signal
 import sys
 import textwrap
 from collections.abc import Sequence
-from pathlib import Path
 from types import ModuleType
 
 from absl import flags
 
 import alphazero_jax
+from alphazero_jax.cli.flag_files import Argument, expanded, located
 from alphazero_jax.errors import RunError, UserError, first_line, unknown
-from alphazero_jax.storage.files import read_text
 
 _COMMANDS = (
     *("train", "match", "play", "gtp", "analyze"),
@@ -79,29 +77,22 @@ def _dispatch(arguments: Sequence[str]) -> None:
     if any(argument in _HELP for argument in rest):
         print(f"{command.__doc__}\n{_flag_help(values)}")
         return
-    positional = _parse(values, rest)
-    alphazero_jax.start_runtime()
-    command.run(values, positional)
+    given = expanded(map(Argument, rest), values)
+    try:
+        positional = _parse(values, [argument.text for argument in given])
+        alphazero_jax.start_runtime()
+        command.run(values, positional)
+    except UserError as error:
+        raise UserError(located(str(error), given)) from error
 
 
 def _parse(values: flags.FlagValues, arguments: Sequence[str]) -> list[str]:
-    _require_small_flagfiles(arguments)
     try:
         return values(["alphazero-jax", *arguments])[1:]
     except flags.UnrecognizedFlagError as error:
         raise unknown("flag", f"--{error.flagname}", (f"--{name}" for name in values)) from None
-    except (flags.Error, UnicodeError) as error:
+    except flags.Error as error:
         raise UserError(f"{first_line(error)}; see --help") from None
-
-
-def _require_small_flagfiles(arguments: Sequence[str]) -> None:
-    """absl would read any file whole. A pipe is left to it, since one can be read only once."""
-    for argument, following in itertools.zip_longest(arguments, arguments[1:], fillvalue=""):
-        name, _, value = argument.partition("=")
-        if name in ("--flagfile", "-flagfile"):
-            path = Path(os.path.expanduser(value or following))
-            if not (os.path.exists(path) and path.is_fifo()):
-                read_text(path, "a file of flags")
 
 
 def _command(name: str) -> ModuleType:

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 import hashlib
 import itertools
 import os
@@ -24,12 +23,11 @@ from alphazero_jax.storage.files import PathLike, locked, require_writable, writ
 
 _GAMES_PER_WRITE = 4096
 _SPLIT_SHARE = 0.15  # Of the board's points: the moves that decide a game's side of the split.
-_symmetries = functools.cache(symmetries)
 
 
 @dataclasses.dataclass(frozen=True)
 class ImportResult:
-    """Counts of games. Those `read` are the sum of the last six, if a data set was written.
+    """Counts of games. Those `read` are the sum of the next six, if a data set was written.
 
     Attributes:
         skipped: games and files that could not be read.
@@ -40,6 +38,7 @@ class ImportResult:
         duplicates: left out for having an earlier game's moves, under any symmetry.
         training: written, to learn from.
         held_out: written, to measure on.
+        passed_over: files in folders and archives that are no records.
     """
 
     skipped: int = 0
@@ -50,9 +49,12 @@ class ImportResult:
     duplicates: int = 0
     training: int = 0
     held_out: int = 0
+    passed_over: int = 0
 
     def as_text(self) -> str:
         text = f"Games read: {self.read:,}. Skipped: {self.skipped:,}."
+        if self.passed_over:
+            text += f" Other files passed over: {self.passed_over:,}."
         if self.training or self.held_out:
             text += (
                 f"\nLeft out: {self.left_out}."
@@ -92,7 +94,8 @@ def import_records(
     if out is None and config != RecordsConfig():
         raise UserError("size, min_rank and held_out shape a data set; add --out=DIR")
     counts: collections.Counter[str] = collections.Counter()
-    records = _readable(read_records(paths), counts, on_reading)
+    readings = read_records(paths, on_other_file=lambda _: counts.update(passed_over=1))
+    records = _readable(readings, counts, on_reading)
     if out is None:
         collections.deque(records, maxlen=0)
     else:
@@ -116,6 +119,9 @@ def _readable(
     if not counts["read"]:
         others = f", and {counts['skipped'] - 1:,} more were skipped" * (counts["skipped"] > 1)
         cause = f"{first_reason}{others}" if first_reason else "there is no SGF file"
+        cause += f" (other files passed over: {counts['passed_over']:,})" * bool(
+            counts["passed_over"]
+        )
         raise UserError(f"no usable game: {cause}; name SGF records of Go")
 
 
@@ -163,7 +169,7 @@ def _words(record: GameRecord) -> np.ndarray:
 
 def _fingerprint(record: GameRecord, moves: int | None = None) -> int:
     """Returns 64 bits for the stones and the first `moves` but passes, under any symmetry."""
-    turned, played = _symmetries(record.size), np.array(record.moves)
+    turned, played = symmetries(record.size), np.array(record.moves)
     setups = (np.sort(turned[:, list(s)]) for s in (record.black_stones, record.white_stones))
     rows = np.hstack([*setups, turned[:, played[played < record.size**2][:moves]]]).astype(WORD)
     digest = hashlib.sha256(bytes([record.size]) + min(row.tobytes() for row in rows)).digest()

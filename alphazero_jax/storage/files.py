@@ -5,21 +5,35 @@ import errno
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import chardet
 import filelock
 
 from alphazero_jax.errors import RunError, UserError
 
 PathLike = str | os.PathLike[str]
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_MOST_TEXT_BYTES = 2**20
+_MOST_TEXT_BYTES, _MOST_RECOGNISED_BYTES = 2**20, 2**24
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_LEGACY = ("cp1252", "cp1251", "gb18030", "big5", "cp932", "euc_jp", "iso2022_jp", "cp949")
+
+
+def decode(content: bytes, legacy: Sequence[str] = _LEGACY) -> str:
+    """Returns the text of a file that is in Unicode or in one of the `legacy` encodings."""
+    found = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,
+        include_encodings=(*_UNICODE, *legacy),
+        no_match_encoding=legacy[0],
+    )
+    return content.decode(found["encoding"] or "utf-8", errors="replace")
 
 
 def read_text(path: Path, kind: str) -> str:
-    """Returns a small file that a person wrote, in UTF-8 or UTF-16. `kind` names it in errors."""
+    """Returns a small file that a person wrote. `kind` names it in errors."""
     try:
         with path.open("rb") as file:
             content = file.read(_MOST_TEXT_BYTES + 1)
@@ -27,11 +41,7 @@ def read_text(path: Path, kind: str) -> str:
         raise UserError(f"cannot read {path}: {error.strerror}; name {kind}") from error
     if len(content) > _MOST_TEXT_BYTES:
         raise UserError(f"{path} is over 1 MiB, the most for {kind}; name another")
-    try:
-        is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return content.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeError as error:
-        raise UserError(f"{path} is not text in UTF-8; save it as that") from error
+    return decode(content)
 
 
 @contextlib.contextmanager
@@ -67,6 +77,28 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def write_new(path: Path, content: bytes) -> bool:
+    """Writes a file unless its name is taken, even by another process. Returns whether it did."""
+    with writing(path):
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            return False
+    write_atomically(path, content)
+    return True
+
+
+def require_replaceable(path: Path, kind: str, is_of_kind: Callable[[bytes], object]) -> None:
+    """Refuses to write over a file, unless it is empty or its start shows it to be of that kind."""
+    if os.path.isfile(path):
+        with writing(path), path.open("rb") as file:
+            start = file.read(_MOST_RECOGNISED_BYTES)
+        if start and not is_of_kind(start):
+            raise UserError(f"{path} exists and is not {kind}; move it or choose another name")
 
 
 @contextlib.contextmanager

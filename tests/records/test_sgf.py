@@ -1,17 +1,21 @@
 """SGF as people have it: each habit gives the game of a clean file, and damage gives a reason."""
 
 import dataclasses
+import gzip
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sgfmill import boards, sgf
 
+import alphazero_jax as az
 from alphazero_jax.games.go.coordinates import from_vertex, to_row_column
 from alphazero_jax.records.sgf import syntax
 from alphazero_jax.records.sgf.phrases import read_rank
 from alphazero_jax.records.sgf.reader import read_sgf
 from tests.helpers import random_record
+
+FOX = ";SZ[9]KM[375]RE[W+R]AP[foxwq];B[ee];W[cc](;B[gc];W[cg])(;B[gg]))"
 
 
 def read(content):
@@ -57,10 +61,10 @@ def test_results_in_every_style():
         "|White lost on time"
         "|Black wins, White resigned|won by Black|Black by resignation"
         "|黑胜2.5目|黑中盘胜|白超时负|白认输"
-        "|257手完, 黒中押し勝ち|白投了|흑 불계승|백 시간패|B+0.5",
-        "W": "W+T|W+ (but Black does not lose)|白1/4子胜|白半目勝ち|"
+        "|257手完, 黒中押し勝ち|白投了|흑 불계승|백 시간패|B+0.5|B+0|黑胜0目|B+R (White withdraws)",
+        "W": "W+0.0|W+T|W+ (but Black does not lose)|白1/4子胜|白半目勝ち|"
         "백 2.5집승|黑负|白胜(黑超时)|Jigo (W wins)",
-        None: "|?|Void|Unfinished|0|Draw|Jigo|W+0|和棋|無勝負|무승부|"
+        None: "|?|Void|Unfinished|0|Draw|Jigo|0.0|和棋|無勝負|무승부|"
         "X+|Both lost|B+R or W+R|1-0|W|B+R]RE[W+R",
     }
     for winner, texts in styles.items():
@@ -88,6 +92,14 @@ def test_ranks_in_every_style():
         (b"(;SZ[9]C[\x95\x5c];B[ee];W[cc])", {"moves": 2}),
         (b"(;SZ[9]PB[Jos\xe9];B[ee];W[cc])", {"moves": 2}),
         ("(;SZ[9];B[ee](;W[cc];B[dd])(;W[ee];B[ee];W[aa]))", {"moves": 3}),
+        (b"(;CA[Shift_JIS]SZ[9];B[ee]C[\x95\x5c])", {"moves": 1}),
+        ("(;SZ[9]KM[7]AB[cc][gg]AW[cg]PL[W])", {"first": "W"}),
+        ("(;SZ[9]AB[cc];PL[white])", {"first": "W"}),
+        ("(;CA[UTF-8]SZ[9]HA[对子]KM[7.5];B[ee];W[cc])", {"setup": 0, "moves": 2}),
+        ("(;GM[围棋]SZ[9]HA[先二];B[ee];W[cc])", {"setup": 0, "moves": 2}),
+        (FOX, {"size": 9, "moves": 4, "komi": 7.5, "winner": "W"}),
+        ("\ufeff\r\n" + FOX[1:], {"size": 9, "moves": 4}),
+        (";GM[1]SZ[9];B[ee];W[cc])", {"size": 9, "moves": 2}),
     ],
     ids=lambda value: repr(value)[:30],
 )
@@ -146,6 +158,8 @@ def test_names_survive_writing_and_reading():
         ("(;SZ[9];B[ee];W[c", "cut short"),
         ("(;SZ[9];B[ee];W[cc]", "cut short"),
         ("(;SZ[9];B[ee]);W[cc])", "after its closing"),
+        ("(;SZ[9];B[ee])(;W[cc])(;W[dd]))", "after its closing"),
+        ("e];W[cc](;B[gc];W[cg])(;B[gg]))", "start is cut off"),
         ("(;SZ[9];B[ee] oops;W[cc])", "stray text"),
         ("(;SZ[9];B[ee];AW[aa];B[cc])", "after move 1"),
         ("(;SZ[9:13];B[ee])", "no square board"),
@@ -229,3 +243,20 @@ def test_any_bytes_give_a_game_that_reads_back_or_a_reason(edits):
             assert read(record.to_sgf()).as_json() == reading.as_json()
         else:
             assert "a.sgf" in reading.skipped
+
+
+def test_a_folder_gives_what_its_files_give_alone_and_counts_the_others(tmp_path):
+    contents = {
+        "a.mgt": b"(\n;SZ[9];B[ee])",
+        "b.txt": "(;SZ[9];B[ee])".encode("utf-16"),
+        "c": FOX.encode(),
+        "d.eml": b"Dear all,\n" * 500 + b"(;SZ[9];B[ee])",
+        "e.bin": gzip.compress(b"(;SZ[9];B[ee])"),
+        "notes.txt": b"Good games (mostly; some not).",
+    }
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    assert list(az.read_records(tmp_path)) == list(az.read_records(sorted(tmp_path.iterdir())[:5]))
+    result = az.import_records(tmp_path)
+    assert (result.read, result.skipped, result.passed_over) == (5, 0, 1)
+    assert "passed over: 1" in result.as_text()

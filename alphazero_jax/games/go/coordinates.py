@@ -1,5 +1,9 @@
 """Every conversion between move numbers and other ways to name a point."""
 
+import functools
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
 
 COLUMNS = "ABCDEFGHJKLMNOPQRST"
@@ -31,6 +35,13 @@ def from_vertex(vertex: str, size: int) -> int:
     if not (text[1:].isdecimal() and text[0] in COLUMNS[:size] and 1 <= int(text[1:]) <= size):
         raise ValueError(f"{vertex!r} is not a point of a {size}x{size} board")
     return from_row_column(int(text[1:]) - 1, COLUMNS.index(text[0]), size)
+
+
+def rectangle(corners: Sequence[int], size: int) -> list[int]:
+    """Returns the points of the smallest rectangle that holds the `corners`."""
+    rows, columns = zip(*(divmod(corner, size) for corner in corners), strict=True)
+    spans = range(min(rows), max(rows) + 1), range(min(columns), max(columns) + 1)
+    return [row * size + column for row, column in itertools.product(*spans)]
 
 
 def line_numbers(size: int) -> np.ndarray:
@@ -65,8 +76,11 @@ def _most_fixed(size: int) -> int:
     return 9 if size % 2 and size > 7 else 4
 
 
+@functools.cache
 def symmetries(size: int) -> np.ndarray:
     """Returns `[8, P + 1]`: for each symmetry, the move that each move is read from."""
     grid = np.arange(size * size).reshape(size, size)
     turned = [np.rot90(side, turns) for side in (grid, grid.T) for turns in range(4)]
-    return np.stack([np.append(points, size * size) for points in turned])
+    moves = np.stack([np.append(points, size * size) for points in turned])
+    moves.flags.writeable = False
+    return moves

@@ -6,7 +6,7 @@ import re
 import string
 from collections.abc import Mapping
 
-from alphazero_jax.games.go.coordinates import from_vertex, handicap_points
+from alphazero_jax.games.go.coordinates import from_vertex, handicap_points, rectangle
 from alphazero_jax.games.go.referee import Referee
 from alphazero_jax.records.sgf.phrases import read_komi, read_number, read_result
 from alphazero_jax.records.sgf.record import GameRecord
@@ -16,6 +16,7 @@ MOST_MOVES = 10_000
 _LARGEST_BOARD = 25
 _OTHER_GAMES = {"2": "Othello", "3": "chess", "4": "Gomoku", "7": "Chinese chess", "8": "shogi"}
 _COLORS = {"B": 0, "W": 1}
+_PLAYERS = {**dict.fromkeys("B1黑黒흑", "B"), **dict.fromkeys("W2白백", "W")}
 _SETUP = {"AB": 0, "AW": 1, "AE": None}
 _FACTS = {"GM", "SZ", "HA", "KM", "KO", "RE", "RU", "AP", "PB", "PW", "BR", "WR", "GC"}
 _STANDARD_RESULT = re.compile(r"[BW]\+([RTF]|[0-9]+(\.[0-9]+)?)")
@@ -34,14 +35,13 @@ def read_game(properties: Properties) -> tuple[GameRecord, list[str]]:
         if name in _FACTS and (text := simple_text(value)):
             written.setdefault(name, []).append(text)
     facts = {name: texts[0] for name, texts in written.items()}
-    if (kind := facts.get("GM", "1")).lower() not in ("1", "go"):
-        raise UnreadableError(f"is {_OTHER_GAMES.get(kind, 'another game')}, not Go")
+    _require_go(facts.get("GM", "1"))
     size, warnings = _size(written.get("SZ", ["19"])), []
     setup, moves = _stones_and_moves(properties, size)
-    handicap = read_number(facts.get("HA", "0"))
-    if not setup and handicap is None:
-        raise UnreadableError(f"has a handicap that is no number: {facts['HA'][:20]!r}")
-    if not setup and handicap and handicap > 1:
+    handicap = 0 if setup else _handicap(facts.get("HA", "0"), moves)
+    if handicap is None:
+        warnings.append(f"has no clear handicap: {facts['HA'][:20]!r}")
+    elif handicap > 1:
         setup, moves, assumed = _place_handicap(int(handicap), size, moves)
         warnings += [f"has HA[{len(setup)}] but no stones; the standard ones are assumed"] * assumed
     _replay(size, setup, moves)
@@ -66,8 +66,30 @@ def read_game(properties: Properties) -> tuple[GameRecord, list[str]]:
         colors=colors,
         black_rank=facts.get("BR", ""),
         white_rank=facts.get("WR", ""),
+        to_play=_to_play(properties),
     )
     return record, warnings
+
+
+def _require_go(kind: str) -> None:
+    """Any word but another game's name is taken for a name of Go."""
+    names = (name for name in _OTHER_GAMES.values() if name.lower() == kind.lower())
+    other = _OTHER_GAMES.get(kind) or next(names, None)
+    if other or (kind.isdecimal() and read_number(kind) != 1):
+        raise UnreadableError(f"is {other or 'another game'}, not Go")
+
+
+def _handicap(text: str, moves: _Placed) -> float | None:
+    """Words may describe the terms of a series, so they never outweigh an even start."""
+    is_even = [color for color, _ in moves[:2]] in ([0], [0, 1])
+    return 0 if is_even and not text.isdecimal() else read_number(text)
+
+
+def _to_play(properties: Properties) -> str:
+    """Returns the colour of a `PL` that no move follows."""
+    since = itertools.takewhile(lambda each: each[0] not in _COLORS, reversed(properties))
+    named = next((value for name, value in since if name == "PL"), "")
+    return _PLAYERS.get(named.strip()[:1].upper(), "")
 
 
 def _size(texts: list[str]) -> int:
@@ -144,9 +166,7 @@ def _rectangle(value: str, size: int) -> list[int]:
     corners = [_point(corner, size, "a set-up stone") for corner in value.split(":", 1)]
     if size * size in corners:
         raise UnreadableError(f"has a set-up stone off the {size}x{size} board: {value[:20]!r}")
-    rows, columns = zip(*(divmod(corner, size) for corner in corners), strict=True)
-    spans = range(min(rows), max(rows) + 1), range(min(columns), max(columns) + 1)
-    return [row * size + column for row, column in itertools.product(*spans)]
+    return rectangle(corners, size)
 
 
 def _place_handicap(count: int, size: int, moves: _Placed) -> tuple[_Placed, _Placed, bool]:

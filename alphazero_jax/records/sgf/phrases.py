@@ -44,9 +44,7 @@ _LOSS = re.compile(
     r"|负|負|败|敗|输|輸|投了|超时|時間切れ|패|기권"
 )
 _NO_RESULT = re.compile(r"无胜负|無勝負|\b(?:or|no result|neither|both|if|would|not win)\b")
-_DRAW = re.compile(
-    r"^(?:[bw]\s*\+\s*)?0(?:[.,]0+)?$|draw|jigo|\btie|和|持碁|ジゴ|引き?分|무승부|빅"
-)
+_DRAW = re.compile(r"^0(?:[.,]0+)?$|\bdraw|jigo|\btie|和|持碁|ジゴ|引き?分|무승부|빅")
 
 _RANK = re.compile(r"(p?)(\d{1,2})[\s-]*(p|d|k|段|단|级|級|급)")
 _TITLE = re.compile("meijin|honinbo|kisei|judan|oza|tengen|gosei|名人|本因坊|棋聖|棋圣")
@@ -86,7 +84,7 @@ def read_result(text: str) -> str | None:
     if _NO_RESULT.search(text):
         return None
     sides = [(found.start(), str(found.lastgroup)) for found in _SIDE.finditer(text)]
-    if _DRAW.search(text) and not (sides and re.search(r"\bwins?\b|勝|胜", text)):
+    if _DRAW.search(text) and not (sides and _WIN.search(text.replace("무승부", ""))):
         return "0"
 
     def subjects(verb: re.Pattern[str]) -> set[str]:

@@ -2,16 +2,15 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from alphazero_jax.errors import UserError
-from alphazero_jax.records.sgf.encodings import decode
 from alphazero_jax.records.sgf.meaning import UnreadableError, read_game
 from alphazero_jax.records.sgf.record import GameRecord
 from alphazero_jax.records.sgf.sources import read_files
-from alphazero_jax.records.sgf.syntax import main_lines
-from alphazero_jax.storage.files import PathLike
+from alphazero_jax.records.sgf.syntax import declared_encoding, main_lines
+from alphazero_jax.storage.files import PathLike, decode
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,20 +37,26 @@ class Reading:
                 "komi": record.komi,
                 "setup": len(record.black_stones) + len(record.white_stones),
                 "moves": len(record.moves),
-                "first": record.colors[:1] or None,
+                "first": (record.colors or record.to_play)[:1] or None,
                 "winner": {1.0: "B", 0.0: "W"}.get(record.points),  # type: ignore[arg-type]
             }
         return {"source": self.source, **facts, "skipped": self.skipped}
 
 
-def read_records(paths: Sequence[PathLike] | PathLike) -> Iterator[Reading]:
+def read_records(
+    paths: Sequence[PathLike] | PathLike, *, on_other_file: Callable[[str], object] = lambda _: None
+) -> Iterator[Reading]:
     """Yields every game in SGF files, folders and archives. No bad game stops it.
+
+    `on_other_file` gets the path of each file in a folder or an archive that is no record.
 
     Raises:
         UserError: before the first game, if a path does not exist.
     """
     for file in read_files([paths] if isinstance(paths, str | os.PathLike) else paths):
-        if file.problem:
+        if file.is_other:
+            on_other_file(file.name)
+        elif file.problem:
             yield Reading(file.name, skipped=f"{_printable(file.name)} {file.problem}")
         else:
             yield from read_sgf(file.content, file.name)
@@ -70,7 +75,9 @@ def read_one_game(path: PathLike) -> GameRecord:
 
 def read_sgf(content: bytes, source: str) -> Iterator[Reading]:
     """Yields the games of one file: at least one `Reading`, whatever the bytes."""
-    for number, line in enumerate(main_lines(decode(content)), start=1):
+    declared = declared_encoding(content)
+    text = decode(content, [declared]) if declared else decode(content)
+    for number, line in enumerate(main_lines(text), start=1):
         subject = _printable(source) if number == 1 else f"game {number} of {_printable(source)}"
         try:
             if line.damage:

@@ -16,7 +16,7 @@ class GameRecord:
         size: the side of the board.
         komi: points added to White; None if a file does not say.
         moves: points numbered row by row from the top left; `size * size` is a pass.
-        result: as SGF has it: `B+3.5`, `W+R`, `0` for a tie, `?` if disputed, or `B+F` if forfeit.
+        result: as SGF has it: `B+3.5`, `W+R`, `0` for a tie, or `B+F` if forfeit.
             It is empty if unknown, and `B+` if only the winner is known.
         black: the name of the player of Black.
         white: the name of the player of White.
@@ -27,6 +27,7 @@ class GameRecord:
         black_rank: as the file has it.
         white_rank: as the file has it.
         rules: the name of the rule that counted it.
+        to_play: `B` or `W`, if the record says who plays after its last move.
     """
 
     size: int
@@ -42,6 +43,7 @@ class GameRecord:
     black_rank: str = ""
     white_rank: str = ""
     rules: str = ""
+    to_play: str = ""
 
     suffix: ClassVar[str] = ".sgf"
 
@@ -58,7 +60,11 @@ class GameRecord:
     def handicap(self) -> int:
         """Black's set-up stones, if they are a handicap."""
         is_handicap = len(self.black_stones) > 1 and not self.white_stones
-        return len(self.black_stones) if is_handicap and self.colors[:1] != "B" else 0
+        return (
+            len(self.black_stones)
+            if is_handicap and (self.colors or self.to_play)[:1] != "B"
+            else 0
+        )
 
     def to_sgf(self) -> bytes:
         return bytes(self.as_sgfmill().serialise(wrap=None))
@@ -82,6 +88,8 @@ class GameRecord:
                 root.set(name, {to_row_column(stone, self.size) for stone in stones})
         for color, move in zip(self.colors, self.moves, strict=True):
             write_move(game.extend_main_sequence(), color, move)
+        if self.to_play:
+            game.get_last_node().set("PL", self.to_play.lower())
         return game
 
 

@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import tarfile
 import zipfile
 import zlib
@@ -33,6 +34,8 @@ _SUFFIXES = {
     *(".sgf", ".sgfs", ".gib", ".ngf", ".ugf"),
     *(".zip", ".tar", ".gz", ".tgz", ".bz2", ".tbz", ".tbz2", ".xz", ".txz", ".7z", ".rar", ".zst"),
 }
+_SIGNS = re.compile(rb"\A(?:\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|PK\x03\x04|.{257}ustar)", re.DOTALL)
+_SGF = re.compile(rb"(?i)\A\W{0,9}\(\s*+;|(?:GM|FF|SZ)\[\d+\]|;\s*+[BW]\[[a-t]{2}\]\s*+[;()]")
 # zipfile raises the last two for a password and for a compression that it lacks.
 _DAMAGE = (
     *(OSError, EOFError, ValueError, zlib.error, lzma.LZMAError),
@@ -42,11 +45,15 @@ _DAMAGE = (
 
 @dataclasses.dataclass(frozen=True)
 class File:
-    """A file's `content`, or the `problem` with it. A member's name follows its archive's path."""
+    """A file's `content`, or the `problem` with it. A member's name follows its archive's path.
+
+    One that `is_other` lies among the records, but is none.
+    """
 
     name: str
     content: bytes = b""
     problem: str | None = None
+    is_other: bool = False
 
 
 class _OverLimitError(Exception):
@@ -70,9 +77,11 @@ def _folder(top: str) -> Iterator[File]:
         is_new = os.path.realpath(folder) not in seen  # Links may lead in a circle.
         seen.add(os.path.realpath(folder))
         folders[:] = sorted(name for name in folders if is_new and not _is_litter(name))
-        for name in sorted(names) if is_new else ():
-            if not _is_litter(name) and os.path.isfile(path := os.path.join(folder, name)):
+        for name in sorted(name for name in names if is_new and not _is_litter(name)):
+            if os.path.isfile(path := os.path.join(folder, name)):
                 yield from _file(path, is_named=False)
+            else:
+                yield File(path, is_other=True)
     for error in errors:
         yield File(str(error.filename), problem=f"cannot be read: {error.strerror}")
 
@@ -102,10 +111,12 @@ class _Unpacker:
 
     def unpack(self, name: str, stream: IO[bytes], depth: int, *, is_named: bool) -> Iterator[File]:
         try:
-            head = stream.read(_HEAD)
-            is_record = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"(;")
-            if is_named or is_record or PurePosixPath(name).suffix.lower() in _SUFFIXES:
+            is_wanted = is_named or PurePosixPath(name).suffix.lower() in _SUFFIXES
+            head = stream.read(_HEAD if is_wanted else _CHUNK)
+            if is_wanted or _SIGNS.search(head) or _SGF.search(head.replace(b"\0", b"")):
                 yield from self._by_kind(name, head, stream, depth)
+            else:
+                yield File(name, is_other=True)
         except _DAMAGE as error:
             yield File(name, problem=f"is damaged or locked: {first_line(error)}")
 
@@ -134,9 +145,13 @@ class _Unpacker:
             archive.members.clear()  # It would keep every header.
             if member.size > self.allowance:
                 raise _OverLimitError
-            if member.isfile() and not _is_litter(member.name):
-                content = archive.extractfile(member)
-                yield from self.unpack(f"{name}/{member.name}", content, depth, is_named=False)
+            if member.isdir() or _is_litter(member.name):
+                continue
+            path = f"{name}/{member.name}"
+            if member.isfile():
+                yield from self.unpack(path, archive.extractfile(member), depth, is_named=False)
+            else:
+                yield File(path, is_other=True)
         # tarfile takes a damaged header for the end. Reading on also checks a compression's CRC.
         while padding := stream.read(_CHUNK):
             if padding.strip(b"\0"):

@@ -4,6 +4,8 @@ sgfmill's parser drops a whole collection for one bad game, has no limits, and s
 really write: a root without its semicolon, or a bracket left unescaped in a name.
 """
 
+import codecs
+import contextlib
 import dataclasses
 import re
 from collections.abc import Iterator
@@ -14,6 +16,8 @@ MOST_PARTS = 1_000_000
 """The nodes and properties of one game, with its variations."""
 
 _MOST_RESTARTS = 20
+# The second byte of an East Asian character can be a backslash. Before a property it is no escape.
+_STRAY = re.compile(r"\\(?<=[^\0-\x7f]\\)(?=\]\s*(?:\(\s*)?(?:;\s*)?[A-Z]{1,2}\[)")
 _VALUE = r"[^\\\]]*+(?:\\.[^\\\]]*+)*+"
 _SPACE = r"(?:[\s\0\x1a\ufeff]++|\\[rn])*+"  # Fox writes line ends as two characters.
 _TOKEN = re.compile(
@@ -22,8 +26,22 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _REST_OF_VALUE = re.compile(rf"({_VALUE})\]", re.DOTALL)
-_START = re.compile(rf"\({_SPACE}(?:;|[A-Z]{{2}}\[)")
+# Fox leaves out a game's first parenthesis.
+_START = re.compile(rf"\({_SPACE}(?:;|[A-Z]{{2}}\[)|;\s*+[A-Z]{{2}}\[|\b(?:GM|FF|SZ)\[\d")
 _ROOT = re.compile(r"\(\s*+;\s*+(?:GM|FF|SZ|CA|AP|EV|GN|PB|PW|DT|KM|RU)\[")
+_VARIATION = re.compile(r"\s*+\(\s*+;\s*+[BW]\[")
+_CLOSING = re.compile(r"\s*+\)")
+_DECLARED = re.compile(rb"CA\[\s*([\w-]{1,40})\s*\]")
+# The pages that files really use under each name. UTF-8 and Latin-1 are often an unchanged default.
+_CODE_PAGES = {
+    **dict.fromkeys(("gb2312", "gbk", "gb18030"), "gb18030"),
+    **dict.fromkeys(("shift_jis", "cp932"), "cp932"),
+    **dict.fromkeys(("euc_kr", "cp949"), "cp949"),
+    **dict.fromkeys(("big5", "cp950"), "big5"),
+    **{name: name for name in ("euc_jp", "koi8-r", "koi8-u", "cp866")},
+    **{f"cp{page}": f"cp{page}" for page in (1250, 1251, *range(1253, 1259))},
+    **{f"iso8859-{part}": f"iso8859-{part}" for part in (*range(2, 11), *range(13, 17))},
+}
 _MOVE = re.compile(r";\s*+[BW]\[")
 _OTHER_FORMATS = {
     "a Tygem GIB record": re.compile(r"\\HS|\\\[GAME"),
@@ -45,11 +63,26 @@ class MainLine:
     damage: str | None = None
 
 
+def declared_encoding(content: bytes) -> str | None:
+    """Returns the code page that a file names in `CA`, if it names one."""
+    with contextlib.suppress(LookupError):
+        found = _DECLARED.search(content)
+        return found and _CODE_PAGES[codecs.lookup(found[1].decode()).name]
+    return None
+
+
 def main_lines(text: str) -> Iterator[MainLine]:
-    """Yields at least one. Text around the games is ignored, unless it holds moves."""
+    """Yields at least one. Text around the games is ignored, unless it holds moves.
+
+    After a damaged game only a root can start the next, so that no variation passes for a game.
+    """
+    text = _STRAY.sub("", text)
     start, restarts = _START.search(text), 0
     if start is None:
         yield MainLine([], _what_else(text))
+    elif _MOVE.search(text, 0, start.start()):
+        yield MainLine([], "has moves before its first node: its start is cut off")
+        start = _ROOT.search(text)
     while start:
         line, end = _scan(text, start.start())
         if end is None:  # The game never closed, and may have swallowed the next ones.
@@ -61,9 +94,12 @@ def main_lines(text: str) -> Iterator[MainLine]:
                 )
                 return
         else:
+            has_root = not _VARIATION.match(text, start.start())
             start = _START.search(text, end)
-            if _MOVE.search(text, end, start.start() if start else len(text)):
+            goes_on = has_root and _variations_follow(text, end)
+            if goes_on or _MOVE.search(text, end, start.start() if start else len(text)):
                 line = MainLine([], "has moves after its closing parenthesis")
+                start = _ROOT.search(text, end)
         yield line
 
 
@@ -72,10 +108,19 @@ def simple_text(value: str) -> str:
     return str(sgf_grammar.simpletext_value(value.encode(errors="replace")).decode().strip())
 
 
+def _variations_follow(text: str, end: int) -> bool:
+    """Whether trees without a root follow a game, and then the parenthesis that should end it."""
+    position: int | None = end
+    while position and (tree := _VARIATION.match(text, position)):
+        position = _scan(text, text.index("(", tree.start()))[1]
+    return bool(position and position > end and _CLOSING.match(text, position))
+
+
 def _scan(text: str, start: int) -> tuple[MainLine, int | None]:
     """Returns a game and where it ends, if it does. The main line ends with the first `)`."""
     properties: Properties = []
-    depth, is_main, name, value, damage, position = 0, True, "", "", None, start
+    is_main, name, value, damage, position = True, "", "", None, start
+    depth = int(text[start] != "(")
     for _ in range(MOST_PARTS):
         token = _TOKEN.match(text, position)
         if token is None:

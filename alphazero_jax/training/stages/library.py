@@ -78,7 +78,7 @@ def open_records(given: str, own: Path, game: str) -> Split:
         return _split(Path(given), game)
     if not is_data_set(own):
         result = import_records(given, own, {"size": GO_SIZES[game]})
-        if result.skipped or result.read > result.training + result.held_out:
+        if result.skipped or result.passed_over or result.read > result.training + result.held_out:
             _log.warning("%s", " ".join(result.as_text().splitlines()))
     return _split(own, game)
 
