@@ -12,6 +12,7 @@ import jax
 import numpy as np
 import platformdirs
 import psutil
+from jax._src import compilation_cache
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -36,10 +37,27 @@ def start_runtime() -> None:
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
+    compilation_cache.get_executable_and_time = _read_or_drop
+
     flags = os.environ.get("XLA_FLAGS", "")
     if jax.config.values["jax_num_cpu_devices"] < 0 and "host_platform_device_count" not in flags:
         with contextlib.suppress(RuntimeError):  # The backend has started already.
             jax.config.update("jax_num_cpu_devices", core_count())
+
+
+_read_cached = compilation_cache.get_executable_and_time
+
+
+def _read_or_drop(cache_key: str, *arguments: Any, **options: Any) -> Any:
+    """JAX never replaces an entry of its cache that a full disk or a kill has cut short."""
+    try:
+        return _read_cached(cache_key, *arguments, **options)
+    except Exception:
+        entry = Path(jax.config.values["jax_compilation_cache_dir"], f"{cache_key}-cache")
+        if not entry.is_file():
+            raise
+        entry.unlink(missing_ok=True)
+        return None, None
 
 
 def core_count() -> int:

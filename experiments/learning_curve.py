@@ -6,6 +6,7 @@ It takes about two and a half hours, and needs the machine to itself while it tr
 command goes on after a stop. It writes `learning_curve.json` and `learning_curve.svg` there.
 """
 
+import collections
 import dataclasses
 import itertools
 import json
@@ -14,7 +15,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from matplotlib.figure import Figure
 
 import alphazero_jax as az
 from alphazero_jax.play import ratings
-from alphazero_jax.play.standings import points_by_opening
+from alphazero_jax.play.standings import encounters_of, points_by_opening
 from alphazero_jax.runtime import describe_machine
 from alphazero_jax.storage.files import write_json
 
@@ -34,6 +35,7 @@ _BASELINE = flags.DEFINE_list("baseline", "5,15,30,60", "Minutes, all from one r
 _SEEDS = flags.DEFINE_list("seeds", "1,2,3", "Of `fast`. The baseline takes the first.")
 _PAIRS = flags.DEFINE_integer("pairs", 50, "Openings per match, each played with both colours.")
 _OUTSIDE_PAIRS = flags.DEFINE_integer("outside_pairs", 20, "The same against slow GNU Go.")
+_FAST_FLAGS = flags.DEFINE_multi_string("fast_flag", [], "One more flag for the runs of `fast`.")
 _SCALE = flags.DEFINE_string("scale", "laptop", "Of both recipes.")
 
 _GNU_GO = "GNU Go level 10"
@@ -83,23 +85,36 @@ def baseline_points(seed: int) -> list[Point]:
 
 
 def play(first: Point, second: Point | None) -> dict[str, Any]:
-    """Returns `first`'s points in each opening's counted games, against `second` or GNU Go."""
+    """Returns `first`'s points in each opening's games, against `second` or GNU Go."""
     specs = [f"gumbel:net={point.network},simulations=64" for point in (first, second) if point]
     pairs = (_PAIRS if second else _OUTSIDE_PAIRS).value
     result = az.match([*specs, "gnugo:level=10"][:2], {"pairs": pairs, "seed": first.seed})
     print(result.as_text(), flush=True)
-    points = points_by_opening(result.games, pairs)
-    return {"points": sum(map(sum, points)), "games": sum(map(len, points)), "openings": points}
+    points = points_by_opening(result.games)
+    totals = {"points": sum(map(sum, points)), "games": sum(map(len, points))}
+    return totals | {"distinct_games": result.distinct_games, "openings": points}
+
+
+def evidence(match: dict[str, Any], first: int = 0, second: int = 1) -> list[ratings.Encounter]:
+    distinct = match.get("distinct_games", match["games"])
+    return encounters_of(first, second, match["openings"], distinct)
+
+
+def scores(matches: Sequence[dict[str, Any]]) -> Iterator[str]:
+    """Yields each pairing's score, with its 95% interval over the seeds."""
+    by_pairing = collections.defaultdict(list)
+    for match in matches:
+        names = (name.partition(", seed")[0] for name in match["players"])
+        by_pairing[" against ".join(names)].append(evidence(match))
+    for name, seeds in by_pairing.items():
+        yield "{}: {:.0%} ({:.0%} to {:.0%})".format(name, *ratings.score_over_seeds(seeds))
 
 
 def rate(points: Sequence[Point], matches: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Returns each point's Elo against GNU Go, from one fit to all the matches."""
     names = [_GNU_GO, *(point.name for point in points)]
     encounters = [
-        ratings.Encounter(names.index(first), names.index(second), sum(opening), len(opening))
-        for match in matches
-        for first, second in [match["players"]]
-        for opening in filter(None, match["openings"])
+        each for match in matches for each in evidence(match, *map(names.index, match["players"]))
     ]
     return [
         {"recipe": point.recipe, "minutes": point.minutes, "seed": point.seed}
@@ -138,7 +153,10 @@ def main(arguments: list[str]) -> None:
         raise app.UsageError(f"unexpected argument {arguments[1]!r}; write flags as --name=value")
     az.start_runtime()
     seeds, totals = list(map(int, _SEEDS.value)), list(map(float, _FAST.value))
-    curves = [[Point("fast", m, seed, train("fast", m, seed)) for m in totals] for seed in seeds]
+    curves = [
+        [Point("fast", m, seed, train("fast", m, seed, *_FAST_FLAGS.value)) for m in totals]
+        for seed in seeds
+    ]
     baseline = baseline_points(seeds[0])
 
     pairings: list[tuple[Point, Point | None]] = []
@@ -161,6 +179,7 @@ def main(arguments: list[str]) -> None:
         matches += [match for match in known if match["players"] == players]
     rated = rate([*baseline, *itertools.chain(*curves)], matches)
     write_json(file, stored | {"ratings": rated})
+    print(*scores(matches), sep="\n")
     draw(rated).savefig(file.with_suffix(".svg"), metadata={"Date": None})
 
 

@@ -1,10 +1,11 @@
-"""A GTP engine that passes, with one habit: `fake_engine.py HABIT [GOOD_GAMES]`."""
+"""A GTP engine that passes, with one habit: `fake_engine.py HABIT [GOOD_GAMES [MOVES]]`."""
 
 import sys
 import time
 
 habit = sys.argv[1]
 good_games = int(sys.argv[2]) if len(sys.argv) > 2 else 0
+script = iter(sys.argv[3].split() if len(sys.argv) > 3 else ())
 games, played, own_color = 0, [], None
 
 print("a greeting that is not GTP\n", flush=True)
@@ -26,9 +27,13 @@ for line in sys.stdin:
                 time.sleep(60)
             if habit == "dawdle":
                 time.sleep(0.6 * (seconds_left + 1))
+            if habit == "ponder":
+                habit = "pass"
+                time.sleep(2.5)
             if habit == "die":
-                sys.exit(1)
+                sys.exit("out of memory")
             replies = {"illegal": played[0][1], "babble": "Z99", "resign": "resign"}
+            replies["script"] = next(script, "pass")
             reply = "? no" if habit == "refuse" else f"= {replies.get(habit, 'PASS')}"
     elif command == "final_status_list":
         theirs = [vertex for color, vertex in played if color != own_color]

@@ -36,6 +36,8 @@ TINY = {
     "monitor.checkpoint_seconds": 0,
     "monitor.snapshot_every": 4,
     "monitor.pairs": 4,
+    "monitor.points": 0,
+    "monitor.rating_share": 1,  # So that no match depends on the clock.
 }
 SMALLEST = {
     "iterations": 1,

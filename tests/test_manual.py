@@ -98,6 +98,23 @@ def test_the_guide_trains_and_plays_a_readers_game(tmp_path, monkeypatch, capsys
     assert capsys.readouterr().err.count("add --game=nim.py:Nim") == 2
 
 
+def test_a_study_notices_a_change_to_a_readers_game_or_to_an_engine(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (code,) = code_of("games.md", "python")
+    players = 'variant = [{ name = "a", player = "random" }, { name = "b", player = "%s" }]'
+
+    def cell(file, content, study):
+        (tmp_path / file).write_text(content)
+        (tmp_path / "study.toml").write_text(study)
+        return make_plan(read_design(tmp_path / "study.toml", "smoke")).matches[0].id
+
+    nim = 'match.game = "nim.py:Nim"\n' + players % "uct"
+    assert cell("nim.py", code, nim) != cell("nim.py", code.replace("= 13", "= 12"), nim)
+    engine = players % "gtp:sh engine.sh"
+    assert cell("engine.sh", "a", engine) == cell("engine.sh", "a", engine)
+    assert cell("engine.sh", "a", engine) != cell("engine.sh", "b", engine)
+
+
 def test_the_fidelity_page_names_real_tests_and_settings():
     page = (ROOT / "docs" / "fidelity.md").read_text()
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))

@@ -17,7 +17,7 @@ from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_r
 from alphazero_jax.config.search import SearchConfig
 from alphazero_jax.games.game import Game, make_game, outcome_of_move
 from alphazero_jax.networks.alphago import init_part
-from alphazero_jax.networks.files import bundled_for, load_network
+from alphazero_jax.networks.files import DEFAULT_NETWORK, load_network
 from alphazero_jax.networks.network import Params, encode
 from alphazero_jax.networks.signature import Evaluation
 from alphazero_jax.play.players import search_player
@@ -85,7 +85,7 @@ def tree_growth_row() -> BenchRow:
 
 
 def engine_row(size: int) -> BenchRow:
-    network, game = load_network(bundled_for(size)), make_game(f"go_{size}x{size}", ko="superko")
+    network, game = load_network(DEFAULT_NETWORK), make_game(f"go_{size}x{size}", ko="superko")
     mesh, position = runtime.make_mesh(), _openings(game, 1)
     params = jax.device_put(network.params, runtime.shardings(mesh, REPLICATED))
 

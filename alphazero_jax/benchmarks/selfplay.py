@@ -21,6 +21,7 @@ from alphazero_jax.networks.network import Params, encode, predict
 from alphazero_jax.networks.signature import Inputs
 from alphazero_jax.recipes.configs import make_config
 from alphazero_jax.runtime import REPLICATED, SHARDED
+from alphazero_jax.training.costs import estimate
 from alphazero_jax.training.programs import make_programs
 
 _SEED = np.int32(0)
@@ -29,12 +30,11 @@ _MATRIX_SIZE = 4096
 
 
 class NetworkBench:
-    """Measures both rows on one 4x32 network, trained briefly so that trees have a real shape."""
+    """Measures both rows on the default network, trained briefly so that its trees are real."""
 
     @functools.cached_property
     def _config(self) -> TrainConfig:
-        network = {"architecture": "pooled", "planes": "tactical", "blocks": 4, "channels": 32}
-        return make_config({f"network.{name}": value for name, value in network.items()})
+        return make_config()
 
     def selfplay_row(self) -> BenchRow:
         value, alone, _ = self._rates
@@ -42,18 +42,20 @@ class NetworkBench:
 
     def network_row(self) -> BenchRow:
         _, alone, baseline = self._rates
-        params, inputs = self._trained
-        points = inputs.planes.shape[1] * inputs.planes.shape[2]
-        flops = 2 * points * sum(leaf.size for leaf in jax.tree.leaves(params) if leaf.ndim == 4)
+        flops = estimate(make_programs(self._config, runtime.make_mesh())).flops_per_position
         product = f"{_MATRIX_SIZE}x{_MATRIX_SIZE} float32 matrix product"
         return BenchRow("network_9", "FLOP/s", alone * flops, product, baseline)
 
     @functools.cached_property
     def _rates(self) -> list[float]:
-        game = make_programs(self._config, runtime.make_mesh()).game
+        programs = make_programs(self._config, runtime.make_mesh())
+        network, in_bfloat16 = (
+            self._config.network,
+            programs.config.selfplay.precision == "bfloat16",
+        )
         return best_rates(
             map(self._selfplay_trial, batch_sizes(8, 16, 32)),
-            network_trials(self._config.network, game, *self._trained),
+            network_trials(network, programs.game, *self._trained, in_bfloat16=in_bfloat16),
             map(_matrix_trial, _meshes()),
         )
 
@@ -89,12 +91,14 @@ def network_trials(
     params: Params,
     inputs: Inputs,
     per_core: Sequence[int] = (8, 16, 32, 64, 128),
+    *,
+    in_bfloat16: bool = False,
 ) -> Iterator[Trial]:
     """Yields the ways to run a network alone: each batch size on each mesh."""
 
     def evaluate(params: Params, batches: Inputs) -> Any:
         def call(inputs: Inputs) -> tuple[Array, Array]:
-            evaluation = predict(config, game, params, inputs)
+            evaluation = predict(config, game, params, inputs, in_bfloat16)
             return evaluation.logits, evaluation.value
 
         return jax.lax.map(call, batches)

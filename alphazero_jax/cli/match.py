@@ -20,6 +20,7 @@ in place of simulations; docs/searches.md has every key. The first player is rat
 """
 
 import json
+import logging
 import math
 
 from absl import flags
@@ -29,6 +30,8 @@ from alphazero_jax.cli.options import define_settings, given_settings
 from alphazero_jax.cli.progress import progress_bar
 from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.settings import describe
+
+_log = logging.getLogger(__name__)
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -40,6 +43,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, positional: list[str]) -> None:
+    from alphazero_jax.play.match import MatchInterrupt
     from alphazero_jax.recipes.matches import match_config
 
     settings = given_settings(values, MatchConfig)
@@ -60,5 +64,9 @@ def run(values: flags.FlagValues, positional: list[str]) -> None:
             )
     except alphazero_jax.MatchError as error:
         show_result(error.result)
+        raise
+    except MatchInterrupt as interrupt:
+        show_result(interrupt.result)
+        _log.warning("stopped after %d of %d games; short games end first", len(ended), total)
         raise
     show_result(result)

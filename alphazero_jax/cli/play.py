@@ -2,7 +2,7 @@
 
 usage: alphazero-jax play [PLAYER] [flags]
 
-PLAYER is as in `match`. By default it is the bundled network in Go, and UCT in any other game.
+PLAYER is as in `match`. By default it is go9 in Go, and UCT in any other game.
 Type a move, or hint, undo, resign or quit. The game is saved after every move.
 """
 
@@ -15,7 +15,7 @@ import alphazero_jax
 from alphazero_jax.cli.options import define_settings, given_settings
 from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import UserError
-from alphazero_jax.storage.files import write_atomically, writing
+from alphazero_jax.storage.files import write_atomically, write_new
 
 _SETTINGS = ("game", "komi", "ko", "handicap", "seed")
 _HELP = "Type a move, or hint, undo, resign or quit."
@@ -36,8 +36,7 @@ def run(values: flags.FlagValues, positional: list[str]) -> None:
         raise UserError("play takes one player, as in: play gumbel:net=go9")
     player, settings = next(iter(positional), None), given_settings(values, MatchConfig)
     with alphazero_jax.sit_down(player, settings, color=values.color) as sitting:
-        path = _new_file(values.out, sitting.record.suffix)
-        write_atomically(path, sitting.record.to_bytes())
+        path = _new_file(values.out, sitting.record.suffix, sitting.record.to_bytes())
         print(f"You are {sitting.sides[sitting.side]}. {_HELP}")
         try:
             while not sitting.is_over and _take_turn(sitting):
@@ -79,15 +78,15 @@ def _take_turn(sitting: "alphazero_jax.Sitting") -> bool:
 def _verdict(sitting: "alphazero_jax.Sitting") -> str:
     record = sitting.record
     points = 0.5 if record.points is None else abs(sitting.side - record.points)
-    return f"{['You lose', 'A draw', 'You win'][round(2 * points)]}: {record.result}"
+    verdict = f"{['You lose', 'A draw', 'You win'][round(2 * points)]}: {record.result}"
+    return f"{getattr(record, 'comment', '')}\n{verdict}".lstrip()
 
 
-def _new_file(out: str | None, suffix: str) -> Path:
+def _new_file(out: str | None, suffix: str, content: bytes) -> Path:
     if out is None:
         numbered = (Path(f"game-{number}{suffix}") for number in itertools.count(1))
-        return next(path for path in numbered if not path.exists())
+        return next(path for path in numbered if write_new(path, content))
     path = Path(out).expanduser()
-    with writing(path):
-        if path.exists():
-            raise UserError(f"{path} exists; name a new file for --out")
+    if not write_new(path, content):
+        raise UserError(f"{path} exists; name a new file for --out")
     return path

@@ -15,6 +15,8 @@ from alphazero_jax.config.go import (
 from alphazero_jax.game_names import DEFAULT_GAME
 from alphazero_jax.settings import Settings, setting
 
+MOST_OPENING_MOVES = 100
+
 
 @dataclass(frozen=True)
 class MatchConfig(Settings):
@@ -34,9 +36,9 @@ class MatchConfig(Settings):
     )
     opening_moves: int | None = setting(
         None,
-        "Random moves that start each game: 2, but 0 in tic-tac-toe and after given openings.",
+        "Random moves that start each game: 2, or enough to differ; 0 after given openings.",
         low=0,
-        high=100,
+        high=MOST_OPENING_MOVES,
     )
     openings: str | None = setting(
         None, "A file of openings, one per line, played in turn; by default each once."
@@ -48,7 +50,10 @@ class MatchConfig(Settings):
         None, "Seconds of sudden death for each outside engine's game.", low=1, high=86_400
     )
     engine_timeout: float = setting(
-        60.0, "Seconds that an outside engine has for one reply.", low=0.01, high=86_400
+        60.0,
+        "Seconds that an outside engine has for a reply, unless on its clock.",
+        low=0.01,
+        high=86_400,
     )
 
     def __post_init__(self) -> None:

@@ -23,6 +23,9 @@ class OptimizerConfig(Settings):
     final_rate: float = setting(
         1.0, "Share of that rate left at the end; it falls linearly.", low=0, high=1
     )
+    warm_up: float = setting(
+        0.0, "Share of the run over which the rate rises from 0.", low=0, high=1
+    )
     drops: str = setting("", "Shares of the run at which the rate is divided by 10, as 4/7,6/7.")
     halvings: float = setting(0.0, "Times that the rate halves, evenly over the run.", low=0)
     weight_decay: float = setting(0.0, "Decoupled weight decay.", low=0)

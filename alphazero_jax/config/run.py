@@ -37,9 +37,13 @@ class MonitorConfig(Settings):
     """Saving and rating a run. None of this changes what is learned."""
 
     checkpoint_seconds: float = setting(60.0, "Seconds between checkpoints.", low=0)
-    snapshot_every: int = setting(10, "Iterations between rated snapshots.", low=1)
+    snapshot_every: int = setting(10, "Most iterations between snapshots.", low=1)
+    points: int = setting(8, "Fewest snapshots that are rated, evenly over the run.", low=0)
+    rating_share: float = setting(
+        0.05, "Most of the run's time that rating takes; 1 for no limit.", low=0.001, high=1
+    )
     pairs: int = setting(
-        32, "Openings that a snapshot plays per opponent; 0 for none.", low=0, high=100_000
+        32, "Most openings that a snapshot plays per opponent; 0 for none.", low=0, high=100_000
     )
     opening_moves: int = setting(
         2, "Moves in the openings and corner patterns that are counted.", low=1, high=20

@@ -15,13 +15,21 @@ class SelfPlayConfig(Settings):
     opening_moves: int = setting(
         0, "Each game starts with 0 to this many random moves.", low=0, high=100
     )
+    sampled_moves: int = setting(
+        0, "Moves at the start of each game that are drawn from the search's policy.", low=0
+    )
+    likeliest: float = setting(
+        1.0, "That policy is flattened until no move is likelier than this.", low=0.001, high=1
+    )
     komi_share: float = setting(0.0, "Share of the games with a varied komi.", low=0, high=1)
     komi_spread: float = setting(4.0, "Standard deviation of a varied komi.", low=0, high=MAX_KOMI)
     settled: float = setting(
         0.0, "Stop games once the mean doubt about ownership is below this.", low=0, high=1
     )
     precision: str = setting(
-        "float32", "Of an isotropic network's products.", choices=("float32", "bfloat16")
+        "float32",
+        "Of an isotropic network's products; auto is bfloat16 where that is faster.",
+        choices=("float32", "bfloat16", "auto"),
     )
 
 

@@ -6,12 +6,13 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from alphazero_jax.config.go import MAX_KOMI
 from alphazero_jax.engine.clocks import GameClock
 from alphazero_jax.engine.engine import GoEngine
+from alphazero_jax.engine.focus import Focus
 from alphazero_jax.engine.goban import Goban
 from alphazero_jax.engine.opinions import as_info
 from alphazero_jax.engine.scoring import RULES
@@ -21,9 +22,10 @@ from alphazero_jax.games.go import coordinates
 from alphazero_jax.games.go.coordinates import COLUMNS, to_vertex
 from alphazero_jax.games.notation import grid
 from alphazero_jax.play.table import RESIGN
+from alphazero_jax.records.sgf.meaning import MOST_MOVES
 from alphazero_jax.records.sgf.reader import read_one_game
 from alphazero_jax.records.sgf.record import result_text
-from alphazero_jax.storage.files import write_atomically
+from alphazero_jax.storage.files import require_replaceable, write_atomically
 
 _COLORS = {"b": 0, "black": 0, "w": 1, "white": 1}
 _KGS_CLOCKS = {"none": 0, "absolute": 1, "byoyomi": 3, "canadian": 3}  # Their counts of numbers.
@@ -36,10 +38,21 @@ _GOGUI = (
 
 
 @dataclasses.dataclass(frozen=True)
+class _Analysis:
+    """For whom, the seconds between lines, the fewest moves in one, and which moves to search."""
+
+    color: int
+    interval: float = 1.0
+    least: int = 1
+    focus: Focus = Focus()
+
+
+@dataclasses.dataclass(frozen=True)
 class Commands:
     """A method is named as its command, with `_` for `-`. One that fails changes nothing."""
 
     engine: GoEngine
+    printed: dict[Path, bytes] = dataclasses.field(default_factory=dict)
 
     @property
     def _goban(self) -> Goban:
@@ -59,19 +72,20 @@ class Commands:
         self._start(self._goban.size, ())
 
     def komi(self, points: str) -> None:
-        if abs(komi := _number(points)) > MAX_KOMI:
-            raise UserError(f"komi is at most {MAX_KOMI} either way")
-        self.engine.goban = self._goban.changed(komi=komi)
+        self.engine.goban = self._goban.changed(komi=_number(points))
 
     def play(self, color: str, vertex: str) -> None:
         mover = _color(color)
         if vertex.lower() != "resign":  # Some clients pass it on, and it is no move.
-            self.engine.goban = self._goban.after(mover, self._move(vertex))
+            latitude = self.engine.rules.latitude
+            self.engine.goban = self._goban.after(mover, self._move(vertex), latitude)
 
     def undo(self) -> None:
         if not self._goban.turns:
             raise UserError("cannot undo")
-        self.engine.goban = self._goban.until(len(self._goban.turns) - 1)
+        goban = self._goban.until(len(self._goban.turns) - 1)
+        is_set_up = not goban.turns and goban.stones.any()  # Only there is the turn worth a record.
+        self.engine.goban = goban if is_set_up else goban.changed(to_play="")
 
     def genmove(self, color: str) -> str:
         *_, move = self.engine.make_move(_color(color))
@@ -82,12 +96,12 @@ class Commands:
         return self._vertex(move)
 
     def lz_analyze(self, *words: str) -> Iterator[str]:
-        color, interval = self._analysis_options(words)
-        return self._stream(self.engine.analyse(color), interval)
+        asked = self._analysis(words)
+        return self._stream(self.engine.analyse(asked.color, asked.focus), asked)
 
     def lz_genmove_analyze(self, *words: str) -> Iterator[str]:
-        color, interval = self._analysis_options(words)
-        return self._stream(self.engine.make_move(color, heeds_input=True), interval)
+        asked = self._analysis(words)
+        return self._stream(self.engine.make_move(asked.color, focus=asked.focus), asked)
 
     def fixed_handicap(self, stones: str) -> str:
         try:
@@ -129,10 +143,9 @@ class Commands:
         self.engine.clocks[side] = clock.told(left, due)
 
     def kgs_rules(self, name: str) -> None:
-        # With points for the handicap, an area count is within a point of a territory count.
-        if (rule := name.lower().replace("japanese", "chinese")) not in RULES:
-            raise unknown("rules", name[:40], [*RULES, "japanese"])
-        self.engine.rules = RULES[rule]
+        if name.lower() not in RULES:
+            raise unknown("rules", name[:40], RULES)
+        self.engine.rules = RULES[name.lower()]
 
     def kgs_game_over(self, *_: str) -> None:
         self.engine.goban = self._goban.changed()  # No longer its own last move, so no pondering.
@@ -172,14 +185,20 @@ class Commands:
             self.engine.start_game(goban.changed(komi=komi))
         except UserError as error:
             raise UserError(f"cannot load file: {error}") from None
-        upcoming = [color for color, _ in whole.turns[len(goban.turns) :]]
-        return ("black", "white")[[*upcoming, goban.to_move][0]]
+        return ("black", "white")[goban.to_move]
 
     def printsgf(self, *words: str) -> str:
         content = self._goban.changed(rules=self.engine.rules.name).record.to_sgf()
         if words in ((), ("-",)):
             return content.decode()
-        write_atomically(Path(" ".join(words)).expanduser(), content)
+        path = Path(" ".join(words)).expanduser()
+
+        def is_expendable(old: bytes) -> bool:
+            return old == self.printed.get(path) or content.startswith(old.rstrip(b")\r\n"))
+
+        require_replaceable(path, "a record of this game", is_expendable)
+        write_atomically(path, content)
+        self.printed[path] = content
         return ""
 
     def _start(self, size: int, stones: Iterable[int]) -> None:
@@ -192,23 +211,41 @@ class Commands:
         self._start(self._goban.size, points)
         return self._vertices(points)
 
-    def _analysis_options(self, words: tuple[str, ...]) -> tuple[int, float]:
-        """Reads `[COLOUR] [[interval] CENTISECONDS]`."""
-        rest, color = list(words), self._goban.to_move
-        if rest and rest[0].lower() in _COLORS:
-            color = _color(rest.pop(0))
-        if len(rest) == 2 and rest[0] == "interval":
-            rest.pop(0)
-        if len(rest) > 1:
-            raise UserError("syntax error")
-        return color, _count(rest[0]) / 100 if rest else 1.0
+    def _analysis(self, words: tuple[str, ...]) -> _Analysis:
+        """Reads Leela Zero's options, in any order."""
+        found: dict[str, Any] = {"color": self._goban.to_move}
+        limits: dict[str, tuple[Any, ...]] = {"avoid": (), "allow": ()}
+        rest = iter(words)
+        for word in rest:
+            if word in limits:
+                color, moves, plies = (next(rest, "") for _ in range(3))
+                limits[word] += (
+                    (_color(color), self._moves(moves), min(_count(plies), MOST_MOVES)),
+                )
+            elif word == "minmoves":
+                found["least"] = _count(next(rest, ""))
+            elif word.lower() in _COLORS:
+                found["color"] = _color(word)
+            else:
+                found["interval"] = _count(next(rest, "") if word == "interval" else word) / 100
+        return _Analysis(**found, focus=Focus(limits["avoid"], limits["allow"]))
 
-    def _stream(self, moments: Iterator[int | None], interval: float) -> Iterator[str]:
+    def _moves(self, text: str) -> frozenset[int]:
+        """Reads `C3,pass,D4:F6`, where a colon joins the corners of a rectangle."""
+        moves, size = set(), self._goban.size
+        for item in (item for item in text.split(",") if item.lower() != "resign"):
+            corners = [self._move(vertex) for vertex in item.split(":", 1)]
+            if len(corners) > 1 and size**2 in corners:
+                raise UserError("syntax error")
+            moves |= set(coordinates.rectangle(corners, size))
+        return frozenset(moves)
+
+    def _stream(self, moments: Iterator[int | None], asked: _Analysis) -> Iterator[str]:
         shown, has_thought = time.monotonic(), False
         for move in moments:
-            if has_thought and (move is not None or time.monotonic() >= shown + interval):
+            if has_thought and (move is not None or time.monotonic() >= shown + asked.interval):
                 shown = time.monotonic()
-                yield as_info(self.engine.candidates(), self._goban.size)
+                yield as_info(self.engine.candidates(asked.least), self._goban.size)
             if move is not None:
                 yield f"play {self._vertex(move)}"
             has_thought = True
@@ -241,7 +278,8 @@ def _count(word: str) -> int:
 
 
 def _number(word: str) -> float:
-    if not re.fullmatch(r"[+-]?([0-9]{1,10}\.?[0-9]{0,20}|\.[0-9]{1,20})", word):
+    is_number = re.fullmatch(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?", word)
+    if not (is_number and math.isfinite(float(word))):
         raise UserError("syntax error")
     return float(word)
 

@@ -10,14 +10,15 @@ import numpy as np
 from alphazero_jax.config.engine import EngineConfig
 from alphazero_jax.config.go import DEFAULT_KOMI
 from alphazero_jax.engine.clocks import GameClock
+from alphazero_jax.engine.focus import Focus
 from alphazero_jax.engine.goban import Goban
-from alphazero_jax.engine.judging import Judgement
 from alphazero_jax.engine.mind import Mind
 from alphazero_jax.engine.opinions import Candidate
 from alphazero_jax.engine.scoring import RULES, Ending
 from alphazero_jax.engine.thinkers import default_player, hire
 from alphazero_jax.games.go.coordinates import line_numbers
 from alphazero_jax.gtp.server import Inbox
+from alphazero_jax.play.judging import Judgement
 from alphazero_jax.play.table import RESIGN
 
 _DEFAULT_SIZE, _DEFAULT_SECONDS = 19, 1.0
@@ -41,8 +42,8 @@ class GoEngine:
         inbox: Inbox,
         worker: concurrent.futures.Executor,
     ) -> None:
-        self._player, self._config, self._inbox, self._worker = player, config, inbox, worker
-        self._hired = hire(player or default_player(_DEFAULT_SIZE))
+        self._config, self._inbox, self._worker = config, inbox, worker
+        self._hired = hire(player or default_player())
         self._mind: concurrent.futures.Future[Mind] | None = None
         self._own_move: Goban | None = None  # The game just after the last move that it made.
         size = self._hired.size if player else _DEFAULT_SIZE
@@ -53,10 +54,9 @@ class GoEngine:
     def start_game(self, goban: Goban) -> None:
         """Raises `UserError` if the player cannot play on that board."""
         if goban.size != self.goban.size:
-            hired = self._hired if self._player else hire(default_player(goban.size))
-            hired.require_size(goban.size)
+            self._hired.require_size(goban.size)
             self.close()
-            self._hired, self._mind = hired, None
+            self._mind = None
         self.goban = goban
         self.set_clocks(self.clocks[0])
 
@@ -74,19 +74,20 @@ class GoEngine:
         return self._mind
 
     def judgement(self) -> Judgement:
-        return self.compile().result().judge(self.rules.with_compensation(self.goban))
+        counted = self.rules.with_compensation(self.goban)
+        return self.compile().result().judge(counted.stones, counted.komi)
 
-    def candidates(self) -> tuple[Candidate, ...]:
-        return self.compile().result().thinker.candidates()
+    def candidates(self, least: int = 1) -> tuple[Candidate, ...]:
+        return self.compile().result().thinker.candidates(least)
 
-    def analyse(self, color: int) -> Iterator[None]:
+    def analyse(self, color: int, focus: Focus = Focus()) -> Iterator[None]:
         """Yields after each moment of thought, until input comes."""
         while not (self.compile().done() or self._inbox.has_news()):
             self._inbox.wait(0.05)
         if self._inbox.has_news():
             return
         mind = self.compile().result()
-        mind.look_at(self.goban, self.rules, color, math.inf)
+        mind.look_at(self.goban, self.rules, color, math.inf, focus=focus)
         while not self._inbox.has_news():
             if not mind.thinker.think(math.inf):
                 yield
@@ -94,7 +95,7 @@ class GoEngine:
             yield
 
     def make_move(
-        self, color: int, *, cleans_up: bool = False, heeds_input: bool = False
+        self, color: int, *, cleans_up: bool = False, focus: Focus = Focus()
     ) -> Iterator[int | None]:
         """Yields None after each moment of thought, and at last the move, which may be `RESIGN`."""
         started, clock = time.monotonic(), self.clocks[color]
@@ -102,12 +103,12 @@ class GoEngine:
         if concurrent.futures.wait([self.compile()], patience).done:
             mind, seconds = self.compile().result(), self._seconds(clock)
             deadline = (started if clock else time.monotonic()) + seconds
-            end = mind.look_at(self.goban, self.rules, color, seconds, cleans_up=cleans_up)
+            end = mind.look_at(
+                self.goban, self.rules, color, seconds, cleans_up=cleans_up, focus=focus
+            )
             while mind.thinker.think(deadline - time.monotonic()) and time.monotonic() < deadline:
                 if self._inbox.has_ended():
                     deadline = min(deadline, time.monotonic() + _DEFAULT_SECONDS)
-                if heeds_input and self._inbox.has_news():
-                    break
                 yield None
             yield None
             move = self._choose(self.candidates()[0], end)

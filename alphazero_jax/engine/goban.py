@@ -8,12 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from alphazero_jax.config.go import DEFAULT_KOMI
+from alphazero_jax.config.go import DEFAULT_KOMI, HANDICAP_KOMI
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.go.position import BLACK, WHITE
 from alphazero_jax.games.go.referee import Referee
 from alphazero_jax.records.sgf.meaning import MOST_MOVES
 from alphazero_jax.records.sgf.record import GameRecord
+
+
+def usual_komi(record: GameRecord) -> float:
+    return HANDICAP_KOMI if record.handicap else DEFAULT_KOMI
+
+
+@dataclasses.dataclass(frozen=True)
+class Latitude:
+    """What a client's rules allow beyond ours.
+
+    Attributes:
+        superko: `positional`; `situational`, if a position may come again with the other side to
+            move; or `none`.
+        suicide: whether a chain of several stones may take its own last liberty.
+    """
+
+    superko: str = "positional"
+    suicide: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +66,17 @@ class Goban:
 
     @property
     def komi(self) -> float:
-        return DEFAULT_KOMI if self.record.komi is None else self.record.komi
+        return usual_komi(self.record) if self.record.komi is None else self.record.komi
+
+    @property
+    def handicap(self) -> int:
+        """Black's stones at the start. Some clients play them as moves, and may pass for White."""
+        record, stones = self.record, [color for color, m in self.turns if m != self.pass_move]
+        run = [*stones, WHITE].index(WHITE)
+        if WHITE not in stones:
+            run = min(run, f"{record.colors}W".index("W"))
+        is_set_up = record.white_stones or stones[run : run + 2] == [WHITE, WHITE]
+        return record.handicap if run < 2 or is_set_up or record.black_stones else run
 
     @property
     def pass_move(self) -> int:
@@ -61,6 +89,8 @@ class Goban:
 
     @property
     def to_move(self) -> int:
+        if self.record.to_play:
+            return "BW".index(self.record.to_play)
         if self.record.colors:
             return 1 - "BW".index(self.record.colors[-1])
         return WHITE if self.record.handicap else BLACK
@@ -74,36 +104,46 @@ class Goban:
         """Returns the game with other facts in its record, such as the komi."""
         return dataclasses.replace(self, record=dataclasses.replace(self.record, **fields))
 
-    def after(self, color: int, move: int) -> "Goban":
-        record, board = self.record, self._board_after(color, move)
+    def after(self, color: int, move: int, latitude: Latitude = Latitude()) -> "Goban":
+        record, board = self.record, self._board_after(color, move, latitude)
         if board is None:
             raise UserError("illegal move")
         if len(record.moves) >= MOST_MOVES:
             raise UserError(f"a game has at most {MOST_MOVES:,} moves")
         longer = dataclasses.replace(self, boards=(*self.boards, board))
         colors = record.colors + "BW"[color]
-        return longer.changed(moves=(*record.moves, move), colors=colors, result="")
+        return longer.changed(moves=(*record.moves, move), colors=colors, result="", to_play="")
 
     def until(self, moves: int) -> "Goban":
         """Returns the game after its first `moves`."""
-        record, shorter = self.record, dataclasses.replace(self, boards=self.boards[: moves + 1])
-        result = record.result * (moves >= len(record.moves))
-        return shorter.changed(
-            moves=record.moves[:moves], colors=record.colors[:moves], result=result
+        record = self.record
+        if moves >= len(record.moves):
+            return self
+        shorter = dataclasses.replace(self, boards=self.boards[: moves + 1]).changed(
+            moves=record.moves[:moves], colors=record.colors[:moves], result="", to_play=""
         )
+        is_due = shorter.to_move == self.turns[moves][0]
+        return shorter if is_due else shorter.changed(to_play=record.colors[moves])
 
     def legal_moves(self, color: int) -> np.ndarray:
         """Returns `[P + 1]` booleans."""
         return np.array([bool(self._board_after(color, m)) for m in range(self.pass_move + 1)])
 
     @functools.cached_property
-    def _seen(self) -> set[tuple[int, int]]:
-        return {board.position for board in self.boards} if self.superko else set()
+    def _seen(self) -> set[tuple[tuple[int, int], int]]:
+        """Each position so far, with the colour whose turn followed."""
+        movers = [self.until(0).to_move, *(1 - color for color, _ in self.turns)]
+        return {(board.position, mover) for board, mover in zip(self.boards, movers, strict=True)}
 
-    def _board_after(self, color: int, move: int) -> Referee | None:
+    def _board_after(
+        self, color: int, move: int, latitude: Latitude = Latitude()
+    ) -> Referee | None:
         board = copy.copy(self.boards[-1])
         try:
-            board.play(color, move)
+            board.play(color, move, suicide=latitude.suicide)
         except ValueError:
             return None
-        return None if move != self.pass_move and board.position in self._seen else board
+        if move == self.pass_move or not self.superko:
+            return board
+        movers = {"positional": (0, 1), "situational": (1 - color,), "none": ()}[latitude.superko]
+        return None if any((board.position, mover) in self._seen for mover in movers) else board

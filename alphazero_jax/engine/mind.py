@@ -7,11 +7,12 @@ import numpy as np
 
 from alphazero_jax.config.engine import EngineConfig
 from alphazero_jax.config.go import DEFAULT_KOMI
+from alphazero_jax.engine.focus import Focus
 from alphazero_jax.engine.goban import Goban
-from alphazero_jax.engine.judging import Judge
 from alphazero_jax.engine.opinions import Thinker
 from alphazero_jax.engine.scoring import RULES, Ending, Rules, ending
 from alphazero_jax.engine.thinkers import Hired
+from alphazero_jax.play.judging import Judge
 
 _STEPS_TO_LEARN_SPEED = 4
 
@@ -34,11 +35,19 @@ class Mind:
         return mind
 
     def look_at(
-        self, goban: Goban, rules: Rules, color: int, seconds: float, *, cleans_up: bool = False
+        self,
+        goban: Goban,
+        rules: Rules,
+        color: int,
+        seconds: float,
+        *,
+        cleans_up: bool = False,
+        focus: Focus = Focus(),
     ) -> Ending:
         """Sets the thinker to a position. It may pass only where that is safe."""
         counted = rules.with_compensation(goban)
-        end = ending(rules, goban, self.judge(counted), color, cleans_up)
+        end = ending(rules, goban, self.judge(counted.stones, counted.komi), color, cleans_up)
         allowed = np.append(goban.legal_moves(color)[:-1], end.is_safe)
-        self.thinker.look_at(counted, color, allowed, seconds)
+        is_free = focus.bans(len(allowed))[color] == 0
+        self.thinker.look_at(counted, color, allowed & is_free, seconds, focus)
         return end

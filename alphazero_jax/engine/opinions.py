@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from alphazero_jax.engine.focus import Focus
 from alphazero_jax.engine.goban import Goban
 from alphazero_jax.games.go.coordinates import to_vertex
 from alphazero_jax.play.ratings import score_interval
@@ -35,13 +36,14 @@ def as_info(candidates: tuple[Candidate, ...], size: int) -> str:
     """Returns a line of Leela Zero's analysis."""
     entries = []
     for order, candidate in enumerate(candidates):
-        low, _ = score_interval(candidate.win_rate * candidate.visits, candidate.visits)
+        visits = candidate.visits
+        low = score_interval(candidate.win_rate * visits, visits)[0] if visits else 0
         win_rate, prior, bound = (
             round(1e4 * r) for r in (candidate.win_rate, candidate.prior, low)
         )
         line = [to_vertex(move, size) for move in candidate.variation]
         entries.append(
-            f"info move {line[0]} visits {candidate.visits} winrate {win_rate} prior {prior} "
+            f"info move {line[0]} visits {visits} winrate {win_rate} prior {prior} "
             f"lcb {bound} order {order} pv {' '.join(line)}"
         )
     return " ".join(entries)
@@ -50,14 +52,22 @@ def as_info(candidates: tuple[Candidate, ...], size: int) -> str:
 class Thinker(Protocol):
     """A player on one size of board, which thinks about one position at a time."""
 
-    def look_at(self, goban: Goban, color: int, allowed: np.ndarray, seconds: float) -> None:
-        """Starts to choose among `allowed` `[P + 1]`, and expects to have about `seconds`."""
+    def look_at(
+        self, goban: Goban, color: int, allowed: np.ndarray, seconds: float, focus: Focus
+    ) -> None:
+        """Starts to choose among `allowed` `[P + 1]`, and expects to have about `seconds`.
+
+        A search keeps to the `focus` further down, too.
+        """
 
     def think(self, seconds: float) -> bool:
         """Thinks on for a moment, and for `seconds` at most. Returns whether it could do more."""
 
-    def candidates(self) -> tuple[Candidate, ...]:
-        """Returns the move that it would play, and then the others by their visits."""
+    def candidates(self, least: int = 1) -> tuple[Candidate, ...]:
+        """Returns the move that it would play, and then the others by their visits.
+
+        Unvisited ones follow by their priors, if it takes those to make `least`.
+        """
 
     def close(self) -> None:
         """Ends anything that it started."""

@@ -11,6 +11,7 @@ from jax import Array
 from alphazero_jax.engine.goban import Goban
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.planes import sensible_moves
+from alphazero_jax.games.go.position import within_board
 from alphazero_jax.play.players import NO_MOVE
 
 
@@ -19,9 +20,10 @@ def state_of(game: Game, goban: Goban, color: int, allowed: np.ndarray) -> pgx.S
 
     Its legal moves are those `allowed` `[P + 1]` that fill no true eye; or else the pass.
     """
-    first = np.array(goban.boards[0].stones(), np.int8)
-    state = _set_up(game, first, np.float32(goban.komi))
-    for mover, move in goban.turns:
+    start = _after_last_suicide(goban)
+    first = np.array(goban.boards[start].stones(), np.int8)
+    state = _set_up(game, first, within_board(goban.komi, first.size))
+    for mover, move in goban.turns[start:]:
         state, _ = _play(game, state, mover, move, allowed)
     return jax.device_get(_play(game, state, color, NO_MOVE, allowed)[1])
 
@@ -34,6 +36,13 @@ def moves_between(old: Goban, old_color: int, new: Goban, new_color: int) -> lis
     colors, moves = zip(*new.turns[len(old.turns) :], (new_color, NO_MOVE), strict=True)
     takes_turns = all(color == (old_color + n) % 2 for n, color in enumerate(colors))
     return list(moves[:-1]) if takes_turns else None
+
+
+def _after_last_suicide(goban: Goban) -> int:
+    """Returns the number of moves until then, since the device's board cannot play one."""
+    steps = enumerate(zip(goban.turns, goban.boards, goban.boards[1:], strict=False), start=1)
+    shrunk = (n for n, ((color, _), a, b) in steps if a.position[color] & ~b.position[color])
+    return max(shrunk, default=0)
 
 
 @functools.partial(jax.jit, static_argnums=0)

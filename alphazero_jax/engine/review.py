@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Callable
@@ -10,13 +11,18 @@ from pathlib import Path
 from alphazero_jax.config.engine import EngineConfig
 from alphazero_jax.engine.goban import Goban
 from alphazero_jax.engine.mind import Mind
-from alphazero_jax.engine.review_files import review_page, review_sgf
+from alphazero_jax.engine.review_files import is_review_of, is_review_page, review_page, review_sgf
 from alphazero_jax.engine.reviews import Review, ReviewedPosition
 from alphazero_jax.engine.scoring import RULES
 from alphazero_jax.engine.thinkers import Hired, default_player, hire
 from alphazero_jax.errors import UserError, about
 from alphazero_jax.records.sgf.reader import read_one_game
-from alphazero_jax.storage.files import PathLike, require_writable, write_atomically
+from alphazero_jax.storage.files import (
+    PathLike,
+    require_replaceable,
+    require_writable,
+    write_atomically,
+)
 
 _DEFAULT_SIMULATIONS, _CANDIDATES = 512, 5
 _CONFIG = EngineConfig(rules="chinese", ko="simple")  # People leave dead stones on the board.
@@ -33,12 +39,12 @@ def analyze(
 
     Args:
         file: the SGF file.
-        player: in its text form; by default the bundled network for the board.
+        player: in its text form; by default a search with `go9`.
         out: the directory for `NAME.review.html` and `NAME.review.sgf`; by default the file's.
         on_progress: gets the share of the positions that is done.
     """
     record, source = read_one_game(file), Path(file).expanduser()
-    text = player or f"{default_player(record.size)},simulations={_DEFAULT_SIMULATIONS}"
+    text = player or f"{default_player()},simulations={_DEFAULT_SIMULATIONS}"
     hired = hire(text)
     with about(str(file)):
         hired.require_size(record.size)
@@ -46,8 +52,12 @@ def analyze(
         raise UserError(f"{text} gives no win rates; name a player with a search or a network")
     folder = Path(out).expanduser() if out else source.parent
     require_writable(folder)
-    positions = _review(Goban.replaying(record, superko=False), hired, on_progress)
     page, sgf = (folder / f"{source.stem}.review.{suffix}" for suffix in ("html", "sgf"))
+    require_replaceable(page, "a review", is_review_page)
+    require_replaceable(
+        sgf, "an unedited review of this game", functools.partial(is_review_of, record)
+    )
+    positions = _review(Goban.replaying(record, superko=False), hired, on_progress)
     review = Review(record, text, positions, page, sgf)
     write_atomically(page, review_page(review))
     write_atomically(sgf, review_sgf(review))

@@ -4,18 +4,31 @@ import json
 from html import escape
 from pathlib import Path
 
+from alphazero_jax.engine.goban import usual_komi
 from alphazero_jax.engine.reviews import Review
 from alphazero_jax.games.go.coordinates import COLUMNS, to_vertex
-from alphazero_jax.records.sgf.record import write_move
-from alphazero_jax.reports.html import page
+from alphazero_jax.records.sgf.reader import read_sgf
+from alphazero_jax.records.sgf.record import GameRecord, write_move
+from alphazero_jax.reports.html import is_page, page
 
 _SIDES = {"B": "Black", "W": "White"}
+
+
+def is_review_page(content: bytes) -> bool:
+    return is_page(content, r".* \(Black\) against .* \(White\)")
+
+
+def is_review_of(record: GameRecord, content: bytes) -> bool:
+    """Of that game, or of its earlier moves. An editor that saves it adds its name in `AP`."""
+    old = next(read_sgf(content, "")).record
+    is_ours = b"C[Black's win rate: " in content and b"AP[" not in content
+    return bool(is_ours and old and old.moves == record.moves[: len(old.moves)])
 
 
 def review_page(review: Review) -> str:
     record, here = review.record, Path(__file__)
     names = (record.black or "Black", record.white or "White")
-    komi = "unknown, taken as 7.5" if record.komi is None else f"{record.komi:g}"
+    komi = f"unknown, taken as {usual_komi(record)}" if record.komi is None else f"{record.komi:g}"
     facts = f"Result {record.result or 'unknown'}, komi {komi}. Reviewed by {review.player}."
     numbers = {  # No text of the user's is among them, so they are safe inside a script.
         "size": record.size,

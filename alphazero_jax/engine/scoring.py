@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from alphazero_jax.engine.goban import Goban
-from alphazero_jax.engine.judging import Judgement, areas
+from alphazero_jax.engine.goban import Goban, Latitude
+from alphazero_jax.play.judging import Judgement, areas
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,15 +14,17 @@ class Rules:
         name: as SGF and people write it.
         agrees_on_dead: whether dead stones come off the board without being captured.
         free_stones: the handicap stones for which White gets no point; None for all.
+        latitude: the moves that a client may play, and the engine does not.
     """
 
     name: str
     agrees_on_dead: bool = True
     free_stones: int | None = None
+    latitude: Latitude = Latitude()
 
     def with_compensation(self, goban: Goban) -> Goban:
         """Returns the game with White's points for the handicap added to its komi."""
-        owed = 0 if self.free_stones is None else goban.record.handicap - self.free_stones
+        owed = 0 if self.free_stones is None else goban.handicap - self.free_stones
         return goban.changed(komi=goban.komi + max(owed, 0))
 
     def judged_lead(self, goban: Goban, judgement: Judgement) -> float:
@@ -37,8 +39,10 @@ class Rules:
 RULES = {
     "tromp-taylor": Rules("Tromp-Taylor", agrees_on_dead=False),
     "chinese": Rules("Chinese", free_stones=0),
-    "aga": Rules("AGA", free_stones=1),
-    "new_zealand": Rules("NZ"),
+    # With points for the handicap, an area count is within a point of a territory count.
+    "japanese": Rules("Chinese", free_stones=0, latitude=Latitude(superko="none")),
+    "aga": Rules("AGA", free_stones=1, latitude=Latitude(superko="situational")),
+    "new_zealand": Rules("NZ", latitude=Latitude(superko="situational", suicide=True)),
 }
 
 

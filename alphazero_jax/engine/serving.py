@@ -31,7 +31,7 @@ def serve_gtp(
     Args:
         source: a stream of bytes, such as `sys.stdin.buffer`.
         sink: a stream that gets the replies alone.
-        player: in its text form; by default the bundled network for the board.
+        player: in its text form; by default a search with `go9`.
         settings: values by the names of the `gtp` command's flags, such as `{"ponder": True}`.
 
     Raises:

@@ -18,7 +18,7 @@ from alphazero_jax.errors import UserError, about
 from alphazero_jax.game_names import GO_SIZES
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.coordinates import to_vertex
-from alphazero_jax.networks.files import bundled_for, load_network
+from alphazero_jax.networks.files import DEFAULT_NETWORK, load_network
 from alphazero_jax.networks.network import Network, Params
 from alphazero_jax.play.engines import Engine, clear_board, read_vertex, start_engine
 from alphazero_jax.play.match import match_game
@@ -68,10 +68,10 @@ class Hired:
         return _AtOnce(game, player, entrant.params, key)
 
 
-def default_player(size: int) -> str:
+def default_player() -> str:
     per_device = _LEAVES_PER_CORE if jax.default_backend() == "cpu" else _LEAVES_PER_ACCELERATOR
     leaves = per_device * min(jax.local_device_count(), 8)
-    return f"puct:net={bundled_for(size)},leaves={leaves},unvisited=parent,random_symmetry=true"
+    return f"puct:net={DEFAULT_NETWORK},leaves={leaves},unvisited=parent"
 
 
 def hire(text: str) -> Hired:
@@ -95,7 +95,7 @@ class _AtOnce:
         self._game, self._calls = game, 0
         self._decide = functools.partial(_decide, player, jax.device_put(params), key)
 
-    def look_at(self, goban: Goban, color: int, allowed: np.ndarray, seconds: float) -> None:
+    def look_at(self, goban: Goban, color: int, allowed: np.ndarray, *_: object) -> None:
         self._calls += 1
         states = state_of(self._game, goban, color, allowed)
         self._decision = jax.device_get(self._decide(self._calls, states))
@@ -103,9 +103,10 @@ class _AtOnce:
     def think(self, seconds: float) -> bool:
         return False
 
-    def candidates(self) -> tuple[Candidate, ...]:
+    def candidates(self, least: int = 1) -> tuple[Candidate, ...]:
         chosen, policy = int(self._decision.move[0]), self._decision.policy[0]
-        others = [m for m in np.argsort(-policy).tolist() if policy[m] >= _LEAST_SHOWN]
+        count = min(max(least, np.count_nonzero(policy >= _LEAST_SHOWN)), np.count_nonzero(policy))
+        others = np.argsort(-policy)[:count].tolist()
         win_rate = float(np.clip((self._decision.value[0] + 1) / 2, 0, 1))
         moves = dict.fromkeys([chosen, *others])
         return tuple(Candidate((move,), 1, win_rate, float(policy[move])) for move in moves)
@@ -125,7 +126,7 @@ class _Relay:
     def __init__(self, engine: Engine, config: MatchConfig) -> None:
         self._client = start_engine(engine, config)
 
-    def look_at(self, goban: Goban, color: int, allowed: np.ndarray, seconds: float) -> None:
+    def look_at(self, goban: Goban, color: int, *_: object) -> None:
         record, size, ask = goban.record, goban.size, self._client.ask
         clear_board(self._client, size, goban.komi)
         setup = [(0, p) for p in record.black_stones] + [(1, p) for p in record.white_stones]
@@ -138,7 +139,7 @@ class _Relay:
     def think(self, seconds: float) -> bool:
         return False
 
-    def candidates(self) -> tuple[Candidate, ...]:
+    def candidates(self, least: int = 1) -> tuple[Candidate, ...]:
         return (self._choice,)
 
     def close(self) -> None:

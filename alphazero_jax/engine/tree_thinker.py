@@ -14,6 +14,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from alphazero_jax import runtime
+from alphazero_jax.engine.focus import Focus, narrowed
 from alphazero_jax.engine.goban import Goban
 from alphazero_jax.engine.opinions import Candidate
 from alphazero_jax.engine.positions import moves_between, state_of
@@ -50,14 +51,18 @@ class TreeThinker:
         self._root: tuple[Goban, int] | None = None
         self._calls, self._left, self._rate = 0, 0, 0.0  # The rate is in simulations per second.
 
-    def look_at(self, goban: Goban, color: int, allowed: np.ndarray, seconds: float) -> None:
-        search, node = self._player.search, np.int32(ROOT)
-        moves = moves_between(*self._root, goban, color) if self._root else None
+    def look_at(
+        self, goban: Goban, color: int, allowed: np.ndarray, seconds: float, focus: Focus
+    ) -> None:
+        search, node, is_whole = self._player.search, np.int32(ROOT), focus == Focus()
+        moves = moves_between(*self._root, goban, color) if self._root and is_whole else None
         for move in [NO_MOVE] if moves is None or not search.config.reuse_tree else moves:
             node = np.int32(_child(self._trees, node, move))
-        self._root, self._left = (goban, color), self._limit or _MOST_SIMULATIONS
+        self._root = (goban, color) if is_whole else None  # A narrowed tree is no use later.
+        self._left = self._limit or _MOST_SIMULATIONS
         budget = np.int32(min(self._left, max(self._rate * min(seconds, 60), 1)))
         self._states = state_of(search.game, goban, color, allowed)
+        self._bans = focus.bans(len(allowed)) + self._states._step_count[0]
         self._run(
             _plant, self._states, node, budget if self._limit is None else np.int32(self._left)
         )
@@ -66,26 +71,28 @@ class TreeThinker:
         leaves = self._player.search.config.leaves
         rounds = max(int(self._rate * min(seconds, _STEP_SECONDS) / leaves), 1)
         count, started = min(rounds * leaves, self._left), time.perf_counter()
-        self._run(_grow, np.int32(count))
+        self._run(_grow, np.int32(count), self._bans)
         self._left -= count
         if count:  # A slow step counts at once, and fast ones only by degrees.
             rate = count / (time.perf_counter() - started)
             self._rate = min(rate, 1.5 * self._rate or rate)
         return self._left > 0
 
-    def candidates(self) -> tuple[Candidate, ...]:
+    def candidates(self, least: int = 1) -> tuple[Candidate, ...]:
         reading = _read(self._player, self._key, self._calls, self._states, self._trees)
         chosen, visits, values, priors, lines = jax.device_get(reading)
-        moves = np.flatnonzero((visits > 0) & self._states.legal_action_mask[0]).tolist()
-        moves = moves or [int(self._states.legal_action_mask[0].argmax())]
+        legal = np.flatnonzero(self._states.legal_action_mask[0]).tolist()
+        moves = sorted(
+            legal, key=lambda m: (not visits[m], m != chosen, -visits[m], -values[m], -priors[m])
+        )
         return tuple(
             Candidate(
                 (move, *lines[move][lines[move] != NO_MOVE].tolist()),
-                max(int(visits[move]), 1),
+                max(int(visits[move]), int(move == moves[0])),
                 float(np.clip((values[move] + 1) / 2, 0, 1)),
                 float(priors[move]),
             )
-            for move in sorted(moves, key=lambda m: (m != chosen, -visits[m], -values[m]))
+            for move in moves[: max(least, 1, int(np.count_nonzero(visits[legal])))]
         )
 
     def close(self) -> None:
@@ -149,8 +156,10 @@ def _plant(
     )
 
 
-def _grow(search: Search, params: Params, key: Array, trees: mctx.Tree, count: Array) -> mctx.Tree:
-    return search.grow(params, key, trees, count)
+def _grow(
+    search: Search, params: Params, key: Array, trees: mctx.Tree, count: Array, bans: Array
+) -> mctx.Tree:
+    return search.grow(params, key, trees, count, functools.partial(narrowed, search.game, bans))
 
 
 @jax.jit

@@ -9,13 +9,22 @@ import threading
 import time
 from collections.abc import Sequence
 
-from alphazero_jax.errors import RunError, UserError
+from alphazero_jax.errors import RunError
 
 _LONGEST_REPLY = 1 << 20
+_QUOTED_BYTES = 500
 
 
 class EngineError(RunError):
-    """An outside engine hung, died or broke the protocol or the rules."""
+    """The outside engine called `name` hung, died or broke the protocol or the rules."""
+
+    def __init__(self, name: str, what: str) -> None:
+        super().__init__(f"engine {name} {what}")
+        self.name = name
+
+
+class SilenceError(EngineError):
+    """An engine did not answer in time."""
 
 
 class RefusedError(EngineError):
@@ -33,23 +42,30 @@ class GtpClient:
                 command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
                 start_new_session=True,
             )
         except OSError as error:
-            raise UserError(f"cannot start {name}: {error.strerror}; check its command") from error
+            raise EngineError(name, f"cannot start: {error.strerror}") from error
         self._lines: queue.Queue[bytes] = queue.Queue(maxsize=1024)
         self._closed = threading.Event()
         threading.Thread(target=self._read_lines, daemon=True).start()
+        self._stderr = b""
+        self._listener = threading.Thread(target=self._read_stderr, daemon=True)
+        self._listener.start()
 
-    def ask(self, command: str) -> str:
-        """Returns the text of the reply to `command`."""
+    def ask(self, command: str, timeout: float | None = None) -> str:
+        """Returns the text of the reply to `command`. `timeout` replaces the usual one."""
+        timeout = self._timeout if timeout is None else timeout
         assert self._process.stdin is not None
         with contextlib.suppress(OSError, ValueError):  # A dead engine shows in its output.
             self._process.stdin.write(f"{command}\n".encode())
             self._process.stdin.flush()
-        deadline, reply = time.monotonic() + self._timeout, ""
-        while (line := self._next_line(command, deadline)) or not reply:
+        deadline, reply = time.monotonic() + timeout, ""
+        while (line := self._next_line(command, deadline)) or not reply or line is None:
+            if line is None:
+                late = f"did not answer '{command}' within {timeout:g} seconds"
+                raise self.fault(late, SilenceError)
             # Some engines greet on stdout, so lines before the reply's own are skipped.
             if reply or line.startswith(("=", "?")):
                 reply += line + "\n"
@@ -57,11 +73,13 @@ class GtpClient:
                 raise self.fault(f"answered '{command}' with more than a megabyte")
         text = reply[1:].strip()
         if reply.startswith("?"):
-            raise RefusedError(f"engine {self._name} refused '{command}': {text[:80]!r}")
+            raise self.fault(f"refused '{command}': {text[:80]!r}", RefusedError)
         return text
 
-    def fault(self, what: str) -> EngineError:
-        return EngineError(f"engine {self._name} {what}")
+    def fault(self, what: str, kind: type[EngineError] = EngineError) -> EngineError:
+        """Quotes the engine's last words, which usually give the cause."""
+        last = " ".join(self._stderr.decode(errors="replace").split())
+        return kind(self._name, what + f" (its stderr ends with {last!r})" * bool(last))
 
     def close(self) -> None:
         """Asks the engine to quit, and kills it if it does not."""
@@ -77,16 +95,24 @@ class GtpClient:
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
 
-    def _next_line(self, command: str, deadline: float) -> str:
+    def _next_line(self, command: str, deadline: float) -> str | None:
+        """Returns None at the deadline."""
         remaining = deadline - time.monotonic()
         with contextlib.suppress(queue.Empty):
             if remaining > 0:
                 line = self._lines.get(timeout=remaining)
                 if not line:
                     self._lines.put(line)  # The end of its output answers every later command too.
+                    self._listener.join(timeout=1)
                     raise self.fault(f"exited without answering '{command}'")
                 return line.decode(errors="replace").strip()
-        raise self.fault(f"did not answer '{command}' within {self._timeout:g} seconds")
+        return None
+
+    def _read_stderr(self) -> None:
+        assert self._process.stderr is not None
+        with self._process.stderr as stderr:
+            while chunk := os.read(stderr.fileno(), _LONGEST_REPLY):
+                self._stderr = (self._stderr + chunk)[-_QUOTED_BYTES:]
 
     def _read_lines(self) -> None:
         assert self._process.stdout is not None

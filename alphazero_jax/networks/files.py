@@ -1,6 +1,8 @@
 """Networks on disk: exported files, checkpoints, work directories and the bundled names."""
 
+import contextlib
 import json
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +20,18 @@ from alphazero_jax.networks.network import Network, Params, param_shapes
 from alphazero_jax.networks.parts import join_parts, split_parts
 from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.files import PathLike, require_version, write_atomically
-from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.storage.metrics import read_lines
+from alphazero_jax.storage.workdir import Workdir, numbered
+
+_log = logging.getLogger(__name__)
+
+DEFAULT_NETWORK = "go9"
+"""For every size of board: it is the stronger on 19x19 too."""
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "alphazero_jax"
-_BUNDLED_FOR = {9: "go9", 19: "go19"}
 _BUNDLED = {
-    name: Path(__file__).parent / "bundled" / f"{name}.safetensors"
-    for name in _BUNDLED_FOR.values()
+    name: Path(__file__).parent / "bundled" / f"{name}.safetensors" for name in ("go9", "go19")
 }
 _SOURCES = f"a work directory, a checkpoint, an exported network, {' or '.join(_BUNDLED)}"
 
@@ -44,11 +50,6 @@ def save_network(network: Network, path: PathLike) -> None:
     write_atomically(Path(path).expanduser(), content)
 
 
-def bundled_for(size: int) -> str:
-    """Returns the name of the bundled network that suits a Go board."""
-    return _BUNDLED_FOR[min(_BUNDLED_FOR, key=lambda own: abs(own - size))]
-
-
 def is_bundled(source: str) -> bool:
     return source in _BUNDLED
 
@@ -65,9 +66,32 @@ def load_network(source: PathLike) -> Network:
             raise UserError(f"there is no network at {str(source)!r}; name {_SOURCES}")
     except OSError as error:
         raise UserError(f"cannot read {path}: {first_line(error)}; name {_SOURCES}") from error
-    network = checkpoints.load_newest(Workdir(path).checkpoints, _load_checkpoint)
-    if network is None:
-        raise UserError(f"the run in {path} has no checkpoint yet; let it train for longer")
+    return _load_run(Workdir(path))
+
+
+def newest_saved(run: Workdir) -> tuple[int, Network] | None:
+    """Returns the iteration and the network of a run's newest checkpoint that is whole."""
+    return checkpoints.load_newest(
+        run.checkpoints, lambda path: (int(path.name), _load_checkpoint(path))
+    )
+
+
+def _load_run(run: Workdir) -> Network:
+    """After a kill, or the loss of a checkpoint, a snapshot may be newer than any that is left."""
+    saved = newest_saved(run)
+    if saved is None:
+        raise UserError(f"the run in {run.path} has no checkpoint yet; let it train for longer")
+    iteration, network = saved
+    for number, path in numbered(run.snapshots.glob("*.safetensors"), after=iteration)[::-1]:
+        with contextlib.suppress(UserError):
+            iteration, network = number, _load_exported(path)
+            _log.warning("%s is newer than the run's last checkpoint, and is used", path)
+            break
+    with contextlib.suppress(UserError):  # A damaged log need not cost the network.
+        reached = max((line["iteration"] for line in read_lines(run.metrics_file)), default=0)
+        if reached > iteration:
+            message = "%s reached iteration %d, but its newest saved network is from iteration %d"
+            _log.warning(message, run.path, reached, iteration)
     return network
 
 

@@ -1,5 +1,6 @@
 """Outside Go engines as one side of a table."""
 
+import contextlib
 import dataclasses
 import math
 import os
@@ -13,8 +14,10 @@ from jax import Array
 from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.go.coordinates import from_vertex, to_vertex
-from alphazero_jax.gtp.client import GtpClient, RefusedError
+from alphazero_jax.gtp.client import GtpClient, RefusedError, SilenceError
 from alphazero_jax.play.table import RESIGN, Table
+
+_LATE = 0.01  # Seconds past the end of its time, after which an engine has surely lost.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,11 +83,14 @@ class EngineSeat:
     batch = 1
 
     def __init__(self, engine: Engine, config: MatchConfig) -> None:
-        self._engine, self._client = engine, start_engine(engine, config)
+        self._engine, self._config, self._client = engine, config, start_engine(engine, config)
         self._genmove, self._moves_known = "genmove", 0
         self._clock, self.seconds_left = config.engine_clock, math.inf
 
     def start(self, table: Table, key: Array) -> None:
+        if self.seconds_left < 0:  # It may still be thinking about the game that it lost on time.
+            self._client.close()
+            self._client = start_engine(self._engine, self._config)
         clear_board(self._client, table.game.go.size, table.komi)
         if stones := [to_vertex(point, table.game.go.size) for point in table.game.handicap]:
             self._client.ask(f"set_free_handicap {' '.join(stones)}")
@@ -98,10 +104,8 @@ class EngineSeat:
     def choose(self, table: Table, lanes: np.ndarray, key: Array) -> np.ndarray:
         self._catch_up(table)
         color = "bw"[table.colors[0]]
-        if self._clock:
-            self._client.ask(f"time_left {color} {int(self.seconds_left)} 0")
-        started, reply = time.monotonic(), self._client.ask(f"{self._genmove} {color}")
-        self.seconds_left -= time.monotonic() - started
+        question = f"{self._genmove} {color}"
+        reply = self._on_the_clock(question, color) if self._clock else self._client.ask(question)
         if reply.lower() == "resign" or self.seconds_left < 0:
             return np.array([RESIGN])
         move = read_vertex(self._client, reply, table.game.go.size)
@@ -132,6 +136,15 @@ class EngineSeat:
 
     def close(self) -> None:
         self._client.close()
+
+    def _on_the_clock(self, question: str, color: str) -> str:
+        """A move may take all the time that is left, and an engine that hangs loses by it."""
+        self._client.ask(f"time_left {color} {int(self.seconds_left)} 0")
+        started, reply = time.monotonic(), ""
+        with contextlib.suppress(SilenceError):
+            reply = self._client.ask(question, timeout=self.seconds_left + _LATE)
+        self.seconds_left -= time.monotonic() - started
+        return reply
 
     def _catch_up(self, table: Table) -> None:
         moves, size = table.moves[0], table.game.go.size

@@ -22,7 +22,8 @@ from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.openings import make_openings
 from alphazero_jax.play.pairings import Pairing
 from alphazero_jax.play.standings import MatchGame, MatchResult, summarise
-from alphazero_jax.storage.files import require_writable, write_atomically
+from alphazero_jax.play.table import Record
+from alphazero_jax.storage.files import require_writable, write_new
 
 # Longer than self-play's two: capturing every dead stone against an engine takes extra moves.
 _MOVES_PER_POINT = 3
@@ -30,10 +31,18 @@ _MOST_GAMES = 1_000_000  # Every record stays in memory.
 
 
 class MatchError(RunError):
-    """An outside engine failed. `result` holds the games that had finished."""
+    """An outside engine failed. `result` holds its finished games, and all of the others'."""
 
     def __init__(self, message: str, result: MatchResult) -> None:
         super().__init__(message)
+        self.result = result
+
+
+class MatchInterrupt(KeyboardInterrupt):
+    """Ctrl-C in a match. `result` holds the games that had finished."""
+
+    def __init__(self, result: MatchResult) -> None:
+        super().__init__()
         self.result = result
 
 
@@ -65,7 +74,7 @@ def play_match(
 ) -> MatchResult:
     """Plays every pair of players on the same openings. Each game goes to `out` as it ends.
 
-    `on_progress` gets the share of the match that is done.
+    `on_progress` gets the share of the match that is done. An engine that fails plays no more.
     """
     if len(players) < 2:
         raise UserError("a match needs two or more players, such as `policy:net=go9 random`")
@@ -77,7 +86,7 @@ def play_match(
     game = match_game(config)
     opening_key, play_key = jax.random.split(jax.random.key(config.seed))
     openings = make_openings(game, config, opening_key)
-    first_file = _next_file_number(out) if out else 0
+    files = _GameFiles(out) if out else None
 
     games: dict[int, MatchGame] = {}
     effort = np.zeros((len(players), 2))
@@ -89,30 +98,50 @@ def play_match(
     def report(earlier_pairings: int, share: float) -> None:
         on_progress((earlier_pairings + share) / math.comb(len(players), 2))
 
-    for index, sides in enumerate(itertools.combinations(range(len(players)), 2)):
-        key = jax.random.fold_in(play_key, index)
-        rivals = players[sides[0]], players[sides[1]]
+    def play(index: int, sides: tuple[int, int]) -> None:
+        key, rivals = jax.random.fold_in(play_key, index), (players[sides[0]], players[sides[1]])
         pairing = Pairing(game, config, rivals, openings, key, functools.partial(report, index))
+        with contextlib.closing(pairing.play()) as batches:
+            for finished in batches:
+                effort[list(sides)] += finished.effort
+                for n, record in finished.records.items():
+                    number, black, white = index * 2 * config.pairs + n, n % 2, 1 - n % 2
+                    if files:
+                        files.write(number, record)
+                    games[number] = MatchGame(
+                        sides[black], sides[white], n // 2, record, finished.disputed
+                    )
+                    if on_game:
+                        on_game(games[number])
+
+    failures: dict[str, EngineError] = {}
+    for index, sides in enumerate(itertools.combinations(range(len(players)), 2)):
         try:
-            with contextlib.closing(pairing.play()) as batches:
-                for finished in batches:
-                    effort[list(sides)] += finished.effort
-                    for n, record in finished.records.items():
-                        number = index * 2 * config.pairs + n
-                        games[number] = MatchGame(sides[n % 2], sides[1 - n % 2], n // 2, record)
-                        if out:
-                            name = f"{first_file + number:05d}{record.suffix}"
-                            write_atomically(out / name, record.to_bytes())
-                        if on_game:
-                            on_game(games[number])
+            if not any(players[side].name in failures for side in sides):
+                play(index, sides)
         except EngineError as error:
-            kept = f"{len(games)} finished games are kept" + (f" in {out}" if out else "")
-            raise MatchError(f"{error}; {kept}", result()) from error
+            failures[error.name] = error
+        except KeyboardInterrupt:
+            raise MatchInterrupt(result()) from None
+    if failures:
+        kept = f"{len(games)} finished games are kept" + (f" in {out}" if out else "")
+        raise MatchError("; ".join([*map(str, failures.values()), kept]), result())
     return result()
 
 
-def _next_file_number(out: Path) -> int:
-    """Checks that `out` can be written. Numbers go on after the games that it holds already."""
-    require_writable(out)
-    stems = (path.stem for path in out.iterdir() if path.suffix in (".sgf", ".pgn"))
-    return 1 + max((int(stem) for stem in stems if stem.isdecimal()), default=0)
+class _GameFiles:
+    """Numbers go on after the games that a folder holds, or that another match adds to it."""
+
+    def __init__(self, folder: Path) -> None:
+        require_writable(folder)
+        self._folder = folder
+        self._first = self._next_number()
+
+    def write(self, number: int, record: Record) -> None:
+        content = record.to_bytes()
+        while not write_new(self._folder / f"{self._first + number:05d}{record.suffix}", content):
+            self._first = max(self._next_number() - number, self._first + 1)
+
+    def _next_number(self) -> int:
+        stems = (path.stem for path in self._folder.iterdir() if path.suffix in (".sgf", ".pgn"))
+        return 1 + max((int(stem) for stem in stems if stem.isdecimal()), default=0)

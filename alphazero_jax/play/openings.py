@@ -11,7 +11,7 @@ import numpy as np
 import pgx
 from jax import Array
 
-from alphazero_jax.config.match import MatchConfig
+from alphazero_jax.config.match import MOST_OPENING_MOVES, MatchConfig
 from alphazero_jax.errors import UserError, about
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.coordinates import line_numbers
@@ -37,27 +37,47 @@ def make_openings(game: Game, config: MatchConfig, key: Array) -> list[Opening]:
     if config.openings:
         given = read_openings(game, config.openings)
         in_turn = [given[pair % len(given)] for pair in range(config.pairs)]
-        return _extended(game, key, in_turn, moves) if moves else in_turn
-    if moves is None:
-        moves = 0 if game.name == "tic_tac_toe" else _RANDOM_MOVES
+        return extended(game, key, in_turn, moves) if moves else in_turn
     name = f"{len(game.handicap)} stones" if game.handicap else ""
     rows = random_openings(game, key, config.pairs, moves).tolist()
     return [Opening(tuple(row), name) for row in rows]
 
 
-def random_openings(game: Game, key: Array, count: int, moves: int) -> np.ndarray:
-    """Returns `[count, moves]` openings, all different as far as the game allows."""
-    most = game.go.size**2 // 2 if game.is_go else game.max_moves // 2
-    if moves > most:
+def random_openings(game: Game, key: Array, count: int, moves: int | None = None) -> np.ndarray:
+    """Returns `[count, moves]` openings, all different as far as the game allows.
+
+    By default they have two moves, or as many more as it takes to make them differ.
+    """
+    most = min(game.go.size**2 // 2 if game.is_go else game.max_moves // 2, MOST_OPENING_MOVES)
+    if moves is not None and moves > most:
         raise UserError(f"opening_moves must be at most {most} in {game.name}, not {moves}")
-    if moves == 0:
-        return np.zeros((count, 0), np.int32)
-    batches = [_draw(game, moves, key, n) for n in range(-(-_OVERSAMPLING * count // _BATCH))]
-    drawn = np.concatenate([np.asarray(rows)[~np.asarray(ended)] for rows, ended in batches])
-    if not len(drawn):
+    best, variety = np.zeros((1, 0), np.int32), 0
+    lengths = range(min(_RANDOM_MOVES, most), most + 1) if moves is None else [moves]
+    for length in filter(None, lengths):
+        drawn, positions = _varied(game, key, count, length)
+        if positions > variety:
+            best, variety = drawn, positions
+        if variety >= count or not positions:
+            break
+    if moves and not variety:
         raise UserError(f"{moves} random moves end {game.name}; lower opening_moves")
-    _, firsts = np.unique(drawn, axis=0, return_index=True)
-    return drawn[np.resize(np.sort(firsts), count)]
+    return best[np.arange(count) % len(best)]
+
+
+def _varied(game: Game, key: Array, count: int, moves: int) -> tuple[np.ndarray, int]:
+    """Returns different openings, and how many at their start surely differ in their positions.
+
+    A mirrored opening of Go, or the same moves in another order, would lead to the same game.
+    """
+    batches = [_draw(game, moves, key, n) for n in range(-(-_OVERSAMPLING * count // _BATCH))]
+    drawn = np.concatenate([rows[~ended, :moves] for rows, ended in jax.device_get(batches)])
+    drawn = drawn[np.sort(np.unique(drawn, axis=0, return_index=True)[1])]
+    forms = game.symmetries[:, drawn] if game.is_go else drawn[None]
+    by_side = np.concatenate([np.sort(forms[..., side::2]) for side in (0, 1)], axis=-1)
+    numbers = np.unique(by_side.reshape(-1, moves), axis=0, return_inverse=True)[1]
+    _, firsts = np.unique(numbers.reshape(len(forms), -1).min(axis=0), return_index=True)
+    is_repeat = ~np.isin(np.arange(len(drawn)), firsts)
+    return drawn[np.argsort(is_repeat, kind="stable")], len(firsts)
 
 
 def opening_move(game: Game, key: Array, states: pgx.State) -> Array:
@@ -67,10 +87,10 @@ def opening_move(game: Game, key: Array, states: pgx.State) -> Array:
 
 
 def opening_lines(path: str) -> dict[int, str]:
-    """Returns the lines of a file that are neither blank nor comments, by their numbers."""
+    """Returns the lines of a file without their comments, by their numbers; none is blank."""
     text = read_text(Path(path).expanduser(), "a file of openings")
-    stripped = enumerate(map(str.strip, text.splitlines()), start=1)
-    lines = {number: line for number, line in stripped if line and not line.startswith("#")}
+    stripped = (line.partition("#")[0].strip() for line in text.splitlines())
+    lines = {number: line for number, line in enumerate(stripped, start=1) if line}
     if not 0 < len(lines) <= _MOST_LINES:
         raise UserError(f"{path} has {len(lines)} openings; list 1 to {_MOST_LINES}, one per line")
     return lines
@@ -87,9 +107,11 @@ def read_openings(game: Game, path: str) -> list[Opening]:
     return openings
 
 
-def _extended(game: Game, key: Array, openings: list[Opening], moves: int) -> list[Opening]:
+def extended(
+    game: Game, key: Array, openings: list[Opening], moves: int, batch: int = _BATCH
+) -> list[Opening]:
     """Adds random moves to each opening, but none that ends its game."""
-    table = Table(game, 0, [opening.moves for opening in openings], _BATCH)
+    table = Table(game, 0, [opening.moves for opening in openings], batch)
     random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
     for _ in range(moves):
         lanes = np.flatnonzero(table.live)
@@ -110,12 +132,16 @@ def _preference(game: Game) -> np.ndarray | float:
     return 100.0 * np.append(np.minimum(line_numbers(size), 3 if size >= 7 else 2), 0)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _draw(game: Game, moves: int, key: Array, batch: int) -> tuple[Array, Array]:
-    def play(states: pgx.State, key: Array) -> tuple[pgx.State, Array]:
-        move = opening_move(game, key, states)
-        return game.step(states, move), move
+@functools.partial(jax.jit, static_argnums=0)
+def _draw(game: Game, moves: Array, key: Array, batch: Array) -> tuple[Array, Array]:
+    """Returns rows that start with that many random moves, and whether those end the game."""
+    keys = jax.random.split(jax.random.fold_in(key, batch), MOST_OPENING_MOVES)
 
-    keys = jax.random.split(jax.random.fold_in(key, batch), moves)
-    states, played = jax.lax.scan(play, game.start(key, _BATCH), keys)
-    return played.T, states.terminated | states.truncated
+    def play(number: Array, games: tuple[pgx.State, Array]) -> tuple[pgx.State, Array]:
+        states, played = games
+        move = opening_move(game, keys[number], states)
+        return game.step(states, move), played.at[:, number].set(move)
+
+    start = game.start(key, _BATCH), jnp.zeros((_BATCH, MOST_OPENING_MOVES), jnp.int32)
+    states, played = jax.lax.fori_loop(0, moves, play, start)
+    return played, states.terminated | states.truncated

@@ -3,7 +3,6 @@
 import concurrent.futures
 import contextlib
 import dataclasses
-import functools
 import queue
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
@@ -15,11 +14,11 @@ from jax import Array
 from alphazero_jax import runtime
 from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.games.game import Game
-from alphazero_jax.games.go.coordinates import to_vertex
 from alphazero_jax.play.engines import Engine, EngineSeat
 from alphazero_jax.play.entrants import Entrant, device_seat, single_seat
+from alphazero_jax.play.judging import judged
 from alphazero_jax.play.openings import Opening
-from alphazero_jax.play.table import Record, Seat, Table, play_out
+from alphazero_jax.play.table import Record, Seat, Table, play_rounds
 
 _BATCHES_PER_TABLE = 16
 _MEMORY_PER_TABLE = 2**29
@@ -27,10 +26,11 @@ _MEMORY_PER_TABLE = 2**29
 
 @dataclasses.dataclass(frozen=True)
 class Finished:
-    """Games that have just ended, by their number in the pairing, and `play_out`'s effort."""
+    """Games that have just ended, by their number in the pairing, and `play_rounds`' effort."""
 
     records: dict[int, Record]
     effort: np.ndarray
+    disputed: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,10 +61,13 @@ class Pairing:
             table, key = self._table(numbers, batch), jax.random.fold_in(self.key, first)
             for seat in seats:
                 seat.start(table, key)
-            report = functools.partial(self._report, table, first)
-            effort = play_out(table, seats, numbers % 2, key, report)
-            records = {n: self._record(table, lane, n) for lane, n in enumerate(numbers.tolist())}
-            yield Finished(records, effort)
+            was_live = table.live
+            for effort in play_rounds(table, seats, numbers % 2, key):
+                ended, was_live = np.flatnonzero(was_live & ~table.live).tolist(), table.live
+                yield Finished(
+                    {first + n: self._record(table, n, first + n) for n in ended}, effort
+                )
+                self.on_progress((first + table.progress) / count)
 
     def _play_with_engines(self) -> Generator[Finished, None, None]:
         count = 2 * len(self.openings)
@@ -87,14 +90,11 @@ class Pairing:
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)
             games = [pool.submit(play, number) for number in range(count)]
             for done, game in enumerate(concurrent.futures.as_completed(games), start=1):
-                self.on_progress(done / count)
                 yield game.result()
-
-    def _report(self, table: Table, earlier_games: int) -> None:
-        self.on_progress((earlier_games + table.progress) / (2 * len(self.openings)))
+                self.on_progress(done / count)
 
     def _referee(self, seats: Sequence[Seat], number: int) -> Finished:
-        """Plays one game. Stones that an engine calls dead are captured, never agreed away."""
+        """Plays one game. Stones that an engine calls dead are captured, or else judged."""
         key, blacks = jax.random.fold_in(self.key, number), np.array([number % 2])
         table = self._table(np.array([number]), batch=1)
         engines = [seat for seat in seats if isinstance(seat, EngineSeat)]
@@ -104,18 +104,21 @@ class Pairing:
         def claims() -> list[list[int]]:
             return [] if table.resigned[0] else [engine.dead_stones(table) for engine in engines]
 
-        effort = play_out(table, seats, blacks, key)
+        effort = sum(play_rounds(table, seats, blacks, key), np.zeros((2, 2)))
         dead = claims()
         if any(dead) and len(table.moves[0]) < self.game.go.max_moves:
             table.resume(0)
             for engine in engines:
                 engine.start_cleanup()
-            effort += play_out(table, seats, blacks, key)
+            effort += sum(play_rounds(table, seats, blacks, key))
             dead = claims()
-        record = _judged(self._record(table, 0, number), table, dead)
+        record: Any = self._record(table, 0, number)
+        if disputed := _changes_the_winner(table, dead):
+            comment = f"An engine disputed {record.result}."
+            record = judged(dataclasses.replace(record, comment=comment), table.stones(0))
         if any(engine.seconds_left < 0 for engine in engines):
             record = dataclasses.replace(record, result=f"{record.result[0]}+T")
-        return Finished({number: record}, effort)
+        return Finished({number: record}, effort, disputed)
 
     def _table(self, numbers: np.ndarray, batch: int) -> Table:
         openings = [self.openings[number // 2].moves for number in numbers]
@@ -125,14 +128,8 @@ class Pairing:
         return table.record(lane, self.sides[number % 2].name, self.sides[1 - number % 2].name)
 
 
-def _judged(record: Any, table: Table, claims: Sequence[list[int]]) -> Any:
-    """A game of Go is disputed if removing what an engine calls dead changes the winner."""
+def _changes_the_winner(table: Table, claims: Sequence[list[int]]) -> bool:
+    """Whether removing the stones that any one engine calls dead would."""
     stones = table.stones(0)
-    for dead in claims:
-        alive = stones.copy()
-        alive[dead] = 0
-        if np.sign(table.score(alive)) != np.sign(table.score(stones)):
-            vertices = " ".join(to_vertex(point, record.size) for point in dead)
-            comment = f"Disputed: {record.result}, but an engine calls {vertices} dead."
-            return dataclasses.replace(record, result="?", comment=comment)
-    return record
+    leads = (table.score(stones * ~np.isin(np.arange(stones.size), dead)) for dead in claims)
+    return any(np.sign(lead) != np.sign(table.score(stones)) for lead in leads)

@@ -2,15 +2,17 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import optimize, special
-from scipy.sparse import csgraph
+from scipy import sparse, special
+from scipy.sparse import csgraph, linalg
 
 _ELO_PER_LOGIT = 400 / np.log(10)
 _Z = float(special.ndtri(0.975))
 _PRIOR_CLUSTERS = 4
+_MOST_STEPS, _LONGEST_STEP, _TOLERANCE = 200, 2.0, 1e-9  # Of Newton's method, in logits.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,13 +23,15 @@ class Encounter:
         first: the index of one player.
         second: the index of the other.
         points: what `first` scored; a draw is half a point.
-        games: how many games were counted.
+        games: how many games were played.
+        weight: what each of them counts as evidence: the share of the two's games that differ.
     """
 
     first: int
     second: int
     points: float
     games: int
+    weight: float = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,46 +55,76 @@ class Fit:
 
     Attributes:
         elo: `[N]`.
-        covariance: `[N, N]` of the estimates.
-        linked: `[N, N]` whether a chain of games joins two players.
-        scored: `[N, N]` whether a chain of players scored off each other, from row to column.
-            Only then does the row's lead over the column have a floor.
+        groups: `[N]` a number that the players share whom a chain of games joins.
+        incidence: `[pairings, N]` 1 for a pairing's first player, and -1 for its second.
+        scatter: `[pairings]` the variance of each pairing's points.
+        solve: multiplies `[N]` by the inverse of the likelihood's curvature.
+        scored: `[N, N]` whether the row scored off the column.
     """
 
     elo: np.ndarray
-    covariance: np.ndarray
-    linked: np.ndarray
-    scored: np.ndarray
+    groups: np.ndarray
+    incidence: sparse.csr_array
+    scatter: np.ndarray
+    solve: Callable[[np.ndarray], np.ndarray]
+    scored: sparse.csr_array
 
     def variance(self, first: int, second: int) -> float:
         """Of the difference between two ratings."""
-        (a, b), (c, d) = self.covariance[np.ix_([first, second], [first, second])]
-        return max(float(a - b - c + d), 0.0)
+        players = np.arange(len(self.elo))
+        influence = self.incidence @ self.solve(1.0 * (players == first) - (players == second))
+        return float(_ELO_PER_LOGIT**2 * self.scatter @ influence**2)
+
+    def has_floor(self, first: int, second: int) -> bool:
+        """Whether a chain of players scored off each other, without which a lead has no floor."""
+        if first > second:  # Either way, one search from the anchor serves all the players.
+            return first in self._reach(second, True)
+        return second in self._reach(first, False)
+
+    @functools.cached_property
+    def _reach(self) -> Callable[[int, bool], set[int]]:
+        def reach(player: int, backwards: bool) -> set[int]:
+            graph = self.scored.T if backwards else self.scored
+            return set(csgraph.breadth_first_order(graph, player, return_predecessors=False))
+
+        return functools.cache(reach)
 
 
 def fit(players: int, encounters: Sequence[Encounter]) -> Fit:
     """Fits ratings by maximum likelihood, with one extra draw per pairing to keep them finite.
 
-    The covariance comes from the curvature of the likelihood, scaled by how much each pairing's
+    The variance comes from the curvature of the likelihood, scaled by how much each pairing's
     encounters scatter compared with independent games. So an opening counts as one sample.
+    Matrices are sparse, so a run's chain of snapshots costs as much as its matches.
     """
-    points = np.zeros((players, players))
-    for encounter in encounters:
-        points[encounter.first, encounter.second] += encounter.points
-        points[encounter.second, encounter.first] += encounter.games - encounter.points
-    smoothed = points + 0.5 * (points + points.T > 0)
-    strengths = _maximise_likelihood(smoothed)
+    pairings = collections.defaultdict(list)
+    for each in encounters:
+        own = each.points if each.first < each.second else each.games - each.points
+        pair = min(each.first, each.second), max(each.first, each.second)
+        pairings[pair].append((own, each.games, each.weight))
+    firsts, seconds = np.array(list(pairings), np.int32).reshape(-1, 2).T
+    won, lost, dispersions = np.array(list(map(_totals, pairings.values()))).reshape(-1, 3).T
+    one_hot = sparse.eye_array(players, format="csr")
+    incidence = one_hot[firsts] - one_hot[seconds]
+    _, groups = csgraph.connected_components(incidence.T @ incidence)
+    # Each group's first player is held at 0.
+    held = np.isin(np.arange(players), np.unique(groups, return_index=True)[1])
 
-    chances = special.expit(strengths[:, None] - strengths)
-    weights = (smoothed + smoothed.T) * chances * chances.T
-    inverse = np.linalg.pinv(_laplacian(weights), rtol=1e-10, hermitian=True)
-    covariance = inverse @ _laplacian(weights * _dispersions(players, encounters)) @ inverse
-    return Fit(
-        elo=_ELO_PER_LOGIT * strengths,
-        covariance=_ELO_PER_LOGIT**2 * covariance,
-        linked=np.isfinite(csgraph.shortest_path(smoothed > 0, unweighted=True)),
-        scored=np.isfinite(csgraph.shortest_path(points > 0, unweighted=True)),
-    )
+    strengths, games = np.zeros(players), won + lost + 1
+    for _ in range(_MOST_STEPS):
+        chances = special.expit(incidence @ strengths)
+        weights = games * chances * (1 - chances)
+        curvature = incidence.T @ (incidence * weights[:, None]) + sparse.diags_array(1.0 * held)
+        solve = linalg.splu(sparse.csc_array(curvature)).solve
+        step = solve(incidence.T @ (won + 0.5 - games * chances))
+        longest = np.abs(incidence @ step).max(initial=0)
+        if longest < _TOLERANCE:
+            break
+        strengths += step * min(1, _LONGEST_STEP / longest)
+
+    scorers = np.r_[firsts[won > 0], seconds[lost > 0]], np.r_[seconds[won > 0], firsts[lost > 0]]
+    scored = sparse.csr_array((np.ones(len(scorers[0])), scorers), shape=(players, players))
+    return Fit(_ELO_PER_LOGIT * strengths, groups, incidence, weights * dispersions, solve, scored)
 
 
 def lead_over_seeds(fits: Sequence[Fit], first: int, second: int) -> Rating | None:
@@ -98,7 +132,7 @@ def lead_over_seeds(fits: Sequence[Fit], first: int, second: int) -> Rating | No
 
     The interval is Student's over the seeds, and never narrower than the games alone allow.
     """
-    fits = [each for each in fits if each.linked[first, second]]
+    fits = [each for each in fits if each.groups[first] == each.groups[second]]
     if not fits:
         return None
     leads = np.array([each.elo[first] - each.elo[second] for each in fits])
@@ -106,13 +140,24 @@ def lead_over_seeds(fits: Sequence[Fit], first: int, second: int) -> Rating | No
     if len(fits) > 1:
         error = leads.std(ddof=1) / np.sqrt(len(fits))
         margin = max(margin, special.stdtrit(len(fits) - 1, 0.975) * error)
-    has_floor = all(each.scored[first, second] for each in fits)
-    has_ceiling = all(each.scored[second, first] for each in fits)
+    has_floor = all(each.has_floor(first, second) for each in fits)
+    has_ceiling = all(each.has_floor(second, first) for each in fits)
     return Rating(
         elo=float(leads.mean()),
         low=float(leads.mean() - margin) if has_floor else None,
         high=float(leads.mean() + margin) if has_ceiling else None,
     )
+
+
+def score_over_seeds(seeds: Sequence[Sequence[Encounter]]) -> tuple[float, float, float]:
+    """Returns the score of player 0 against player 1, and its interval over the seeds."""
+    encounters = [each for seed in seeds for each in seed]
+    score = sum(each.points for each in encounters) / sum(each.games for each in encounters)
+    lead = lead_over_seeds([fit(2, seed) for seed in seeds], 0, 1)
+    assert lead is not None
+    low = 0.0 if lead.low is None else expected_score(lead.low)
+    high = 1.0 if lead.high is None else expected_score(lead.high)
+    return score, min(score, low), max(score, high)
 
 
 def fit_ratings(players: int, encounters: Sequence[Encounter]) -> list[Rating]:
@@ -128,7 +173,7 @@ def expected_score(lead: float) -> float:
     return float(special.expit(lead / _ELO_PER_LOGIT))
 
 
-def score_interval(points: float, games: int) -> tuple[float, float]:
+def score_interval(points: float, games: float) -> tuple[float, float]:
     """Returns Wilson's 95% interval for a share of the points."""
     centre = points + _Z**2 / 2
     margin = _Z * np.sqrt(points * (games - points) / games + _Z**2 / 4)
@@ -137,40 +182,20 @@ def score_interval(points: float, games: int) -> tuple[float, float]:
     )
 
 
-def _maximise_likelihood(points: np.ndarray) -> np.ndarray:
-    """Returns strengths in logits, the first one 0, from what each row scored off each column."""
-
-    def cost(free: np.ndarray) -> tuple[float, np.ndarray]:
-        strengths = np.append(0, free)
-        leads = strengths[:, None] - strengths
-        surprise = points * special.expit(-leads)
-        gradient = surprise.sum(axis=0) - surprise.sum(axis=1)
-        return -(points * special.log_expit(leads)).sum(), gradient[1:]
-
-    if len(points) == 1:
-        return np.zeros(1)
-    start = np.zeros(len(points) - 1)
-    return np.append(0, optimize.minimize(cost, start, jac=True, method="L-BFGS-B", tol=1e-12).x)
+def score_text(share: float, distinct_games: int) -> str:
+    low, high = score_interval(share * distinct_games, distinct_games)
+    return f"{share:.1%} ({low:.0%} to {high:.0%})"
 
 
-def _laplacian(weights: np.ndarray) -> np.ndarray:
-    return np.asarray(np.diag(weights.sum(axis=1)) - weights)
+def _totals(results: Sequence[tuple[float, int, float]]) -> tuple[float, float, float]:
+    """From a pairing's points, games and weights: what each side scored, and the dispersion.
 
-
-def _dispersions(players: int, encounters: Sequence[Encounter]) -> np.ndarray:
-    """Returns `[N, N]` observed over expected variance, drawn towards 1 by scant evidence."""
-    pairings = collections.defaultdict(list)
-    for each in encounters:
-        points = each.points if each.first < each.second else each.games - each.points
-        pairings[min(each.first, each.second), max(each.first, each.second)].append(
-            (points, each.games)
-        )
-    dispersions, prior = np.ones((players, players)), _PRIOR_CLUSTERS * 0.5
-    for pair, results in pairings.items():
-        if len(results) > 1:
-            scored, games = np.transpose(results)
-            share = scored.sum() / games.sum()
-            observed = len(results) * np.var(scored - share * games, ddof=1)
-            expected = games.sum() * share * (1 - share)
-            dispersions[pair] = dispersions[pair[::-1]] = (prior + observed) / (prior + expected)
-    return dispersions
+    That is the observed over the expected variance, drawn towards 1 by scant evidence.
+    """
+    points, games, weights = np.transpose(results)
+    won, lost, count = weights @ points, weights @ (games - points), weights.sum()
+    if count < 1.5:
+        return won, lost, 1.0
+    share, prior = won / (won + lost), _PRIOR_CLUSTERS * 0.5
+    observed = weights @ (points - share * games) ** 2 * count / (count - 1)
+    return won, lost, (prior + observed) / (prior + won * (1 - share))

@@ -32,10 +32,13 @@ class DeviceSeat:
         mesh: Mesh,
         batch: int,
         clock: Clock | None = None,
+        simulations: int | None = None,
     ) -> None:
-        self.batch, self._clock = batch, clock
+        """A clock or a number of `simulations` lowers the player's own budget."""
+        self.batch, self._clock, self._simulations = batch, clock, simulations
         self._params = jax.device_put(params, runtime.shardings(mesh, REPLICATED))
-        self._program = _compile(game, player, mesh, batch, bool(clock), *_signature(self._params))
+        has_budget = bool(clock or simulations)
+        self._program = _compile(game, player, mesh, batch, has_budget, *_signature(self._params))
         self._init = functools.partial(_init, player)
         self.bytes_per_game = runtime.tree_bytes(jax.eval_shape(self._init, game.state_shapes()))
         self._memory: Memory = None
@@ -60,7 +63,8 @@ class DeviceSeat:
     def _move(self, table: Table, lanes: np.ndarray, key: Array) -> np.ndarray:
         """Decides at most one batch. Fetching and storing the memory are on the player's clock."""
         started = time.perf_counter()
-        budget = np.int32(self._clock.simulations) if self._clock else None
+        simulations = self._clock.simulations if self._clock else self._simulations
+        budget = np.int32(simulations) if simulations else None
         questions = self._questions(table, np.pad(lanes, (0, self.batch - len(lanes)), "edge"))
         answers = self._program(self._params, key, budget, *questions)
         moves, memory = take_rows(answers, slice(len(lanes)))
@@ -95,7 +99,7 @@ def _compile(
     player: Player,
     mesh: Mesh,
     batch: int,
-    is_timed: bool,
+    has_budget: bool,
     structure: Any,
     leaves: tuple[Any, ...],
 ) -> Callable[..., tuple[Array, Memory]]:
@@ -123,7 +127,7 @@ def _compile(
     return program.lower(
         jax.tree.unflatten(structure, leaves),
         jax.random.key(0),
-        jnp.int32(1) if is_timed else None,
+        jnp.int32(1) if has_budget else None,
         states,
         jax.eval_shape(player.init, states),
         np.zeros(batch, np.int32),

@@ -16,7 +16,7 @@ from alphazero_jax.games.game import Game, outcome_of_move
 from alphazero_jax.games.go.position import ownership
 from alphazero_jax.networks.network import Params, encode, judges_territory
 from alphazero_jax.play.openings import opening_move
-from alphazero_jax.play.players import NO_MOVE, Memory, Player, RandomPlayer
+from alphazero_jax.play.players import NO_MOVE, Decision, Memory, Player, RandomPlayer
 from alphazero_jax.play.resignation import Verdicts, Watch
 from alphazero_jax.records.replay import Result, Steps, new_steps
 
@@ -72,6 +72,8 @@ class Tally(struct.PyTreeNode):
 
 _Carry = tuple[Lanes, Memory]
 _PLAYS_ON_EVERY = 5  # These lanes finish every game, which keeps the guesses honest.
+_VARIETY = 2  # Folding in 0 or 1 would give a key that `split` has given already.
+_NEWTON_STEPS = 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +100,7 @@ class SelfPlay:
         unsearched = dataclasses.replace(self, player=RandomPlayer(), config=never_stops)
         lanes = unsearched.start(jax.random.key(0), len(lanes.moves))
         _, (step, _) = jax.eval_shape(
-            unsearched._move, None, -1, None, (lanes, None), jax.random.key(0)
+            unsearched._move, None, -1, None, False, (lanes, None), jax.random.key(0)
         )
         if with_guesses:
             step = step.replace(owners=step.result.ownership, later_owners=step.result.ownership)
@@ -111,14 +113,17 @@ class SelfPlay:
         lanes: Lanes,
         threshold: Array | float = -1.0,
         simulations: Array | None = None,
+        first_lane: Array | int = 0,
     ) -> tuple[Lanes, Steps, Tally]:
         """Plays one iteration's `T` moves in every lane. The steps are `[G, T, ...]`.
 
         A player resigns once its hope is below `threshold`, if the run resigns at all. Its memory
-        starts empty, so a checkpoint need not hold its trees.
+        starts empty, so a checkpoint need not hold its trees. `first_lane` is the number of lanes
+        on the devices before this one.
         """
         keys = jax.random.split(key, self.config.moves)
-        move = functools.partial(self._move, params, threshold, simulations)
+        may_stop = (first_lane + jnp.arange(len(lanes.moves))) % _PLAYS_ON_EVERY != 0
+        move = functools.partial(self._move, params, threshold, simulations, may_stop)
         (lanes, _), per_move = jax.lax.scan(move, (lanes, self.player.init(lanes.states)), keys)
         steps, tallies = per_move
         by_lane = jax.tree.map(lambda field: field.swapaxes(0, 1), steps)
@@ -156,6 +161,7 @@ class SelfPlay:
         params: Params,
         threshold: Array | float,
         simulations: Array | None,
+        may_stop: Array,
         carry: _Carry,
         key: Array,
     ) -> tuple[_Carry, tuple[Steps, Tally]]:
@@ -163,7 +169,8 @@ class SelfPlay:
         decide_key, restart_key = jax.random.split(key)
         states, signs, watch = lanes.states, self._signs(lanes), lanes.watch
         decision = self.player.decide(params, decide_key, states, memory, simulations)
-        after = self.game.step(states, decision.move)
+        move = self._varied(jax.random.fold_in(key, _VARIETY), states, decision)
+        after = self.game.step(states, move)
         reward, discount = outcome_of_move(states, after)
 
         resigns = jnp.zeros(len(signs), bool)
@@ -177,8 +184,8 @@ class SelfPlay:
             owners = jax.vmap(ownership)(final.stones * result.known[:, None])
             if self.config.settled:
                 # A network that has learned one opening by heart would call that settled.
-                is_late = 2 * states._step_count >= self.game.go.size**2
-                stops, guess = self._settled(key, decision.ownership, is_late & ~result.known)
+                may_stop &= 2 * states._step_count >= self.game.go.size**2
+                stops, guess = self._settled(key, decision.ownership, may_stop & ~result.known)
                 owners = jnp.where(stops[:, None], guess * signs[:, None], owners)
                 reward = jnp.where(stops, jnp.sign(owners.sum(-1) - final.komi) * signs, reward)
                 resigns, discount = resigns | stops, jnp.where(stops, 0, discount)
@@ -191,7 +198,7 @@ class SelfPlay:
             self.game, inputs, decision.policy, decision.value, discount, result, decision.ownership
         )
 
-        moves = _noted(lanes.moves, states, decision.move)
+        moves = _noted(lanes.moves, states, move)
         played = PlayedGames(moves, length, outcome, komi, score, self._if_resigning(resigns))
         lanes = _where(
             ended,
@@ -201,13 +208,20 @@ class SelfPlay:
         verdicts = None if watch is None else watch.verdicts(ended, outcome)
         wins, draws = ended * (outcome + 1) / 2, ended & (outcome == 0)
         tally = Tally(ended, ended * length, wins, draws, resigns, verdicts)
-        memory = self.player.observe(decision.memory, jnp.where(ended, NO_MOVE, decision.move))
+        memory = self.player.observe(decision.memory, jnp.where(ended, NO_MOVE, move))
         return (lanes, memory), (steps, tally)
+
+    def _varied(self, key: Array, states: pgx.State, decision: Decision) -> Array:
+        """Returns `[B]` the moves to play: the player's, but drawn from its policy at the start."""
+        config = self.config
+        if not config.sampled_moves:
+            return decision.move
+        drawn = jax.random.categorical(key, flattened(decision.policy, config.likeliest))
+        return jnp.where(states._step_count < config.sampled_moves, drawn, decision.move)
 
     def _settled(self, key: Array, guess: Any, may_stop: Array) -> tuple[Array, Array]:
         """Returns `[G]` the games to stop, and `[G, P]` int8 owners whose mean is the `guess`."""
-        plays_on = jnp.arange(len(guess)) % _PLAYS_ON_EVERY == 0
-        stops = may_stop & ~plays_on & (1 - jnp.abs(guess).mean(axis=-1) < self.config.settled)
+        stops = may_stop & (1 - jnp.abs(guess).mean(axis=-1) < self.config.settled)
         owners = jnp.floor(guess + jax.random.uniform(key, guess.shape)).clip(-1, 1)
         return stops, jnp.int8(owners)
 
@@ -219,6 +233,25 @@ class SelfPlay:
 
     def _if_resigning(self, value: Any) -> Any:
         return value if self.resign.enabled or self.config.settled else None
+
+
+def flattened(policy: Array, likeliest: float) -> Array:
+    """Returns logits of `[B, A]` policies, heated until no move is likelier than `likeliest`.
+
+    A fixed temperature would not do, since self-play sharpens a policy without bound. Moves keep
+    their order, and those that have no chance get none.
+    """
+    is_possible = policy > 0
+    gaps = jnp.where(is_possible, jnp.log(policy / policy.max(axis=-1, keepdims=True)), 0)
+
+    def sharpen(_: Array, power: Array) -> Array:
+        # Newton's method from the uniform policy. The function is convex, so it never overshoots.
+        weights = is_possible * jnp.exp(power * gaps)
+        total, slope = (each.sum(axis=-1, keepdims=True) for each in (weights, -weights * gaps))
+        return jnp.clip(power + jnp.log(total * likeliest) * total / (slope + 1e-20), 0, 1)
+
+    power = jax.lax.fori_loop(0, _NEWTON_STEPS, sharpen, jnp.zeros((len(policy), 1)))
+    return jnp.where(is_possible, power * gaps, -jnp.inf)
 
 
 def _noted(moves: Array, states: pgx.State, move: Array) -> Array:

@@ -10,8 +10,10 @@ from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.play.engines import Engine
 from alphazero_jax.play.entrants import Entrant, single_seat
+from alphazero_jax.play.judging import judged
 from alphazero_jax.play.match import match_game
 from alphazero_jax.play.table import RESIGN, Record, Table
+from alphazero_jax.records.sgf.record import GameRecord
 
 _LANE = np.array([0])
 _PERSON = "person"
@@ -60,9 +62,12 @@ class Sitting:
 
     @property
     def record(self) -> Record:
-        """The game so far."""
-        names = (_PERSON, self._opponent)
-        return self._table.record(0, names[self.side], names[1 - self.side])
+        """The game so far. People leave dead stones on the board, so a count of Go is judged."""
+        names, table = (_PERSON, self._opponent), self._table
+        record = table.record(0, names[self.side], names[1 - self.side])
+        if isinstance(record, GameRecord) and self.is_over and not table.resigned[0]:
+            return judged(record, table.stones(0))
+        return record
 
     def move(self, text: str) -> None:
         """Plays the person's move, or `resign`. A wrong one raises `UserError`, and no more."""

@@ -2,13 +2,17 @@
 
 import collections
 import dataclasses
+import functools
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from alphazero_jax.play.ratings import Encounter, Rating, fit_ratings, score_interval
+from alphazero_jax.games.go.coordinates import symmetries
+from alphazero_jax.play.ratings import Encounter, Rating, fit_ratings, score_text
 from alphazero_jax.play.table import Record
+from alphazero_jax.records.sgf.record import GameRecord
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,25 +24,32 @@ class MatchGame:
         white: the index of the other.
         opening: the index of its opening.
         record: its moves and result.
+        disputed: whether an engine disagreed with the count, so that our judge decided it.
     """
 
     black: int
     white: int
     opening: int
     record: Record
+    disputed: bool = False
 
-    def points(self, player: int) -> float | None:
-        """Returns what one of its two players scored, or None if the game is disputed."""
+    def points(self, player: int) -> float:
+        """Returns what one of its two players scored."""
         for_black = self.record.points
-        return for_black if for_black is None or player == self.black else 1 - for_black
+        assert for_black is not None
+        return for_black if player == self.black else 1 - for_black
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return digest_of(self.record)
 
 
 @dataclasses.dataclass(frozen=True)
 class Standing:
-    """One player's totals. A disputed game counts in `games`, and scores for neither side.
+    """One player's totals. A disputed game was judged, and is among the wins, draws or losses.
 
     The Elo is relative to the first player, and an end of its 95% interval is None where the
-    games set no bound, as after a perfect score.
+    games set no bound, as after a perfect score. Intervals rest on the `distinct_games`.
     """
 
     spec: str
@@ -51,7 +62,8 @@ class Standing:
     elo_low: float | None
     elo_high: float | None
     seconds_per_move: float
-    losses_on_time: int = 0
+    losses_on_time: int
+    distinct_games: int
 
     @property
     def points(self) -> float:
@@ -80,8 +92,8 @@ class MatchResult:
 
     @property
     def distinct_games(self) -> int:
-        """The number of different move sequences."""
-        return len({game.record.moves for game in self.games})
+        """The number of different move sequences, with Go's symmetries merged."""
+        return len({game.digest for game in self.games})
 
     def as_json(self) -> dict[str, Any]:
         players = [dataclasses.asdict(player) for player in self.players]
@@ -102,13 +114,32 @@ class MatchResult:
         return f"{text}\n\n{aligned([('opening', 'player', 'moving', *heading[2:5]), *rows])}"
 
 
-def points_by_opening(games: Sequence[MatchGame], pairs: int) -> list[list[float]]:
-    """Returns what the first of two players scored in each opening's undisputed games."""
-    points: list[list[float]] = [[] for _ in range(pairs)]
+def digest_of(record: Record) -> str:
+    """Returns a name that repeats of a game share. A mirrored game of Go is a repeat too."""
+    forms = [record.moves]
+    if isinstance(record, GameRecord):
+        forms = symmetries(record.size)[:, list(record.moves)].tolist()
+    return hashlib.sha256(repr(list(min(forms))).encode()).hexdigest()[:12]
+
+
+def points_by_opening(games: Sequence[MatchGame], player: int = 0) -> list[list[float]]:
+    """Returns what one of two players scored in each opening's games."""
+    points = collections.defaultdict(list)
     for game in games:
-        if (scored := game.points(0)) is not None:
-            points[game.opening].append(scored)
-    return points
+        points[game.opening].append(game.points(player))
+    return list(points.values())
+
+
+def encounters_of(
+    first: int, second: int, points: Sequence[Sequence[float]], distinct: int
+) -> list[Encounter]:
+    """Returns two players' openings as evidence, from what `first` scored in each one's games.
+
+    Every game counts in the score, so that a line which chance often repeats keeps its share of
+    it. But together they weigh only as much as the `distinct` ones.
+    """
+    weight = distinct / sum(map(len, points))
+    return [Encounter(first, second, sum(each), len(each), weight) for each in points]
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -119,10 +150,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 
 def _cells(player: Standing) -> tuple[str, ...]:
     counts = (player.games, player.wins, player.draws, player.losses, player.disputed)
-    score = "-"
-    if player.games:
-        low, high = score_interval(player.points, player.games)
-        score = f"{player.points / player.games:.1%} ({low:.0%} to {high:.0%})"
+    score = score_text(player.points / player.games, player.distinct_games) if player.games else "-"
     elo = Rating(player.elo, player.elo_low, player.elo_high).as_text()
     return player.spec, *map(str, counts), score, elo, f"{player.seconds_per_move:.2g}"
 
@@ -131,32 +159,40 @@ def summarise(
     names: Sequence[str], games: Sequence[MatchGame], effort: np.ndarray, openings: Sequence[str]
 ) -> MatchResult:
     """Totals and rates `games`. `effort` `[players, 2]` holds each one's seconds and moves."""
-    totals: list[collections.Counter[float | None]] = [collections.Counter() for _ in names]
-    pairs, late = collections.defaultdict(list), [0] * len(names)
+    pairings = collections.defaultdict(list)
     for game in games:
-        first, second = sorted((game.black, game.white))
+        pairings[min(game.black, game.white), max(game.black, game.white)].append(game)
+    totals: list[collections.Counter[float | str]] = [collections.Counter() for _ in names]
+    encounters = []
+    for (first, second), played in pairings.items():
+        distinct = len({game.digest for game in played})
+        encounters += encounters_of(first, second, points_by_opening(played, first), distinct)
         for player in (first, second):
-            totals[player][game.points(player)] += 1
-            late[player] += game.points(player) == 0 and game.record.result.endswith("+T")
-        if (points := game.points(first)) is not None:
-            pairs[first, second, game.opening].append(points)
-    encounters = [Encounter(a, b, sum(points), len(points)) for (a, b, _), points in pairs.items()]
+            lost = (game.record.result for game in played if game.points(player) == 0)
+            totals[player].update(game.points(player) for game in played)
+            totals[player].update(
+                games=len(played),
+                distinct=distinct,
+                disputed=sum(game.disputed for game in played),
+                late=sum(result.endswith("+T") for result in lost),
+            )
     standings = (
         Standing(
             spec=name,
-            games=total.total(),
+            games=total["games"],
             wins=total[1.0],
             draws=total[0.5],
             losses=total[0.0],
-            disputed=total[None],
+            disputed=total["disputed"],
             elo=rating.elo,
             elo_low=rating.low,
             elo_high=rating.high,
             seconds_per_move=float(seconds / max(moves, 1)),
-            losses_on_time=on_time,
+            losses_on_time=total["late"],
+            distinct_games=total["distinct"],
         )
-        for name, total, rating, (seconds, moves), on_time in zip(
-            names, totals, fit_ratings(len(names), encounters), effort, late, strict=True
+        for name, total, rating, (seconds, moves) in zip(
+            names, totals, fit_ratings(len(names), encounters), effort, strict=True
         )
     )
     return MatchResult(tuple(standings), tuple(games), _by_opening(names, games, openings))

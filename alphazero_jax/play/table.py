@@ -6,7 +6,7 @@ in batches of one fixed size, so a player compiles once and finished games cost 
 
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -40,7 +40,7 @@ class Table:
         self, game: Game, komi: float, openings: Sequence[Sequence[int]], batch: int
     ) -> None:
         self.game, self.komi, self._batch = game, komi, batch
-        self.states = take_rows(_start(game, komi), np.zeros(len(openings), int))
+        self.states = take_rows(_start(game, float(komi)), np.zeros(len(openings), int))
         self._first_players = self.states.current_player ^ bool(game.handicap)
         self._outcomes = np.zeros(len(openings))
         self.moves: list[list[int]] = [[] for _ in openings]
@@ -139,31 +139,26 @@ class Seat(Protocol):
         """Returns a legal move or `RESIGN` for each of `lanes`."""
 
 
-def play_out(
-    table: Table,
-    seats: Sequence[Seat],
-    blacks: np.ndarray,
-    key: Array,
-    on_round: Callable[[], object] = lambda: None,
-) -> np.ndarray:
+def play_rounds(
+    table: Table, seats: Sequence[Seat], blacks: np.ndarray, key: Array
+) -> Iterator[np.ndarray]:
     """Plays every game to its end. `blacks` `[G]` says which of the two seats moves first.
 
-    Returns:
-        `[2, 2]`: for each seat, the seconds that it took and the moves that it made. The padding
-        of a batch is charged to nobody.
+    Yields:
+        `[2, 2]` after each round: for each seat, the seconds that it took and the moves that it
+        made. The padding of a batch is charged to nobody.
     """
-    effort = np.zeros((2, 2))
     while table.live.any():
+        effort = np.zeros((2, 2))
         for side, seat in enumerate(seats):
             lanes = np.flatnonzero(table.live & (blacks ^ table.colors == side))
             if lanes.size:
                 started = time.perf_counter()
                 moves = seat.choose(table, lanes, key)
                 used = lanes.size / runtime.round_up(lanes.size, seat.batch)
-                effort[side] += used * (time.perf_counter() - started), lanes.size
+                effort[side] = used * (time.perf_counter() - started), lanes.size
                 table.play(lanes, moves)
-        on_round()
-    return effort
+        yield effort
 
 
 def take_rows(tree: Any, index: np.ndarray | int | slice) -> Any:

@@ -40,6 +40,10 @@ _OF_STORED_GAMES = (
     *("network.planes", "network.komi_input", "network.mask_eyes", "network.pass_after"),
 )
 _OF_SELF_PLAY = ("search", "selfplay", "resign", "gate", "replay", "optimizer", "growth")
+_NOISE: dict[str, dict[str, Any]] = {
+    "gumbel": {"search.gumbel_scale": 1.0},
+    "puct": {"search.dirichlet_fraction": 0.25, "search.temperature": 1.0},
+}
 _FREE_OF_WEIGHTS = ("network.mask_eyes", "network.pass_after")
 
 
@@ -77,6 +81,10 @@ def make_config(
     if hasattr(recipe, "adapt"):
         adapted = recipe.adapt(preset.flat() | fitted | inherited | given)
         fitted |= {name: value for name, value in adapted.items() if _is_used(name, preset)}
+    if not preset.has_stages:
+        fitted |= _for_exploring(preset, given)
+        if given.get("initial_network") is not None:
+            fitted |= _for_continuing(preset.flat() | fitted)
     if not is_go(game):
         fitted |= {name: TrainConfig().flat()[name] for name in GO_ONLY}
     if (inherited | given).get("board") == "pgx":
@@ -176,6 +184,26 @@ def _of_initial_network(given: dict[str, Any], game: str, is_on_records: bool) -
     fixed = {name: value for name, value in inherited.items() if name not in _FREE_OF_WEIGHTS}
     refuse_conflicts(given, fixed, f"the network {source}", "leave the flag out")
     return fixed if is_on_records else inherited  # Records make it unlearn its passes.
+
+
+def _for_continuing(usual: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's values suit random weights, and would undo most of what a network has learned.
+
+    It would take large steps on its first few games, which a smaller search than its own played.
+    """
+    return {
+        "optimizer.learning_rate": usual["optimizer.learning_rate"] / 10,
+        "optimizer.warm_up": 0.3,
+        "optimizer.averaging": max(usual["optimizer.averaging"], 0.99),
+        "replay.window": usual["replay.window"] and usual["replay.capacity"],
+        "growth.simulations": 1.0,
+    }
+
+
+def _for_exploring(preset: TrainConfig, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's noise belongs to its own rule. Another rule would play one game for ever."""
+    rule = given.get("search.rule", preset.search.rule)
+    return {} if rule == preset.search.rule else _NOISE.get(rule, {"search.temperature": 1.0})
 
 
 def _games_of(config: TrainConfig) -> str | None:

@@ -33,7 +33,15 @@ CONFIG = TrainConfig(
     search=SearchConfig(
         objective="score", simulations=12, considered=4, gumbel_scale=1.0, value_scale=4.0
     ),
-    selfplay=SelfPlayConfig(games=64, moves=16, komi_share=0.3, settled=0.1, precision="bfloat16"),
+    selfplay=SelfPlayConfig(
+        games=64,
+        moves=16,
+        sampled_moves=4,
+        likeliest=0.15,  # Eight symmetries of two such moves are 18% of the games.
+        komi_share=0.3,
+        settled=0.1,
+        precision="auto",
+    ),
     growth=GrowthConfig(boards="7:0.3", simulations=0.35),
     replay=ReplayConfig(
         capacity=100_000,
@@ -96,6 +104,9 @@ _FOR_THE_RESULT: dict[str, object] = {
 }
 """In place of the score, where there is none."""
 
+# Go's values would leave these openings to chance, and a short game could be lost in them.
+_WITH_FEW_MOVES: dict[str, object] = {"selfplay.sampled_moves": 2, "selfplay.likeliest": 0.35}
+
 
 def adapt(settings: Mapping[str, Any]) -> dict[str, object]:
     """Turns off the tricks that the game or the user's settings rule out."""
@@ -111,6 +122,10 @@ def adapt(settings: Mapping[str, Any]) -> dict[str, object]:
     guesses = settings["network.komi_input"] and settings["replay.ownership_lambda"] < 1
     if not (has_heads and guesses) or settings["games_from"]:
         changes |= {"replay.ownership_lambda": 1.0, "selfplay.settled": 0.0}
+    if settings["resign.enabled"]:
+        changes["selfplay.settled"] = 0.0
+    if not in_go:
+        changes |= _WITH_FEW_MOVES
     if architecture != "isotropic":
         changes |= {"replay.symmetries": True, "selfplay.precision": "float32"}
     if not network.plays_any_size or settings["initial_network"] or settings["games_from"]:

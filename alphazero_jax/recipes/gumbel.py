@@ -38,6 +38,9 @@ SCALES: dict[str, dict[str, object]] = {
         "iterations": 8,
         "network.blocks": 2,
         "network.channels": 16,
+        # So short a run would end while the network passes at once, which is worse than chance.
+        "network.mask_eyes": True,
+        "network.pass_after": 0.62,
         "search.simulations": 8,
         "selfplay.games": 16,
         "optimizer.batch": 128,

@@ -6,8 +6,8 @@ from pathlib import Path
 from alphazero_jax.config.go import refuse_outside_go
 from alphazero_jax.config.match import MatchConfig
 from alphazero_jax.errors import UserError, about
-from alphazero_jax.game_names import DEFAULT_GAME, GO_SIZES, is_go, is_own_game
-from alphazero_jax.networks.files import bundled_for, load_network
+from alphazero_jax.game_names import DEFAULT_GAME, is_go, is_own_game
+from alphazero_jax.networks.files import DEFAULT_NETWORK, load_network
 from alphazero_jax.networks.network import Network
 from alphazero_jax.play.engines import Engine
 from alphazero_jax.play.entrants import Entrant
@@ -39,7 +39,7 @@ def match(
 
     Raises:
         UserError: before any game, if a player or a setting is wrong.
-        MatchError: if an outside engine fails; it holds the finished games.
+        MatchError: at the end, if an outside engine failed; it holds the finished games.
     """
     entered, config = enter(players, settings)
     return play_match(
@@ -73,15 +73,14 @@ def sit_down(
     """Starts a person's game against a player.
 
     Args:
-        player: in its text form; by default the board's bundled network in Go, and else UCT.
+        player: in its text form; by default `go9` in Go, and else UCT.
         settings: `game`, `komi`, `ko`, `handicap` and `seed`, as for a match.
         color: the person's: `first`, `second`, or the game's own name for a side.
     """
     if player is None:
-        size = GO_SIZES.get(match_config(settings).game or DEFAULT_GAME)
         player = "uct:seconds=1,leaves=16"
-        if size:
-            player = f"gumbel:net={bundled_for(size)},simulations=256"
+        if is_go(match_config(settings).game or DEFAULT_GAME):
+            player = f"gumbel:net={DEFAULT_NETWORK},simulations=256"
     (opponent,), config = enter([player], settings)
     return Sitting(opponent, config, color)
 

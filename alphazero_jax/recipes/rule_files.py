@@ -1,9 +1,6 @@
 """A user's own selection rule, named as `FILE.py:CLASS` or `MODULE:CLASS`."""
 
-import hashlib
 import inspect
-import sys
-import types
 import typing
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +8,7 @@ from typing import Any
 from alphazero_jax.errors import UserError, first_line, unknown
 from alphazero_jax.search.rules.rule import Rule
 from alphazero_jax.settings import Setting
-from alphazero_jax.storage.user_code import load_class
+from alphazero_jax.storage.user_code import code_digest, load_class
 
 
 def load_rule_class(source: str) -> type[Rule]:
@@ -51,17 +48,5 @@ def make_own_rule(cls: type[Rule], keys: Mapping[str, object]) -> Rule:
 def rule_identity(rule: Rule) -> dict[str, Any]:
     """Returns what changes when the rule's code or its fields do."""
     cls = type(rule)
-    module = sys.modules[cls.__module__]
-    try:
-        code = getattr(module, "__source__", None) or inspect.getsource(module).encode()
-    except (OSError, TypeError):  # A notebook's cells have no file.
-        methods = [value for value in vars(cls).values() if inspect.isfunction(value)]
-        code = repr([_instructions(method.__code__) for method in methods]).encode()
     fields = {name: getattr(rule, name) for name in rule_keys(cls)}
-    return {"class": cls.__name__, "code": hashlib.sha256(code).hexdigest(), "fields": fields}
-
-
-def _instructions(value: object) -> object:
-    if not isinstance(value, types.CodeType):
-        return value
-    return value.co_code, value.co_names, [_instructions(inner) for inner in value.co_consts]
+    return {"class": cls.__name__, "code": code_digest(cls), "fields": fields}

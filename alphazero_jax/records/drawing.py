@@ -25,7 +25,7 @@ class Draw(struct.PyTreeNode):
         picks: `[G, K]` the moves before each position; -1 where a game has too few.
         weights: `[G, K]` how many of its game's positions each stands for; 0 for none.
         outcomes: `[G]` for Black; NaN if unknown.
-        komi: `[G]`; 0 if unknown.
+        komi: `[G]`; NaN if unknown.
         ranks: `[G, 2]` Black's and White's, as a data set has them; unknown is the highest.
     """
 
@@ -95,9 +95,7 @@ def draw_games(
     outcomes = np.where(games["outcome"] == UNKNOWN, np.nan, games["outcome"])
     ranks = np.where(games["ranks"] == UNKNOWN, np.iinfo(np.int8).max, games["ranks"])
     integers = stones[:, :-1], words.astype(np.uint16), np.where(weights, np.int32(picks), -1)
-    floats = (
-        array.astype(np.float32) for array in (weights, outcomes, np.nan_to_num(games["komi"]))
-    )
+    floats = (array.astype(np.float32) for array in (weights, outcomes, games["komi"]))
     fields: list[Any] = [*integers, *floats, ranks.astype(np.int32)]
     return Draw(*fields)
 

@@ -102,8 +102,14 @@ def _plot_elo(axes: Axes, history: Sequence[Metrics], color: str) -> None:
     ratings = snapshot_ratings(history)
     if len(ratings) == 1:
         return
+    for name in (name for name in ratings if isinstance(name, str)):
+        axes.axhline(ratings[name].elo, color=color, linestyle=":", linewidth=0.8)
+        style = {"color": color, "fontsize": 8, "transform": axes.get_yaxis_transform()}
+        axes.text(
+            1, ratings[name].elo, name.replace(":simulations=", " "), style, ha="right", va="bottom"
+        )
     seconds = {0: 0.0} | {line["iteration"]: line["seconds"] for line in history}
-    rated = sorted(ratings.keys() & seconds.keys())
+    rated = [iteration for iteration in seconds if iteration in ratings]
     minutes = [seconds[iteration] / 60 for iteration in rated]
     rows = [(ratings[i].elo, ratings[i].low, ratings[i].high) for i in rated]
     elo, low, high = np.array(rows, float).T

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Iterable
 from html import escape
 
@@ -32,6 +33,12 @@ th, td {{ padding: .2rem 1.4rem .2rem 0; border-bottom: 1px solid #ddd; text-ali
 def page(title: str, body: str) -> str:
     """The title is text, and the body is HTML."""
     return _PAGE.format(title=escape(title), body=body)
+
+
+def is_page(content: bytes, title: str) -> bool:
+    """Whether `page` made it, with a title that matches that regular expression."""
+    head = re.escape(_PAGE.partition("{title}")[0])
+    return bool(re.match(f"{head}(?:{title})</title>".encode(), content))
 
 
 def table(heading: Iterable[str], rows: Iterable[Iterable[str]]) -> str:

@@ -11,17 +11,16 @@ from matplotlib.figure import Figure
 from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import GO_SIZES, is_go
-from alphazero_jax.networks.files import load_network
+from alphazero_jax.networks.files import newest_saved
 from alphazero_jax.networks.network import Network
 from alphazero_jax.networks.parts import has
-from alphazero_jax.play.ratings import score_interval
+from alphazero_jax.play.ratings import score_text
 from alphazero_jax.reports import html
 from alphazero_jax.reports.boards import plot_judgement
 from alphazero_jax.reports.curves import plot_errors_by_move, plot_metrics, run_color
 from alphazero_jax.reports.patterns import plot_patterns
-from alphazero_jax.reports.progress import snapshot_ratings
-from alphazero_jax.storage.checkpoints import list_checkpoints
-from alphazero_jax.storage.files import PathLike, write_atomically
+from alphazero_jax.reports.progress import last_against_yardsticks, snapshot_ratings
+from alphazero_jax.storage.files import PathLike, require_replaceable, write_atomically
 from alphazero_jax.storage.metrics import Metrics, read_lines, read_metrics
 from alphazero_jax.storage.workdir import Workdir
 
@@ -32,12 +31,14 @@ _BODY = """{summary}
 {sections}
 <h2>Settings</h2>
 {settings}"""
-_SELF_PLAY = """Each snapshot's policy, without search, plays earlier snapshots of its own run, and
-the initial network is rated 0. So Elo shows progress within a run; to compare runs, use
-<code>match</code>. The band is a 95% interval, and is left out where the games set no bound.
+_SELF_PLAY = """Each snapshot's policy, without search, plays earlier snapshots of its own run and
+the fixed players of the dotted lines. <code>random</code> is rated 0, or without its line the
+initial network. To compare two runs closely, use <code>match</code>. The band is a 95% interval,
+and is left out where the games set no bound.
 Losses are on the examples being trained on, and rise when self-play finds harder positions."""
 _STAGES = """Stages run one after another, so each curve covers its own part of the time. Accuracy
 and errors are on people's held-out games, but AlphaGo's value errors on games that it played."""
+_TITLES = r"Training report|\d+ runs side by side"
 _FINDINGS = (
     "rollout_accuracy",
     "tree_accuracy",
@@ -81,17 +82,14 @@ def report(workdirs: Sequence[PathLike] | PathLike, out: PathLike | None = None)
     if not workdirs:
         raise UserError("a report needs one or more work directories, such as runs/fast")
     out = Path(out).expanduser() if out else None
-    if out and out.suffix.lower() not in (".html", ".htm") and os.path.lexists(out):
-        raise UserError(f"{out} exists and is no page; give the report a name that ends in .html")
+    first = Workdir.at(workdirs[0])
+    path = out or (first.report_file if len(workdirs) == 1 else first.path / "comparison.html")
+    require_replaceable(path, "a report on runs", lambda old: html.is_page(old, _TITLES))
     runs = []
     for index, workdir in enumerate(map(Workdir.at, workdirs)):
         config, history = workdir.read_config(), read_metrics(workdir.path)
-        is_drawn = is_go(config.game) and list_checkpoints(workdir.checkpoints)
-        network = load_network(workdir.path.absolute()) if is_drawn else None
-        runs.append(_Run(workdir, config, history, network, run_color(index)))
-    first = runs[0].workdir
-    default = first.report_file if len(runs) == 1 else first.path / "comparison.html"
-    path = out or default
+        saved = newest_saved(workdir) if is_go(config.game) else None
+        runs.append(_Run(workdir, config, history, saved and saved[1], run_color(index)))
     write_atomically(path, _page(runs))
     return path
 
@@ -104,6 +102,7 @@ def report_on_run(workdir: Workdir, network: Network) -> None:
 
 def _page(runs: Sequence[_Run]) -> str:
     sections = {
+        "Against fixed players": _yardsticks(runs),
         "Stages": _stages(runs),
         "Gate and resignation": _gate_and_resignation(runs),
         **{f"Commonest {kind}": _patterns(runs, kind) for kind in _PATTERNS},
@@ -127,12 +126,23 @@ def _summary(runs: Sequence[_Run]) -> str:
     for run in runs:
         last, ratings = (run.history or [{}])[-1], snapshot_ratings(run.history)
         counts = (f"{last.get(name, 0):,}" for name in ("iteration", "games", "positions"))
-        elo = f"{ratings[max(ratings)].elo:.0f}" if len(ratings) > 1 else "not rated"
+        newest = max((name for name in ratings if isinstance(name, int)), default=0)
+        elo = ratings[newest].as_text() if newest else "not rated"
         names = map(escape, (run.config.recipe, run.config.game))
         rows.append([run.label, *names, f"{last.get('seconds', 0) / 60:.1f}", *counts, elo])
     return html.table(
         ["Run", "Recipe", "Game", "Minutes", "Iterations", "Games", "Positions", "Elo"], rows
     )
+
+
+def _yardsticks(runs: Sequence[_Run]) -> str:
+    rows = [
+        [run.label, *map(escape, row)]
+        for run in runs
+        for row in last_against_yardsticks(run.history)
+    ]
+    heading = ["Run", "Opponent", "Last played at minute", "Games", "Score of the raw policy"]
+    return html.table(heading, rows) if rows else ""
 
 
 def _stages(runs: Sequence[_Run]) -> str:
@@ -159,8 +169,7 @@ def _gate_and_resignation(runs: Sequence[_Run]) -> str:
         tested, false = last.get("resignations_tested"), last.get("false_resignations", 0)
         rate = "not measured: no game that played on fell below a threshold in force"
         if tested:
-            low, high = score_interval(false, tested)
-            rate = f"{false / tested:.1%} ({low:.0%} to {high:.0%}): {false} of {tested}"
+            rate = f"{score_text(false / tested, tested)}: {false} of {tested}"
         threshold = str(last.get("resign_threshold", "none"))
         cells = f"{len(passed)} of {len(gates)}", ", ".join(passed), threshold, rate
         rows.append([run.label, *map(escape, cells)])

@@ -2,21 +2,44 @@
 
 from collections.abc import Sequence
 
-from alphazero_jax.play.ratings import Encounter, Rating, fit_ratings
+from alphazero_jax.play.ratings import Encounter, Rating, fit_ratings, score_text
 from alphazero_jax.storage.metrics import Metrics
 
+_KINDS = ("between_yardsticks", "yardsticks", "matches")
 
-def snapshot_ratings(history: Sequence[Metrics]) -> dict[int, Rating]:
-    """Returns the rating of each snapshot by its iteration. The initial network is rated 0."""
-    index = {0: 0}
-    encounters = [
-        Encounter(
-            first=index.setdefault(line["iteration"], len(index)),
-            second=index.setdefault(match["opponent"], len(index)),
-            points=match["points"],
-            games=match["games"],
-        )
-        for line in history
-        for match in line.get("matches", ())
-    ]
+
+def snapshot_ratings(history: Sequence[Metrics]) -> dict[int | str, Rating]:
+    """Returns the rating of each snapshot by its iteration, and of each yardstick by its name.
+
+    `random` is rated 0, or the initial network in a run that has not played it.
+    """
+    anchor = "random" if any(line.get("yardsticks") for line in history) else 0
+    index: dict[int | str, int] = {anchor: 0}
+    encounters, outgrown = [], set()
+    for line in history:
+        for match in (match for kind in _KINDS for match in line.get(kind, ())):
+            player, opponent = match.get("player", line["iteration"]), match["opponent"]
+            points, games = match["points"], match["games"]
+            # Another perfect score says nothing new, and its extra draw would flatten the curve.
+            if points == games and opponent in outgrown and line.get("matches"):
+                continue
+            if points == games and isinstance(opponent, str):
+                outgrown.add(opponent)
+            sides = (index.setdefault(side, len(index)) for side in (player, opponent))
+            weight = match.get("distinct_games", games) / games
+            encounters.append(Encounter(next(sides), next(sides), points, games, weight))
     return dict(zip(index, fit_ratings(len(index), encounters), strict=True))
+
+
+def last_against_yardsticks(history: Sequence[Metrics]) -> list[tuple[str, str, str, str]]:
+    """Returns for each yardstick its name, and the minute, games and score of its last match."""
+    last = {m["opponent"]: (line, m) for line in history for m in line.get("yardsticks", ())}
+    return [
+        (
+            name,
+            f"{line['seconds'] / 60:.1f}",
+            str(match["games"]),
+            score_text(match["points"] / match["games"], match["distinct_games"]),
+        )
+        for name, (line, match) in last.items()
+    ]

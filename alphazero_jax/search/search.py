@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -77,11 +78,25 @@ class Search:
         )
 
     def grow(
-        self, params: Params, key: Array, trees: mctx.Tree, simulations: Array | int
+        self,
+        params: Params,
+        key: Array,
+        trees: mctx.Tree,
+        simulations: Array | int,
+        narrow: Callable[[Leaf], Leaf] = lambda leaves: leaves,
     ) -> mctx.Tree:
-        """Goes on with a planted search. Our loop can do so any number of times."""
+        """Goes on with a planted search. Our loop can do so any number of times.
+
+        `narrow` may rule moves out in each batch of new leaves.
+        """
         config, for_score = self.config, self.config.objective == "score"
-        expand = functools.partial(_expand, self.game, self.evaluator, for_score, params)
+
+        def expand(key: Array, parents: pgx.State, moves: Array) -> tuple[Leaf, Array, Array]:
+            leaves, rewards, discounts = _expand(
+                self.game, self.evaluator, for_score, params, key, parents, moves
+            )
+            return narrow(leaves), rewards, discounts
+
         if config.loop == "mctx":
             return mctx_search(self.rule, expand, key, trees, config.simulations)
         loop = LinearLoop(self.rule, config.leaves, config.virtual_loss, config.threshold)

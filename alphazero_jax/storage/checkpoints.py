@@ -58,7 +58,7 @@ def save(folder: Path, iteration: int, trees: dict[str, Any], header: dict[str, 
         with _quiet_orbax():
             _orbax().save_checkpointables(path, arrays, custom_metadata=header)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-        _delete_unfinished(folder)
+        delete_unfinished(folder)
         raise RunError(
             f"cannot save {path} ({first_line(error)}); earlier checkpoints are intact, so free "
             "some space and run the command again"
@@ -123,16 +123,6 @@ def load_newest(folder: Path, load: Callable[[Path], _T]) -> _T | None:
     return None
 
 
-def discard_after(folder: Path, iteration: int) -> None:
-    """Clears the way for a run that goes on from `iteration`. Damaged ones are set aside."""
-    _delete_unfinished(folder)
-    for path in list_checkpoints(folder):
-        if int(path.name) > iteration:
-            aside = path.with_suffix(".damaged")
-            shutil.rmtree(aside, ignore_errors=True)
-            path.rename(aside)
-
-
 def _require_room(folder: Path, size: int) -> None:
     """Finds a full disk before Orbax does, which leaves its other writes running."""
     folder.mkdir(exist_ok=True)
@@ -146,8 +136,8 @@ def _delete(path: Path) -> None:
     shutil.rmtree(path.rename(path.with_suffix(".tmp")), ignore_errors=True)
 
 
-def _delete_unfinished(folder: Path) -> None:
-    for path in folder.glob("*tmp*"):
+def delete_unfinished(folder: Path) -> None:
+    for path in (*folder.glob("[0-9]*.tmp"), *folder.glob("[0-9]*.orbax*tmp*")):
         shutil.rmtree(path, ignore_errors=True)
 
 

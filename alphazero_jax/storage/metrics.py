@@ -47,11 +47,10 @@ def append_line(path: Path, line: Metrics) -> None:
 
 
 class MetricsLog:
-    """Appends to both logs, after rewriting them to hold exactly `history`."""
+    """Appends to both logs, after rewriting TensorBoard's from the `history` in the other."""
 
     def __init__(self, workdir: Workdir, history: list[Metrics]) -> None:
         self._file = workdir.metrics_file
-        write_lines(self._file, history)
         self._events_file = workdir.tensorboard / f"events.out.tfevents.{int(time.time())}.train"
         with writing(self._events_file):
             workdir.tensorboard.mkdir(exist_ok=True)

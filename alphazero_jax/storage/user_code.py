@@ -37,6 +37,23 @@ def load_class(source: str, base: type) -> Any:
     return classes[name]
 
 
+def code_digest(cls: type) -> str:
+    """Returns what changes when the code around a class does."""
+    module = sys.modules[cls.__module__]
+    try:
+        code = getattr(module, "__source__", None) or inspect.getsource(module).encode()
+    except (OSError, TypeError):  # A notebook's cells have no file.
+        methods = [value for value in vars(cls).values() if inspect.isfunction(value)]
+        code = repr([_instructions(method.__code__) for method in methods]).encode()
+    return hashlib.sha256(code).hexdigest()
+
+
+def _instructions(value: object) -> object:
+    if not isinstance(value, types.CodeType):
+        return value
+    return value.co_code, value.co_names, [_instructions(inner) for inner in value.co_consts]
+
+
 @functools.cache
 def _run_file(path: str, source: bytes) -> types.ModuleType:
     """By its content, so that an edited file is a new module and an unchanged one compiles once."""

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,12 @@ from alphazero_jax.storage.files import PathLike, require_version, write_json, w
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("alphazero-jax", "jax", "jaxlib", "flax", "optax", "mctx", "pgx", "orbax-checkpoint")
+
+
+def numbered(paths: Iterable[Path], *, after: int) -> list[tuple[int, Path]]:
+    """Returns the paths that are named by an iteration later than `after`, with it, in order."""
+    named = ((path.stem.partition("-")[0], path) for path in paths)
+    return sorted((int(n), path) for n, path in named if n.isdecimal() and int(n) > after)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +75,10 @@ class Workdir:
     @property
     def profile(self) -> Path:
         return self.path / "profile"
+
+    @property
+    def set_aside(self) -> Path:
+        return self.path / "set_aside"
 
     def snapshot_file(self, iteration: int) -> Path:
         return self.snapshots / f"{iteration:06d}.safetensors"

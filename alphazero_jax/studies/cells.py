@@ -1,9 +1,10 @@
 """A study's directory: one small file for each finished cell, named by the cell's fingerprint."""
 
+import contextlib
 import dataclasses
 import json
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from alphazero_jax.errors import UserError
@@ -11,7 +12,7 @@ from alphazero_jax.storage.files import require_version, write_json, writing
 
 _log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OUTPUTS = (
     *("results.md", "results.json", "variants.csv", "matches.csv"),
     *("ratings.svg", "grids.svg", "measures.svg", "errors.svg", "report.html"),
@@ -27,10 +28,13 @@ class Cell:
         seconds: the wall-clock time that it took, compiling included.
         machine: the devices that it ran on.
         networks: digests of the weights that it trained or played with.
-        points: of a match, per opening, what the first side scored in each counted game.
+        points: of a match, per opening, what the first side scored in each game.
         seconds_per_move: of a match, for each side.
         measures: of a run, those of its last metrics that the results show.
         errors_by_move: of a run with a value stage, that metric.
+        games: of a match, the digests of its different games.
+        disputed: of a match, how many games were judged.
+        tested_on: of a run, the digest of the records that its measures are from.
     """
 
     label: str
@@ -41,6 +45,9 @@ class Cell:
     seconds_per_move: list[float] = dataclasses.field(default_factory=list)
     measures: dict[str, float] = dataclasses.field(default_factory=dict)
     errors_by_move: dict[str, list[float | None]] | None = None
+    games: list[str] = dataclasses.field(default_factory=list)
+    disputed: int = 0
+    tested_on: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,8 +61,22 @@ class StudyDir:
         return self.path / "cells"
 
     @property
-    def records(self) -> Path:
-        return self.path / "records"
+    def _digests(self) -> Path:
+        return self.path / "records.json"
+
+    def records(self, digest: str | None) -> Path:
+        """Version 1 kept no digest, and its import in the folder itself."""
+        return self.path / "records" / (digest or "")[:16]
+
+    def known_records(self) -> dict[str, str]:
+        """Returns the digests of the study's records by their paths, which may be gone by now."""
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            return dict(json.loads(self._digests.read_bytes()))
+        return {}
+
+    def remember_records(self, digests: Mapping[str, str]) -> None:
+        if digests != self.known_records():
+            write_json(self._digests, digests)
 
     def run(self, id: str) -> Path:
         return self.path / "runs" / id

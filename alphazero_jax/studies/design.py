@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from alphazero_jax.errors import UserError, about, first_line, unknown
 from alphazero_jax.recipes.players import SECONDS
 from alphazero_jax.settings import Setting, Settings, setting
 from alphazero_jax.storage.files import read_text
+from alphazero_jax.studies.provenance import records_digest
 from alphazero_jax.studies.variants import (
     SHARED_FIELDS,
     Variant,
@@ -80,6 +81,7 @@ class Design:
 
     `games` has the settings of a run whose games every variant learns from, if there is one.
     `records` are for the runs that learn from people's games, and to test the others.
+    `digest_of_records` takes their path.
     """
 
     title: str
@@ -94,6 +96,7 @@ class Design:
     variants: tuple[Variant, ...]
     pairings: tuple[tuple[int, int], ...]
     records: str | None = None
+    digest_of_records: Callable[[str], str | None] = records_digest
 
 
 def read_design(path: Path, scale: str, opponents: Sequence[str] = ()) -> Design:
@@ -103,6 +106,9 @@ def read_design(path: Path, scale: str, opponents: Sequence[str] = ()) -> Design
     top = _read_toml(path)
     with about(str(path)):
         require_fields(top, _FIELDS)
+        tables = [top, *(each for each in top.get("variant", []) if isinstance(each, dict))]
+        # One seed says nothing about another run of the same variant.
+        top.setdefault("seeds", [0, 1, 2] if any("train" in each for each in tables) else [0])
         top = _at_scale(top, scale)
         variants = read_variants(top.get("variant", []), top)
         names = tuple(variant.name for variant in variants)
@@ -127,7 +133,7 @@ def read_design(path: Path, scale: str, opponents: Sequence[str] = ()) -> Design
             published=top.get("published", "").strip(),
             folder=path.parent,
             scale=scale,
-            seeds=_seeds(top.get("seeds", [0])),
+            seeds=_seeds(top["seeds"]),
             match=match,
             budget=budget,
             games=dotted(top["games"]) if "games" in top else None,
@@ -163,7 +169,7 @@ def _at_scale(top: Mapping[str, Any], scale: str) -> dict[str, Any]:
             require_fields(table, _SCALED_FIELDS)
     scaled = dict(top)
     if scale == "smoke":
-        scaled["seeds"] = _seeds(top.get("seeds", [0]))[:1]
+        scaled["seeds"] = _seeds(top["seeds"])[:1]
         scaled["match"] = top.get("match", {}) | {"pairs": _SMOKE_PAIRS}
         scaled["budget"] = top.get("budget", {}) | {"train": {"positions": 1}}
     for field, value in top.get("scale", {}).get(scale, {}).items():

@@ -33,6 +33,7 @@ from alphazero_jax.recipes.players import (
 from alphazero_jax.recipes.rule_files import rule_identity
 from alphazero_jax.settings import Settings
 from alphazero_jax.studies.design import Design, TrainBudget
+from alphazero_jax.studies.provenance import files_digest, game_digest, library_digest
 from alphazero_jax.studies.variants import Variant
 from alphazero_jax.training.placement import place
 from alphazero_jax.training.stages.catalogue import make_stages
@@ -77,7 +78,11 @@ class MatchCell:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """All the work of a study, in order. `sides` has each variant under each seed."""
+    """All the work of a study, in order. `sides` has each variant under each seed.
+
+    An id is `KIND-SETTINGS-SOURCES`, with a fingerprint of the settings and one of the code and
+    the files that they use.
+    """
 
     match: MatchConfig
     sides: tuple[Side, ...]
@@ -102,6 +107,11 @@ def make_plan(design: Design) -> Plan:
     match = match.updated({"openings": openings})
     given = openings and [o.moves for o in read_openings(match_game(match), openings)]
     identities = [[_identity(side) for side in sides] for sides in by_variant]
+    files = functools.cache(files_digest)
+    side_sources = [
+        [(s.run and s.run.id, s.spec.engine and files(s.spec.engine.command)) for s in sides]
+        for sides in by_variant
+    ]
 
     matches = []
     for turn, seed in enumerate(design.seeds):
@@ -112,6 +122,7 @@ def make_plan(design: Design) -> Plan:
         for pairing in design.pairings:
             first, second = (by_variant[index][turn] for index in pairing)
             id = _fingerprint([conditions, *(identities[index][turn] for index in pairing)])
+            id += _sources(str(match.game), *(side_sources[index][turn] for index in pairing))
             label = f"{first.name} against {second.name}, seed {seed}"
             matches.append(MatchCell(f"match-{id}", label, (first, second), config))
     sides = tuple(side for turn in zip(*by_variant, strict=True) for side in turn)
@@ -187,7 +198,11 @@ def _run(
     identity = {k: v for k, v in _changes(config).items() if not k.startswith("monitor.")}
     if config.initial_network:
         identity["initial_network"] = network_digest(load(config.initial_network))
-    return RunCell(f"run-{_fingerprint(identity)}", f"training {name}", config, source)
+    if source:
+        identity["games_from"] = without_sources(source.id)
+    records = config.records and design.digest_of_records(config.records)
+    id = f"run-{_fingerprint(identity)}{_sources(config.game, source and source.id, records)}"
+    return RunCell(id, f"training {name}", config, source)
 
 
 def _total(budget: TrainBudget, config: TrainConfig) -> dict[str, object]:
@@ -220,16 +235,23 @@ def _identity(side: Side) -> dict[str, Any]:
         "prior": spec.prior != "supervised" and spec.prior,
         "rule": spec.rule and rule_identity(spec.rule),
         "engine": spec.engine and [Path(spec.engine.command[0]).name, *spec.engine.command[1:]],
-        "run": side.run and side.run.id,
+        "run": side.run and without_sources(side.run.id),
         "network": side.network and network_digest(side.network),
     }
     return {name: value for name, value in identity.items() if value}
 
 
 def _changes(settings: Settings) -> Mapping[str, Any]:
-    """Leaves out defaults, so that a field which a later release adds makes no cell stale."""
     defaults = type(settings)().flat()
     return {name: value for name, value in settings.flat().items() if value != defaults[name]}
+
+
+def without_sources(id: str) -> str:
+    return id.rpartition("-")[0]
+
+
+def _sources(game: str, *more: object) -> str:
+    return "-" + _fingerprint([library_digest(), game_digest(game), *more])[:8]
 
 
 def _fingerprint(identity: object) -> str:

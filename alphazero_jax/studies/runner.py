@@ -26,8 +26,10 @@ from alphazero_jax.storage.metrics import read_metrics
 from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.studies.cells import Cell, StudyDir
 from alphazero_jax.studies.design import read_design
+from alphazero_jax.studies.migration import adopt_version_1
 from alphazero_jax.studies.outputs import write_outputs
 from alphazero_jax.studies.plan import MatchCell, Plan, RunCell, Side, make_plan, network_digest
+from alphazero_jax.studies.provenance import records_digest
 from alphazero_jax.studies.results import MEASURES, StudyResult
 from alphazero_jax.studies.summary import summarise
 from alphazero_jax.training.stages.library import open_records
@@ -62,8 +64,18 @@ def study(
     """
     opponents = [opponents] if isinstance(opponents, str) else opponents
     design = read_design(Path(file).expanduser(), scale, opponents)
-    design = dataclasses.replace(design, records=str(records) if records else None)
     directory = StudyDir(Path(workdir).expanduser())
+    digests = directory.known_records()
+
+    @functools.cache
+    def digest_of_records(given: str) -> str | None:
+        path = os.path.abspath(os.path.expanduser(given))
+        if os.path.exists(path):
+            digests[path] = records_digest(path)
+        return digests.get(path)
+
+    records = str(records) if records else None
+    design = dataclasses.replace(design, records=records, digest_of_records=digest_of_records)
     # A study that has begun may have imported its records already.
     if records and not (
         os.path.exists(os.path.expanduser(records)) or os.path.isdir(directory.cells)
@@ -74,7 +86,10 @@ def study(
     with locked(directory.path, by="study"):
         with writing(directory.cells):
             directory.cells.mkdir(exist_ok=True)
-        runner = _Runner(plan, directory, design.records, on_progress or (lambda *_: None))
+        tests = (records, digest_of_records(records)) if records else None
+        directory.remember_records(digests)
+        adopt_version_1(plan, directory)
+        runner = _Runner(plan, directory, tests, on_progress or (lambda *_: None))
         runner.run()
         result = summarise(design, plan, runner.finished, runner.failures, runner.stale)
         write_outputs(design, result, directory.path)
@@ -88,9 +103,10 @@ class _Runner:
         self,
         plan: Plan,
         directory: StudyDir,
-        records: str | None,
+        records: tuple[str, str | None] | None,
         on_progress: Callable[[float, str], object],
     ) -> None:
+        """`records` are a path and its digest."""
         self._plan, self._directory, self._on_progress = plan, directory, on_progress
         self._records = records
         ids = {cell.id for cell in plan.runs} | {cell.id for cell in plan.matches}
@@ -134,11 +150,13 @@ class _Runner:
             self._run_to_its_end(run, path)
         cell, config = self.finished[run.id], run.config
         plays_itself = is_go(config.game) and not (config.has_stages or run.source)
-        if self._records and plays_itself and "move_accuracy" not in cell.measures:
-            split = open_records(self._records, self._directory.records, config.game)
-            found = measure_on_records(self._networks(path), split)
-            measures = {name: found[name] for name in MEASURES if name in found}
-            self._finish(run.id, dataclasses.replace(cell, measures=cell.measures | measures))
+        records, digest = self._records or (None, None)
+        is_tested = "move_accuracy" in cell.measures and cell.tested_on == digest
+        if records and plays_itself and not is_tested:
+            split = open_records(records, self._directory.records(digest), config.game)
+            found = measure_on_records(self._networks(path), split, config.komi)
+            measures = cell.measures | {name: found[name] for name in MEASURES if name in found}
+            self._finish(run.id, dataclasses.replace(cell, measures=measures, tested_on=digest))
 
     def _run_to_its_end(self, run: RunCell, path: Path) -> None:
         self._show(run.label, 0)
@@ -173,14 +191,14 @@ class _Runner:
             match.config,
             on_progress=functools.partial(self._show, match.label),
         )
-        points = points_by_opening(result.games, match.config.pairs)
+        points = points_by_opening(result.games)
         records = b"".join(game.record.to_bytes() for game in result.games)
         write_atomically(self._directory.games(match.id, result.games[0].record.suffix), records)
         speeds = [player.seconds_per_move for player in result.players]
         machine, digests = runtime.describe_machine(), self._digests(match)
-        self._finish(
-            match.id, Cell(match.label, time.time() - started, machine, digests, points, speeds)
-        )
+        cell = Cell(match.label, time.time() - started, machine, digests, points, speeds)
+        games, disputed = sorted({game.digest for game in result.games}), result.players[0].disputed
+        self._finish(match.id, dataclasses.replace(cell, games=games, disputed=disputed))
 
     def _is_current(self, match: MatchCell) -> bool:
         """A run that was deleted and trained again may have other weights under the same name."""

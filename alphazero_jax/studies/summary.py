@@ -6,7 +6,8 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from alphazero_jax.game_names import is_go
-from alphazero_jax.play.ratings import Encounter, Rating, expected_score, fit, lead_over_seeds
+from alphazero_jax.play.ratings import Encounter, Rating, fit, lead_over_seeds, score_over_seeds
+from alphazero_jax.play.standings import encounters_of
 from alphazero_jax.studies.cells import Cell
 from alphazero_jax.studies.design import Design
 from alphazero_jax.studies.plan import MatchCell, Plan
@@ -83,28 +84,26 @@ def _by_seed(plan: Plan, played: _Played, *, alone: bool = False) -> list[list[E
 
     With `alone`, the two sides of each match are players 0 and 1.
     """
-    groups: dict[int, list[Encounter]] = collections.defaultdict(list)
+    cells = collections.defaultdict(list)
     for match, cell in played:
-        first, second = (0, 1) if alone else (side.variant for side in match.sides)
-        groups[match.config.seed if plan.runs else 0] += [
-            Encounter(first, second, sum(points), len(points)) for points in cell.points if points
-        ]
+        pair = (0, 1) if alone else tuple(side.variant for side in match.sides)
+        cells[match.config.seed if plan.runs else 0, pair].append(cell)
+    groups: dict[int, list[Encounter]] = collections.defaultdict(list)
+    for (seed, (first, second)), same in cells.items():
+        points = [opening for cell in same for opening in cell.points]
+        distinct = len({game for cell in same for game in cell.games})
+        groups[seed] += encounters_of(first, second, points, distinct)
     return list(groups.values())
 
 
 def _compare(
     design: Design, plan: Plan, pair: tuple[int, int], lead: Rating, played: _Played
 ) -> Comparison:
-    points = [point for _, cell in played for opening in cell.points for point in opening]
-    games = sum(2 * match.config.pairs for match, _ in played)
-    direct = lead_over_seeds([fit(2, g) for g in _by_seed(plan, played, alone=True)], 0, 1)
-    score = low = high = None
-    if direct:
-        score = statistics.fmean(points)
-        low = min(score, 0.0 if direct.low is None else expected_score(direct.low))
-        high = max(score, 1.0 if direct.high is None else expected_score(direct.high))
     first, second = (design.variants[index].name for index in pair)
-    counts = games, games - len(points)
+    counts = sum(2 * m.config.pairs for m, _ in played), sum(cell.disputed for _, cell in played)
+    score = low = high = None
+    if played:
+        score, low, high = score_over_seeds(_by_seed(plan, played, alone=True))
     return Comparison(
         first, second, *counts, score, low, high, lead.elo, lead.low, lead.high, verdict(lead)
     )
@@ -129,7 +128,7 @@ def _method(design: Design, plan: Plan, cells: Sequence[Cell]) -> str:
         + (f"The budget is {' and '.join(budgets)}, unless a variant has its own. " * bool(budgets))
         + f"A match is {match.pairs} openings with both colours, under "
         f"{'each of the seeds' if seeds[1:] else 'seed'} {', '.join(map(str, seeds))}. "
-        f"Intervals are 95% and count an opening as one sample.{spread}"
+        f"Intervals are 95% and count an opening as one sample, and a repeated game once.{spread}"
         + f" It took {sum(c.seconds for c in cells) / 60:.0f} minutes on {machines}."
         * bool(cells)
     )

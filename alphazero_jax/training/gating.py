@@ -12,7 +12,7 @@ from alphazero_jax.play.entrants import Entrant
 from alphazero_jax.play.match import play_match
 from alphazero_jax.play.players import search_player
 from alphazero_jax.storage.metrics import Metrics
-from alphazero_jax.training.snapshots import own_match
+from alphazero_jax.training.rating import own_match
 
 _AT_ITS_BEST = {"temperature": 0, "dirichlet_fraction": 0, "gumbel_scale": 0, "forced_playouts": 0}
 

@@ -16,10 +16,9 @@ from alphazero_jax.errors import UserError
 from alphazero_jax.networks.network import Network
 from alphazero_jax.reports.page import report_on_run
 from alphazero_jax.storage import checkpoints
-from alphazero_jax.storage.files import writing
 from alphazero_jax.storage.metrics import Metrics, MetricsLog, read_metrics
+from alphazero_jax.storage.rewinding import rewind
 from alphazero_jax.storage.workdir import Workdir
-from alphazero_jax.training import snapshots
 from alphazero_jax.training.interrupts import deferred_interrupts
 
 _log = logging.getLogger(__name__)
@@ -74,7 +73,8 @@ def run_training(
     with contextlib.ExitStack() as stack:
         log = None
         if hosts.is_lead():
-            _rewind(run, config, course.iteration)
+            run.write_config(config)
+            rewind(run, course.iteration)
             log = stack.enter_context(contextlib.closing(MetricsLog(run, history)))
         _require_shared(run)
         if was_complete:
@@ -101,13 +101,6 @@ def run_training(
         hosts.from_each(0)  # No host leaves while the first still writes.
         if not (course.is_complete or interrupted()):
             raise KeyboardInterrupt  # Another host's: this one must not look finished either.
-
-
-def _rewind(run: Workdir, config: TrainConfig, iteration: int) -> None:
-    run.write_config(config)
-    with writing(run.path):
-        checkpoints.discard_after(run.checkpoints, iteration)
-        snapshots.discard_after(run, iteration)
 
 
 def _require_one_run(run: Workdir, config: TrainConfig) -> None:

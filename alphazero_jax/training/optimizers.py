@@ -79,7 +79,8 @@ def learning_rate(config: OptimizerConfig, progress: Array) -> Array:
     """Returns the rate once a share `progress` of the run has passed."""
     drops = sum(progress >= np.float32(share) for share in config.drop_shares)
     halved = 0.5 ** jnp.floor(progress * config.halvings)
-    return config.learning_rate * (1 - progress * (1 - config.final_rate)) * 0.1**drops * halved
+    rate = config.learning_rate * (1 - progress * (1 - config.final_rate)) * 0.1**drops * halved
+    return rate * jnp.minimum(progress / config.warm_up, 1) if config.warm_up else rate
 
 
 def _kernel_axes(params: Params) -> Any:

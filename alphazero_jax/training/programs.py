@@ -131,11 +131,16 @@ class Programs:
         config = self.config
 
         def on_device(
-            state: TrainState, key: Array, played: Array, *limits: Any
+            state: TrainState,
+            key: Array,
+            played: Array,
+            threshold: Array,
+            simulations: Array | None,
         ) -> tuple[TrainState, Tally]:
             play_key, keep_key = jax.random.split(runtime.device_key(key))
+            first_lane = _first_lane(state.ring)
             lanes, steps, tally = self._self_play.play(
-                state.network, play_key, state.lanes, *limits
+                state.network, play_key, state.lanes, threshold, simulations, first_lane
             )
             max_moves = self.game.max_moves
             ring = replay.append(
@@ -218,10 +223,14 @@ class Programs:
         return replay.examples_at(self.config.replay, self.game, like, ring, slots, self._for_score)
 
 
+def _first_lane(ring: replay.Steps) -> Array:
+    """Returns the number of parallel games on the devices before this one."""
+    return len(ring.kept) * jax.lax.axis_index(runtime.AXIS)
+
+
 def _split_by_game(ring: replay.Steps) -> tuple[Array, Array]:
     """Returns `[G, L]` the steps of finished games to train on, and those that are held out."""
-    count = len(ring.kept)
-    lanes = count * jax.lax.axis_index(runtime.AXIS) + jnp.arange(count)[:, None]
+    lanes = _first_lane(ring) + jnp.arange(len(ring.kept))[:, None]
     usable, is_held_out = ring.kept & ring.result.known, lanes % HELD_OUT_EVERY == 0
     return usable & ~is_held_out, usable & is_held_out
 
@@ -236,8 +245,8 @@ def make_programs(config: TrainConfig, mesh: Mesh) -> Programs:
     }
     unread["games_from"] = config.games_from and "a run"
     monitor = type(config.monitor)()
-    if config.selfplay.precision == "bfloat16" and not runtime.has_bfloat16():
-        unread["selfplay.precision"] = "float32"
+    if config.selfplay.precision != "float32":
+        unread["selfplay.precision"] = "bfloat16" if runtime.has_bfloat16() else "float32"
     config = dataclasses.replace(config.updated(unread), monitor=monitor, growth=GrowthConfig())
     return Programs(config, mesh)
 

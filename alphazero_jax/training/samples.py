@@ -18,10 +18,13 @@ from alphazero_jax.storage.workdir import Workdir
 _SAMPLE_GAMES = 2
 
 
-def save_sample_games(run: Workdir, game: Game, iteration: int, games: PlayedGames) -> None:
+def save_sample_games(
+    run: Workdir, game: Game, iteration: int, games: PlayedGames, *, resigns: bool
+) -> None:
+    """In a run that never `resigns`, a game that stopped early was settled."""
     name = f"self-play, iteration {iteration}"
     for number, lane in enumerate(np.flatnonzero(games.length)[:_SAMPLE_GAMES], start=1):
-        record = _record(game, take_rows(games, lane), name)
+        record = _record(game, take_rows(games, lane), name, resigns)
         write_atomically(run.games / f"{iteration:06d}-{number}{record.suffix}", record.to_bytes())
 
 
@@ -38,17 +41,19 @@ def log_openings(
         append_line(run.openings_file, line)
 
 
-def _record(game: Game, played: Any, name: str) -> Record:
+def _record(game: Game, played: Any, name: str, resigns: bool) -> Record:
     moves, outcome = tuple(played.moves[: played.length].tolist()), float(np.sign(played.outcome))
     if not game.is_go:
         transcript = Table(game, 0, [moves], census.MOST_GAMES).record(0, name, name)
         assert isinstance(transcript, Transcript)
         return dataclasses.replace(transcript, points=(outcome + 1) / 2)  # It may be resigned.
     result, winner = result_text(float(played.score)), "B" if outcome > 0 else "W"
-    if played.resigned and not outcome:  # It was stopped as settled.
-        result = "Void"
+    comment = ""
+    if played.resigned and not resigns:
+        comment = f"Stopped as settled, and not counted. The network expected about {result}."
+        result = f"{winner}+" if outcome else "0"
     elif played.resigned:
         result = f"{winner}+R"
     elif np.sign(played.score) != outcome:  # On pgx's board a repetition loses, or a tie for Black.
         result = f"{winner}+F"
-    return GameRecord(game.go.size, float(played.komi), moves, result, name, name)
+    return GameRecord(game.go.size, float(played.komi), moves, result, name, name, comment)

@@ -3,6 +3,7 @@
 import concurrent.futures
 import dataclasses
 import logging
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from alphazero_jax import hosts
+from alphazero_jax import hosts, runtime
 from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.errors import RunError
 from alphazero_jax.game_names import GO_SIZES
@@ -21,9 +22,11 @@ from alphazero_jax.networks.network import Network, Params
 from alphazero_jax.play.resignation import Calibration
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import Workdir
-from alphazero_jax.training import samples, saving, snapshots
+from alphazero_jax.training import samples, saving
 from alphazero_jax.training.gating import hold_gate
+from alphazero_jax.training.losses import divergence
 from alphazero_jax.training.programs import Programs, TrainState
+from alphazero_jax.training.rating import Rater, is_behind
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +40,7 @@ class Trainer:
         self._run, self._config, self._on_own_board = run, config, programs
         self.counters = self._saved = saving.Counters()
         self._clock_zero, self._seed = started, np.int32(config.seed)
+        self._actions, self._rater = programs.game.num_actions, Rater(run, config)
 
     def restore(self, checkpoint: Path) -> None:
         self._state, self.counters = saving.restore(checkpoint, self._on_own_board)
@@ -47,7 +51,7 @@ class Trainer:
         """Self-play needs nothing from outside."""
 
     def begin(self) -> None:
-        if self._programs.config.selfplay.precision != self._config.selfplay.precision:
+        if self._config.selfplay.precision == "bfloat16" and not runtime.has_bfloat16():
             _log.warning("these devices have no fast bfloat16, so self-play runs in float32")
         if self.iteration:
             self._compile()
@@ -83,6 +87,8 @@ class Trainer:
         self._count(iteration=before.iteration + 1, seconds=now, iteration_seconds=now - began)
         if not before.iteration:
             self._count(warm_up_seconds=began)
+        elif self.is_complete:
+            self._require_sane(losses, self.iteration, is_last=True)
 
         positions = 0 if config.games_from else config.positions_per_iteration
         line = {"selfplay_seconds": played - began, **losses, **games}
@@ -91,7 +97,9 @@ class Trainer:
         if config.gate.every:
             line |= self._gate() if self._is_due(config.gate.every) else {}
             line["promotions"] = self.counters.promotions
-        if self._is_due(config.monitor.snapshot_every):
+        # The first host alone holds the ratings.
+        is_owed = hosts.from_each(is_behind(config, self.counters, history))[0]
+        if is_owed or self._is_due(config.monitor.snapshot_every):
             line |= self._snapshot(history)
         counters = self.counters
         return {
@@ -121,6 +129,10 @@ class Trainer:
             self._update = pool.submit(Programs.update.lower(*arguments).compile)
             if new_state:
                 self._state = new_state()
+            if self._config.monitor.pairs and not self._config.games_from and hosts.is_lead():
+                self._update.result()
+                if not self._play.done():
+                    self._rater.compile(self.network, meanwhile=self._play)
 
     def _board_due(self) -> int | None:
         """A raised total never takes a run back, and its last iteration is on its own board."""
@@ -192,16 +204,20 @@ class Trainer:
         weights, losses, is_finite = self._update.result()(
             self._state, self._seed, self._iteration_on_board(), np.float32(progress)
         )
-        if not is_finite:
-            raise RunError(
-                f"the loss is not finite in iteration {iteration + 1}, which was not saved; "
-                "start a new run with a lower --optimizer.learning_rate"
-            )
-        self._state = self._state.replace(weights=weights)
-        return {
+        means = {
             f"{head}_loss": float(total / weight) if weight else 0.0
             for head, (total, weight) in jax.device_get(losses).items()
         }
+        self._require_sane(means if is_finite else {"loss": math.nan}, iteration + 1)
+        self._state = self._state.replace(weights=weights)
+        return means
+
+    def _require_sane(self, line: Metrics, iteration: int, *, is_last: bool = False) -> None:
+        if fault := divergence(line, self._actions, is_last=is_last):
+            raise RunError(
+                f"{fault} in iteration {iteration}, which was not saved; "
+                "start a new run with a lower --optimizer.learning_rate"
+            )
 
     def _gate(self) -> Metrics:
         state, before = self._state, self.counters
@@ -224,8 +240,13 @@ class Trainer:
         games = hosts.gathered(self._state.lanes.previous)
         if not hosts.is_lead():
             return line
-        samples.save_sample_games(self._run, self._programs.game, iteration, games)
-        return line | snapshots.take_snapshot(self._run, config, self.network, iteration, history)
+        game, resigns = self._programs.game, config.resign.enabled
+        samples.save_sample_games(self._run, game, iteration, games, resigns=resigns)
+        network = self.network
+        save_network(network, self._run.snapshot_file(iteration))
+        return line | (
+            self._rater.rate(network, self.counters, history) if config.monitor.pairs else {}
+        )
 
     def _iteration_on_board(self) -> np.int32:
         return np.int32(self.iteration - self.counters.board_since)

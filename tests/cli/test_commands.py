@@ -1,7 +1,9 @@
 import json
+import os
 import re
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import given
@@ -78,7 +80,7 @@ MISTAKES = {
     "records ../game.sgf --out=file/new": "cannot write .*file:",
     "study ../huge --workdir=new": "over 1 MiB",
     "study ../study.toml --workdir=new --records=absent": "no records at absent",
-    "report absent --out=file": "file exists and is no page",
+    "report absent --out=file": "file exists and is not a report",
     "match random": "two or more",
     "match random rondom": "unknown player 'rondom'",
     "match random policy": "needs a network",
@@ -142,9 +144,62 @@ def test_match_prints_json_alone_and_reads_a_flagfile(tmp_path):
     result = json.loads(stdout)
     assert [(p["spec"], p["games"]) for p in result["players"]] == [("random", 6), ("random:", 6)]
     keys = "spec games wins draws losses disputed elo elo_low elo_high seconds_per_move"
-    keys += " losses_on_time"
+    keys += " losses_on_time distinct_games"
     assert list(result["players"][0]) == keys.split()
     assert result["distinct_games"] == 6
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xef\xbb\xbf--game=go_5x5\r\n--handicap=B2 D4\r\n--json",
+        b"--game go_5x5\n  --handicap = B2 D4  # Two stones.\n--json true",
+        b"// Apr\xe8s.\n--game='go_5x5' --json \\\n --handicap \"B2 D4\"\n",
+        "--game\ngo_5x5\n--handicap=B2 D4\n--json\n".encode("utf-16"),
+    ],
+    ids=["marked", "spaced", "as in a shell", "wide"],
+)
+def test_a_file_of_flags_is_read_as_people_type_it(content, tmp_path, capsys):
+    (tmp_path / "inner").write_bytes(content)
+    (tmp_path / "outer").write_text(f"--pairs 1\n--flagfile {tmp_path}/inner")
+    assert run(["match", "random", "random", f"--flagfile={tmp_path}/outer"]) == 0
+    assert json.loads(capsys.readouterr().out)["openings"][0]["opening"] == "2 stones"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("--scale huge", "--sclae=smoke", "scale=smoke", "--recipe=slow", "--hosts=two"),
+        *("--search.simulations=0", "--replay.symmetries=maybe", "--initial_network=absent"),
+        *("--flagfile=absent", "--flagfile=my.flags"),
+    ],
+)
+def test_a_mistake_in_a_file_of_flags_names_its_line(line, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my.flags").write_text(f"# Mine.\n--seed=1\n{line}\n--workdir=new\n")
+    assert run(["train", "--flagfile=my.flags"]) == 2
+    assert set(re.findall(r"my\.flags, line (\d)", capsys.readouterr().err)) == {"3"}
+
+
+def test_ctrl_c_in_a_match_prints_the_finished_games(monkeypatch, capsys):
+    def interrupt(done, status):
+        if not status.startswith("0 of"):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("alphazero_jax.cli.match.progress_bar", lambda _: nullcontext(interrupt))
+    assert run(["match", "random", "random", "--game=go_5x5", "--json"]) == 130
+    assert 0 < json.loads(capsys.readouterr().out)["players"][0]["games"] < 100
+
+
+def test_a_compile_cache_that_was_cut_short_mends_itself(tmp_path):
+    script = "import alphazero_jax as az, jax; az.start_runtime(); jax.jit(abs)(-1.0)"
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
+    environment = os.environ | cache | {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+    (entry,) = tmp_path.glob("jit_abs*-cache")
+    entry.write_bytes(entry.read_bytes()[:20])
+    again = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert (again.returncode, again.stderr, entry.stat().st_size > 20) == (0, b"", True)
 
 
 def test_a_dead_engine_still_prints_the_finished_games(capsys):

@@ -7,6 +7,7 @@ from sgfmill import sgf
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
 from alphazero_jax.play.engines import find_gnugo
+from tests.helpers import fake_engine
 
 
 @pytest.fixture
@@ -61,3 +62,15 @@ def test_an_outside_engine_follows_hints_and_undo_until_the_input_ends(typing, t
     game = sgf.Sgf_game.from_bytes((tmp_path / "game-1.sgf").read_bytes())
     moves = [node.get_move() for node in game.get_main_sequence()[1:]]
     assert (moves[::2], len(moves)) == ([("b", (0, 0)), ("b", (8, 0))], 4)
+
+
+def test_a_game_of_go_is_counted_without_its_dead_stones():
+    with az.sit_down(
+        fake_engine("script", 0, "D1 D2 D3 D4 D5 A3"), {"game": "go_5x5", "komi": 0.5}
+    ) as sitting:
+        for text in ("C1", "C2", "C3", "C4", "C5", "pass"):
+            sitting.move(text)
+            sitting.reply()
+        sitting.move("pass")
+        sitting.reply()
+        assert (sitting.record.result, sitting.record.comment) == ("B+4.5", "Judged dead: A3.")

@@ -9,10 +9,11 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax.engine.clocks import GameClock
-from alphazero_jax.engine.judging import judgement_of
 from alphazero_jax.engine.mind import Mind
+from alphazero_jax.engine.thinkers import default_player
 from alphazero_jax.games.go.coordinates import free_handicap, to_vertex
 from alphazero_jax.play.engines import find_gnugo, gnugo, start_engine
+from alphazero_jax.play.judging import judgement_of
 from alphazero_jax.recipes.matches import match_config
 from tests.engine.talking import PLAYER, TIMED, engine
 from tests.helpers import POOLED, fake_engine, stones
@@ -89,6 +90,31 @@ def test_the_rule_decides_whether_handicap_stones_are_paid_for_and_is_named():
         assert client.run("kgs-rules chinese / final_score") == "B+22.5"
         assert {"RU[Chinese]", "HA[2]"} <= set(re.findall(r"\w+\[\w+]", client.run("printsgf")))
         assert len(set(client.run("clear_board / place_free_handicap 24").split())) == 24
+
+
+@pytest.mark.parametrize(("rules", "score"), [("chinese", "B+22.5"), ("aga", "B+23.5")])
+def test_a_handicap_may_come_as_moves(rules, score):
+    with engine(rules=rules) as client:
+        ending = "play w A1 / play b A2 / play w pass / play b B1 / final_score"
+        assert client.run(f"komi 0.5 / set_free_handicap B2 D4 / {ending}") == score
+        assert client.run(f"clear_board / play b B2 / play b D4 / {ending}") == score
+
+
+def test_a_client_may_play_what_its_rules_allow():
+    with engine() as client:
+        client.run(in_turn("A2 C2 B2 D1 E5 A1 C1 B1 C1"))
+        assert client.ask("kgs-rules chinese / play w A1")[1] == "? illegal move"
+        assert client.run("kgs-rules japanese / play w A1 / genmove b")
+        client.run("clear_board / kgs-rules new_zealand")
+        client.set_up(black="A2 B2 C1", white="A1 B1")
+        assert "O" not in client.run("showboard")
+        assert "move B1" in client.ask("lz-genmove_analyze b allow b B1 1")[0]
+
+
+def test_go9_thinks_by_default_on_the_full_board():
+    with az.sit_down(settings={"game": "go_19x19"}) as sitting:
+        assert "net=go9" in sitting.record.white
+    assert "net=go9" in default_player()
 
 
 def test_a_seki_lives_but_a_killing_shape_does_not_make_one():

@@ -27,7 +27,14 @@ MALFORMED = [
     *("play", "play b", "play b C3 D4", "play x C3", "play b I3", "play b F1", "play b C0"),
     *("play b C" + "1" * 5000, "genmove", "genmove 1", "undo 2", "quit now", "clear_board all"),
     *("boardsize 4", "boardsize 20", "boardsize -5", "boardsize 9.0", "boardsize " + "9" * 5000),
-    *("komi nan", "komi inf", "komi 1e9", "komi 400", "time_settings 1 2", "time_left b x 0"),
+    *(
+        "komi nan",
+        "komi inf",
+        "komi 1e999",
+        "lz-analyze allow b C3",
+        "time_settings 1 2",
+        "time_left b x 0",
+    ),
     *("time_settings -1 0 0", "kgs-time_settings fischer 1 1", "kgs-time_settings", "kgs-rules x"),
     *("fixed_handicap 2", "place_free_handicap 2", "set_free_handicap A1 B1", "lz-analyze b x"),
     *("loadsgf", "loadsgf nowhere.sgf", "loadsgf . 3", "final_status_list", "final_status_list x"),
@@ -123,6 +130,59 @@ def test_a_move_with_analysis_does_not_wait_for_the_interval(shared):
     assert sum(map(int, re.findall(r"visits (\d+)", info))) >= 32
     assert int(info.split()[6]) > 5000  # For the side to move, which has the better of this komi.
     assert shared.ask(f"play w {last[5:]}") == ["? illegal move"]
+
+
+def test_a_move_with_analysis_is_not_cut_short_by_the_next_command():
+    with engine(f"{TIMED},simulations=400") as client:
+        client.send("lz-genmove_analyze b 50\nname")
+        info = client.reply().splitlines()[-2]
+        assert sum(map(int, re.findall(r"visits (\d+)", info))) >= 400
+        assert client.reply() == "= alphazero-jax"
+
+
+def test_analysis_keeps_to_leela_zeros_options(shared):
+    def lines(options):
+        info = shared.ask(f"clear_board / lz-genmove_analyze {options}")[1].splitlines()[-2]
+        return [entry.split(" pv ")[1].split() for entry in info.split("info ")[1:]]
+
+    assert [line[:2] for line in lines("W interval 20 allow W E5 1 allow b A1 2")] == [["E5", "A1"]]
+    assert {line[0] for line in lines("avoid b A1:E4,A5,pass,resign 1 b 20")} <= {
+        "B5",
+        "C5",
+        "D5",
+        "E5",
+    }
+    assert not {move for line in lines("b avoid w B2:D4 99") for move in line[1::2]} & {
+        "C2",
+        "B3",
+        "D3",
+        "C4",
+    }
+    assert len(lines("minmoves 25 b")) == 25
+    assert lines("b")[0][0] == "C3"
+
+
+def test_any_komi_is_accepted(shared):
+    assert shared.run("clear_board / komi 375 / play b C3 / final_score") == "W+350"
+    assert shared.run("komi -1e30 / genmove w / final_score") == "B+1e+30"
+    shared.run("komi 7.5")
+
+
+def test_a_file_says_who_is_to_move(shared, tmp_path):
+    (tmp_path / "a.sgf").write_text("(;SZ[5]KM[7]AB[bb][dd]AW[bd]PL[W])")
+    assert shared.run(f"loadsgf {tmp_path / 'a.sgf'}") == "white"
+    assert shared.run("play w C3 / undo / showboard").startswith("White to move")
+    assert "PL[W]" in shared.run("printsgf")
+    assert [each.color for each in az.analyze(tmp_path / "a.sgf", PLAYER).positions] == ["W"]
+
+
+def test_printsgf_replaces_only_its_own_record(shared, tmp_path):
+    (tmp_path / "theirs.sgf").write_text("(;SZ[5]C[mine];B[aa])")
+    assert "exists" in shared.ask(f"printsgf {tmp_path / 'theirs.sgf'}")[0]
+    assert "mine" in (tmp_path / "theirs.sgf").read_text()
+    save = f"printsgf {tmp_path / 'ours.sgf'}"
+    shared.run(f"clear_board / play b A1 / {save} / undo / play b C3 / {save}")
+    assert ";B[cc]" in (tmp_path / "ours.sgf").read_text()
 
 
 def test_the_end_of_input_ends_a_long_search():

@@ -9,6 +9,8 @@ from sgfmill import sgf
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
+from alphazero_jax.engine.thinkers import default_player
+from alphazero_jax.recipes.players import parse_player
 from tests.engine.talking import PLAYER
 
 NAME = "</script><img src=x onerror=alert(1)>"
@@ -51,6 +53,26 @@ def test_the_mistakes_are_marked_and_have_variations(review):
         assert played[1] != better[1]
     (reading,) = az.read_records(review.sgf)
     assert reading.record == review.record
+
+
+def test_a_review_replaces_only_a_review_of_the_same_game(review, tmp_path):
+    folder = shutil.copytree(review.sgf.parent, tmp_path / "copy")
+    az.analyze(folder / "game.sgf", PLAYER)
+    edited = review.sgf.read_text().replace("(;", "(;AP[Sabaki]", 1)
+    for name, text in (("sgf", edited), ("sgf", "(;SZ[5];B[aa])"), ("html", "<h1>Mine</h1>")):
+        (folder / f"game.review.{name}").write_text(text)
+        with pytest.raises(az.UserError, match=f"review.{name} exists"):
+            az.analyze(folder / "game.sgf", PLAYER)
+        assert (folder / f"game.review.{name}").read_text() == text
+
+
+def test_the_default_network_sees_that_nine_star_points_beat_the_first_line(tmp_path):
+    turns = zip(["dd", "pp", "dp", "pd", "jj", "dj", "pj", "jd", "jp"], "abcdefghi", strict=True)
+    moves = "".join(f";B[{star}];W[{column}a]" for star, column in turns)
+    (tmp_path / "a.sgf").write_text(f"(;SZ[19]KM[7.5]{moves})")
+    review = az.analyze(tmp_path / "a.sgf", f"policy:net={parse_player(default_player()).net}")
+    assert review.positions[-1].black_win_rate > review.positions[0].black_win_rate + 0.2
+    assert review.record.colors[review.mistakes[0]] == "W"
 
 
 def test_the_pages_work_in_a_browser(review, finished_run):

@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import jax
@@ -10,7 +11,7 @@ import alphazero_jax as az
 from alphazero_jax.games.go.coordinates import line_numbers
 from alphazero_jax.play.engines import find_gnugo
 from alphazero_jax.play.openings import random_openings
-from tests.helpers import fake_engine
+from tests.helpers import POOLED, fake_engine
 
 SMALL = {"game": "go_7x7", "pairs": 2}
 GO9 = "policy:net=go9"
@@ -69,17 +70,56 @@ def test_openings_are_distinct_and_off_the_first_two_lines():
     assert line_numbers(9)[openings].min() == 3
 
 
+@pytest.mark.parametrize(("game", "pairs"), [("tic_tac_toe", 50), ("connect_four", 300)])
+def test_default_openings_differ_in_a_small_game(game, pairs):
+    games = az.match(["random", "random"], {"game": game, "pairs": pairs}).games
+    length = {"tic_tac_toe": 2, "connect_four": 4}[game]
+    assert len({each.record.moves[:length] for each in games}) == pairs
+
+
+def test_default_openings_of_go_are_not_mirror_images_or_transpositions():
+    game = az.make_game("go_7x7")
+    forms = game.symmetries[:, random_openings(game, jax.random.key(0), 50)].swapaxes(0, 1).tolist()
+    assert len({min((*sorted(f[::2]), *sorted(f[1::2])) for f in each) for each in forms}) == 50
+
+
+def test_repeating_the_games_of_a_match_never_narrows_an_interval():
+    players, fixed = [GO9, f"policy:net={POOLED}"], {"game": "go_7x7", "opening_moves": 0}
+    once, often = (az.match(players, fixed | {"pairs": pairs}) for pairs in (1, 50))
+    assert [player.distinct_games for player in often.players] == [2, 2]
+
+    def score_and_elo(result):
+        return re.findall(r"([\d.]+% \(.*\))", result.as_text())
+
+    assert score_and_elo(often) == score_and_elo(once)
+    assert len(score_and_elo(once)) == 2
+
+
+def test_two_matches_in_one_folder_keep_each_others_games(tmp_path):
+    inner = []
+
+    def meanwhile(_):
+        if not inner:
+            inner.extend(az.match(["random", "random:"], SMALL | {"seed": 1}, out=tmp_path).games)
+
+    outer = az.match([GO9, "random"], SMALL, out=tmp_path, on_game=meanwhile).games
+    written = sorted(path.read_bytes() for path in tmp_path.iterdir())
+    assert written == sorted(game.record.to_sgf() for game in (*outer, *inner))
+
+
 def test_a_tie_is_a_draw():
     passer = fake_engine("pass")
     result = az.match([passer, passer], SMALL | {"komi": 0})
     assert [(player.draws, player.elo) for player in result.players] == [(4, 0), (4, 0)]
 
 
-def test_a_claim_that_changes_the_winner_is_disputed():
-    for habit, expected in (("claims_all", (0, 4)), ("claims_one", (4, 0))):
-        ours, engine = az.match([GO9, fake_engine(habit)], SMALL | {"komi": 0}).players
-        assert (ours.wins, ours.disputed) == expected
-        assert (engine.games, engine.wins, engine.disputed) == (4, 0, ours.disputed)
+def test_our_judge_settles_a_claim_that_changes_the_winner():
+    for habit, disputed in (("claims_all", 4), ("claims_one", 0)):
+        result = az.match([GO9, fake_engine(habit)], SMALL | {"komi": 0})
+        ours, engine = result.players
+        assert (ours.wins, engine.losses, ours.disputed, engine.disputed) == (4, 4, *[disputed] * 2)
+        assert engine.elo == pytest.approx(-400 * np.log10(4.5 / 0.5))
+        assert sum("Judged dead" in game.record.comment for game in result.games) == disputed
 
 
 def test_an_engine_may_resign():
@@ -93,6 +133,20 @@ def test_an_engine_that_overruns_its_clock_loses_on_time():
     assert [game.record.result.endswith("+T") for game in result.games] == [False, True]
     assert [(each.losses, each.losses_on_time) for each in result.players] == [(0, 0), (2, 1)]
     assert "lost 1 on time" in result.as_text()
+
+
+def test_a_move_may_take_the_whole_clock_and_a_hang_loses_on_time():
+    settings = SMALL | {"engines": 1, "engine_timeout": 2}
+    slow = az.match(["random", fake_engine("ponder")], settings | {"engine_clock": 600})
+    assert (slow.players[1].games, slow.players[1].losses_on_time) == (4, 0)
+    hung = az.match(["random", fake_engine("hang")], settings | {"engine_clock": 1, "pairs": 1})
+    assert hung.players[1].losses_on_time == 2
+
+
+def test_a_failing_engine_ends_only_its_own_pairings_and_is_quoted():
+    with pytest.raises(az.MatchError, match="stderr ends with 'out of memory'") as caught:
+        az.match([fake_engine("die"), "random", GO9], SMALL)
+    assert [player.games for player in caught.value.result.players] == [0, 4, 4]
 
 
 @pytest.mark.parametrize(

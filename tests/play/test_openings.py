@@ -8,10 +8,10 @@ from alphazero_jax.cli.main import run
 from alphazero_jax.games.go.coordinates import from_vertex
 from alphazero_jax.play.census import count_corners, count_openings
 
-BOOK = "# X has a fork, and then O has.\r\nfork: 1. a1 b1 2. b2 c3 3. a3\r\n\r\n  B2\r\n"
+BOOK = "# Après le début, X has a fork.\r\nfork: 1. a1 b1 2. b2 c3 3. a3 # also: c1\r\n\r\n  B2\r\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_given_openings_are_tabulated_by_opening_and_colour(encoding, tmp_path, capsys):
     (tmp_path / "book").write_bytes(BOOK.encode(encoding))
     flags = ["--game=tic_tac_toe", f"--openings={tmp_path}/book", f"--out={tmp_path}", "--json"]

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -9,7 +11,9 @@ from alphazero_jax.play.ratings import (
     fit_ratings,
     lead_over_seeds,
     score_interval,
+    score_over_seeds,
 )
+from alphazero_jax.play.standings import encounters_of
 
 
 def test_two_players_get_the_elo_of_their_score():
@@ -69,6 +73,27 @@ def test_intervals_cover_the_truth_with_a_spread_between_training_seeds(seeds, s
             low, high = -np.inf if lead.low is None else lead.low, lead.high or np.inf
             covered.append(low <= truth[first] - truth[second] <= high)
     assert 0.90 <= np.mean(covered) <= 0.99
+
+
+def test_repeats_of_the_same_openings_change_no_rating():
+    points = np.random.default_rng(0).choice([[0, 0], [0, 1], [1, 0.5], [1, 1]], 72).tolist()
+    once, often = (fit_ratings(2, encounters_of(0, 1, points * n, 144))[1] for n in (1, 20))
+    assert dataclasses.astuple(often) == pytest.approx(dataclasses.astuple(once))
+
+
+def test_a_long_chain_is_rated_as_the_sum_of_its_links():
+    links = [Encounter(n + 1, n, 47.5, 63) for n in range(2000)]  # With the extra draw, 3 to 1.
+    last = fit_ratings(2001, links)[-1]
+    assert last.elo == pytest.approx(2000 * 400 * np.log10(3))
+    assert last.high - last.elo == pytest.approx(1.96 * 173.7 * np.sqrt(2000 / 12), rel=0.001)
+
+
+def test_a_score_over_seeds_is_as_uncertain_as_the_seeds_disagree():
+    def interval(*wins):
+        return score_over_seeds([[Encounter(0, 1, each, 100)] for each in wins])
+
+    (_, low, high), (score, wide_low, wide_high) = interval(82, 82, 81), interval(62, 95, 88)
+    assert (score, high - low < 0.1, wide_high - wide_low > 0.5) == (245 / 300, True, True)
 
 
 def test_two_players_that_no_games_link_have_no_lead():

@@ -1,5 +1,8 @@
 import base64
 import re
+import shutil
+
+import pytest
 
 import alphazero_jax as az
 from alphazero_jax.reports.progress import snapshot_ratings
@@ -36,3 +39,12 @@ def test_a_drawn_game_leaves_out_captured_stones():
     record = az.GameRecord(5, 0.5, (1, 0, 5, 25), "B+24.5", "black", "white")
     assert sorted(text.get_text() for text in az.plot_game(record).axes[0].texts) == ["1", "3"]
     assert len(az.plot_game(record, moves=2).axes[0].patches) == 2
+
+
+def test_a_report_replaces_only_a_report(finished_run, tmp_path):
+    (tmp_path / "index.html").write_text("<!doctype html>\nmine")
+    with pytest.raises(az.UserError, match="exists and is not a report"):
+        az.report(finished_run, tmp_path / "index.html")
+    assert (tmp_path / "index.html").read_text().endswith("mine")
+    earlier = shutil.copy(finished_run / "report.html", tmp_path)
+    assert "Against fixed players" in az.report(finished_run, earlier).read_text()

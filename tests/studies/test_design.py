@@ -114,8 +114,8 @@ def test_a_budget_sets_each_runs_total_and_equal_runs_are_shared(budget, totals,
         keys.considered = [2, 4]
     """
     plan = plan_of(tmp_path, text)
-    assert [(run.config.iterations, run.config.minutes) for run in plan.runs] == totals
-    assert len(plan.matches) == 6
+    assert [(run.config.iterations, run.config.minutes) for run in plan.runs] == totals * 3
+    assert ({run.config.seed for run in plan.runs}, len(plan.matches)) == ({0, 1, 2}, 6 * 3)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 import time
 
@@ -8,11 +9,14 @@ import pytest
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
 from alphazero_jax.storage.files import locked
+from alphazero_jax.studies import provenance
+from alphazero_jax.studies.cells import StudyDir
 from alphazero_jax.studies.plots import plot_measures
 from alphazero_jax.studies.results import VariantResult
 from alphazero_jax.studies.variants import read_variants
 from tests.helpers import (
     FIXTURES,
+    POOLED,
     SMALLEST,
     TINY,
     fake_engine,
@@ -61,6 +65,7 @@ def test_variants_learn_from_one_runs_games_in_another_game(tmp_path):
         f"{name} = {value}" for name, value in SMALLEST.items() if "selfplay" not in name
     )
     text = f"""
+        seeds = [0]
         match = {{ game = "tic_tac_toe", pairs = 2, openings = "book" }}
         player = "policy"
         [[variant]]
@@ -177,7 +182,7 @@ def test_trained_variants_get_a_run_per_seed_and_one_that_diverges_is_left_out(t
         "training wild, seed 1",
         "training trained, seed 2",
     ]
-    assert "not finite" in result.failures["wild"]
+    assert re.search("not finite|diverged", result.failures["wild"])
     assert [(each.games, each.elo is None) for each in result.variants] == [
         (16, 0),
         (16, 0),
@@ -213,7 +218,7 @@ def test_a_damaged_cell_is_played_again_and_a_newer_one_is_refused(tmp_path):
     cell.write_text("{")
     again, worked = study(tmp_path)
     assert (again.comparisons, len(worked)) == (first.comparisons, 1)
-    cell.write_text('{"format_version": 2}')
+    cell.write_text('{"format_version": 3}')
     with pytest.raises(az.UserError, match="upgrade"):
         study(tmp_path)
 
@@ -234,3 +239,34 @@ def test_a_version_1_study_is_reused_whole(tmp_path):
     assert [each.elo for each in result.variants] == pytest.approx(
         [each["elo"] for each in stored["variants"]], abs=0.01
     )
+
+
+def test_a_version_2_cell_opens(tmp_path):
+    shutil.copytree(FIXTURES / "study_v2", tmp_path / "work")
+    (path,) = (tmp_path / "work" / "cells").iterdir()
+    cell = StudyDir(tmp_path / "work").read(path.stem)
+    assert (len(cell.games), cell.points) == (4, [[1, 1], [1, 1]])
+
+
+def test_a_cell_is_stale_once_the_code_that_decides_it_changes(tmp_path, monkeypatch):
+    package = shutil.copytree(provenance.PACKAGE, tmp_path / "package")
+    digest, rule = provenance.library_digest.__wrapped__, package / "search/rules/gumbel.py"
+    rule.write_text(rule.read_text().replace("Sequential halving", "Halving") + "# A remark.\n")
+    (package / "reports" / "curves.py").write_text("changed = True")
+    assert digest(package) == provenance.library_digest()
+    rule.write_text(rule.read_text().replace("1e-30", "1e-20"))
+
+    _, worked = study(tmp_path)
+    monkeypatch.setattr("alphazero_jax.studies.plan.library_digest", lambda: digest(package))
+    again, redone = study(tmp_path)
+    assert (redone, sorted(again.stale)) == (worked, sorted(worked))
+
+
+def test_a_study_counts_a_game_once_however_many_seeds_repeat_it(tmp_path):
+    text = f"""
+        match = {{ game = "go_5x5", komi = 0.5, pairs = 8, opening_moves = 0 }}
+        variant = [{{ name = "a", player = "policy", keys.net = ["go9", "{POOLED}"] }}]
+    """
+    (comparison,) = study(tmp_path, f"seeds = [1, 2, 3]{text}")[0].comparisons
+    assert (comparison.games, comparison.verdict) == (48, "cannot be told apart")
+    assert comparison.score_high - comparison.score_low > 0.7

@@ -16,9 +16,9 @@ import alphazero_jax as az
 from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.training import saving
-from tests.helpers import TINY, as_flags, files_of, newest_header, start_command
+from tests.helpers import TINY, as_flags, assert_trees_close, files_of, newest_header, start_command
 
-TIMINGS = {"seconds", "selfplay_seconds", "positions_per_second"}
+TIMINGS = {"seconds", "selfplay_seconds", "positions_per_second", "rating_seconds"}
 
 
 def tensorboard_steps(workdir):
@@ -121,7 +121,35 @@ def test_a_damaged_newest_checkpoint_falls_back(damage, finished_run, run_copy, 
     az.train(run_copy, on_iteration=lines.append)
     assert "000008 is damaged" in caplog.text
     assert [line["iteration"] for line in lines] == [8]
+    assert (run_copy / "set_aside" / "1" / "checkpoints" / "000008").is_dir()
     assert_same_run(run_copy, finished_run)
+
+
+def test_a_lost_checkpoint_costs_no_later_file_and_is_never_silent(finished_run, run_copy, caplog):
+    shutil.rmtree(run_copy / "checkpoints" / "000008")
+    assert_trees_close(az.load_network(run_copy), az.load_network(finished_run), rtol=0)
+    assert "000008.safetensors is newer than the run's last checkpoint" in caplog.text
+
+    later = [
+        "metrics.jsonl",
+        "openings.jsonl",
+        "snapshots/000008.safetensors",
+        "games/000008-1.sgf",
+    ]
+    az.train(run_copy)
+    assert (
+        f"from iteration 7; what it wrote after that is now in {run_copy}/set_aside/1"
+        in caplog.text
+    )
+    for name in later:
+        assert (run_copy / "set_aside/1" / name).read_bytes() == (finished_run / name).read_bytes()
+
+    shutil.rmtree(run_copy / "checkpoints" / "000008")
+    (run_copy / later[2]).unlink()
+    az.load_network(run_copy)
+    assert "reached iteration 8, but its newest saved network is from iteration 7" in caplog.text
+    az.train(run_copy)
+    assert sorted(path.name for path in (run_copy / "set_aside").iterdir()) == ["1", "2"]
 
 
 def test_without_a_good_checkpoint_there_is_never_a_fresh_network(run_copy):
@@ -162,17 +190,20 @@ def test_a_checkpoint_that_cannot_fit_is_not_begun(run_copy, monkeypatch):
     assert files_of(run_copy / "checkpoints") == before
 
 
-def test_a_loss_that_is_not_finite_stops_the_run_unsaved(run_copy, monkeypatch):
+@pytest.mark.parametrize(
+    ("factor", "message"), [(1e30, "is not finite"), (30, "has diverged to .*")]
+)
+def test_a_loss_that_diverges_stops_the_run_unsaved(factor, message, run_copy, monkeypatch):
     restore = saving.restore
 
     def poisoned(path, programs):
         state, counters = restore(path, programs)
-        trained = jax.tree.map(lambda leaf: leaf * np.float32(1e30), state.weights.trained)
+        trained = jax.tree.map(lambda leaf: leaf * np.float32(factor), state.weights.trained)
         return state.replace(weights=state.weights.replace(trained=trained)), counters
 
     before = files_of(run_copy / "checkpoints")
     monkeypatch.setattr(saving, "restore", poisoned)
-    with pytest.raises(az.RunError, match="not finite in iteration 9"):
+    with pytest.raises(az.RunError, match=f"{message} in iteration 9"):
         az.train(run_copy, {"iterations": 12})
     assert files_of(run_copy / "checkpoints") == before
     assert len(az.read_metrics(run_copy)) == 8

@@ -75,11 +75,14 @@ def test_schedules_begin_after_the_first_compile(minutes, seconds, progress):
     assert counters.progress(make_config({"minutes": minutes})) == progress
 
 
-def test_bfloat16_falls_back_where_it_is_not_native(monkeypatch, caplog, tmp_path):
+@pytest.mark.parametrize(
+    "asked", [{"selfplay.precision": "bfloat16"}, {}], ids=["asked", "default"]
+)
+def test_bfloat16_falls_back_and_warns_only_those_who_asked(asked, monkeypatch, caplog, tmp_path):
     monkeypatch.setattr(runtime, "has_bfloat16", lambda: False)
     monkeypatch.setattr(Trainer, "_compile", lambda *_: None)
-    config = make_config({"selfplay.precision": "bfloat16"})
+    config = make_config(asked)
     programs = place(config, is_new=True)
     assert not programs.player.search.evaluator.evaluator.in_bfloat16
     Trainer(Workdir(tmp_path), config, programs, started=0).begin()
-    assert "runs in float32" in caplog.text
+    assert ["runs in float32" in message for message in caplog.messages] == [True] * len(asked)

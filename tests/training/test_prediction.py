@@ -8,6 +8,7 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax.recipes.configs import make_config
+from alphazero_jax.records.drawing import draw_games
 from alphazero_jax.training.stages.catalogue import make_stages
 from alphazero_jax.training.stages.imitation import Lessons
 from alphazero_jax.training.stages.library import open_records
@@ -75,7 +76,7 @@ def test_a_self_play_recipe_learns_from_records_and_then_plays_itself(records, t
     assert last["policy_loss"] < 0.95 * first["policy_loss"]
     assert last["value_error"] < 0.01  # A missing result that counted as a draw would give 0.06.
     network = az.load_network(tmp_path / "people")
-    measured = measure_on_records(network, open_records(records, None, "go_5x5"))
+    measured = measure_on_records(network, open_records(records, None, "go_5x5"), 7.5)
     assert measured["move_accuracy"] == last["move_accuracy"] > 0.15
 
     start = {"initial_network": str(tmp_path / "people"), "network.pass_after": 0.62}
@@ -142,3 +143,15 @@ def test_a_mistake_about_records_is_refused(settings, message, tmp_path):
     with pytest.raises(az.UserError, match=message):
         az.train(tmp_path / "run", settings)
     assert not (tmp_path / "run").exists()
+
+
+def test_an_unknown_komi_is_the_usual_one_and_teaches_no_value(tmp_path):
+    games = "(;SZ[5]RE[B+R];B[cc])(;SZ[5]KM[0]RE[B+R];B[bc])(;SZ[5]RE[B+R]AB[bb][dd];W[cc])"
+    (tmp_path / "games.sgf").write_text(games)
+    az.import_records(tmp_path / "games.sgf", tmp_path / "set", {"held_out": 0})
+    config = make_config({"game": "go_5x5", "komi": 6.5, "records": str(tmp_path / "set")})
+    data = open_records(config.records, None, "go_5x5").data
+    draw = draw_games(data, 5, np.array([0, 1, 2, 2]), 1, np.random.default_rng(0))
+    lessons = make_stages(config, is_new=True)["supervised"]._lessons(draw)
+    np.testing.assert_array_equal(lessons.inputs.komi[:3], [-6.5, 0, 0.5])
+    np.testing.assert_array_equal(lessons.outcomes[:3], [np.nan, 1, np.nan])

@@ -8,9 +8,12 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax import runtime
+from alphazero_jax.play.selfplay import PlayedGames
 from alphazero_jax.recipes.configs import make_config
+from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.training.programs import Programs, make_programs
-from tests.helpers import TINY, as_flags, assert_trees_close, run_command
+from alphazero_jax.training.samples import save_sample_games
+from tests.helpers import TINY, as_flags, assert_trees_close, batch_of, play, run_command
 
 
 def test_a_work_directory_holds_what_the_manual_lists(finished_run):
@@ -115,3 +118,39 @@ def test_other_rules_drive_self_play_with_their_own_targets(search):
     np.testing.assert_allclose(targets.sum(axis=-1), 1, atol=0.01)
     # Gumbel's target gives every legal move some weight, and visits reach only a few.
     assert (targets[:, 0] > 0).sum(axis=-1).max() <= config.search.simulations
+
+
+@pytest.mark.usefixtures("two_devices")
+def test_every_fifth_game_plays_on_however_many_devices_share_them(finished_run):
+    config = make_config(TINY | {"selfplay.settled": 1})  # Any late position is settled.
+    programs, zero = make_programs(config, runtime.make_mesh(2)), np.int32(0)
+    state = programs.start(zero, az.load_network(finished_run).params)
+    _, tally = programs.play(state, zero, zero)
+    assert np.flatnonzero(np.asarray(tally.resigned) == 0).tolist() == [0, 5]
+
+
+def test_a_game_that_was_stopped_as_settled_is_not_written_as_resigned(tmp_path):
+    fields = [[12, 7]], [2], [1.0], [0.5], [3.5], [True]
+    games, run = PlayedGames(*map(np.array, fields)), Workdir(tmp_path)
+    for iteration, resigns in enumerate([False, True]):
+        save_sample_games(run, az.make_game("go_5x5"), iteration, games, resigns=resigns)
+    settled, resigned = (reading.record for reading in az.read_records(run.games))
+    assert (settled.result, resigned.result) == ("B+", "B+R")
+    assert "settled" in settled.comment
+
+
+def test_a_continuation_keeps_the_policy_that_it_was_given(tmp_path):
+    sizes = {"selfplay.games": 8, "selfplay.moves": 8, "search.simulations": 4, "monitor.pairs": 0}
+    az.train(tmp_path, {"initial_network": "go9", "game": "go_5x5", "iterations": 12, **sizes})
+    game, given = az.make_game("go_5x5"), az.load_network("go9")
+    states = batch_of(*(play(game.env, moves) for moves in ("", "C3", "C3 C2", "B2 C3 C2 D2")))
+    judge = jax.jit(az.NetworkEvaluator(given.config, game))
+    before, after = (judge(n.params, None, states) for n in (given, az.load_network(tmp_path)))
+    moved = np.abs(jax.nn.softmax(before.logits) - jax.nn.softmax(after.logits)).sum(axis=1) / 2
+    assert 0 < moved.max() < 0.02
+
+
+def test_another_rule_brings_its_own_noise():
+    assert make_config({"search.rule": "puct"}).search.dirichlet_fraction == 0.25
+    assert make_config({"search.rule": "gumbel", "recipe": "alphazero"}).search.gumbel_scale == 1
+    assert not make_config({"search.rule": "uct", "search.temperature": 0}).search.temperature

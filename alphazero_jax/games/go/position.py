@@ -125,3 +125,8 @@ def _reach(stones: Array) -> Array:
         return grown, (grown != reached).any()
 
     return jax.lax.while_loop(lambda carry: carry[1], spread, (rows, rows.any()))[0]
+
+
+def within_board(komi: float, points: int) -> np.float32:
+    """Returns a komi that decides every game alike, and that cannot overflow a network."""
+    return np.float32(np.clip(komi, -points - 1, points + 1))

@@ -31,8 +31,11 @@ class Referee:
         bits = (point + point // self._size for point in range(self._size**2))
         return [(self._stones[0] >> bit & 1) - (self._stones[1] >> bit & 1) for bit in bits]
 
-    def play(self, color: int, move: int) -> None:
-        """Raises `ValueError` with the reason if the move is illegal."""
+    def play(self, color: int, move: int, *, suicide: bool = False) -> None:
+        """Raises `ValueError` with the reason if the move is illegal.
+
+        With `suicide`, a chain of several stones may take its own last liberty.
+        """
         size, ko, self._ko = self._size, self._ko, (0, 0)
         if move == size * size:
             return
@@ -47,8 +50,10 @@ class Referee:
         while attacked:
             captured |= self._smothered(attacked & -attacked, opposing, empty)
             attacked &= attacked - 1
-        if not captured and self._smothered(stone, own, empty):
-            raise ValueError("is suicide")
+        if not captured and (lost := self._smothered(stone, own, empty)):
+            if not suicide or lost == stone:
+                raise ValueError("is suicide")
+            own ^= lost
         if captured.bit_count() == 1 and not around & (own | empty):
             self._ko = 1 - color, captured
         self._stones = [own, opposing ^ captured][:: 1 - 2 * color]  # A copy keeps the old list.

@@ -14,6 +14,7 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax import runtime
+from alphazero_jax.config.go import HANDICAP_KOMI
 from alphazero_jax.config.stages import ImitationConfig
 from alphazero_jax.games.go import bitset
 from alphazero_jax.games.go.alphago_planes import VALUE_PLANES, alphago_planes
@@ -107,7 +108,6 @@ class Imitation(Stage):
         lessons, began = jax.block_until_ready(self._lessons(draw)), time.time()
         state, sums = self._learn(state, lessons, turn.seed, np.float32(turn.progress))
         losses = {name: float(total) for name, total in sums.items()}
-        self._require_finite(losses)
         counts = {"games": len(numbers), "positions": int((draw.weights > 0).sum())}
         return state, {**counts, **losses, "update_seconds": time.time() - began}
 
@@ -159,11 +159,20 @@ class Imitation(Stage):
         ):
             yield draw_games(source.data, self.game.go.size, some, positions, random)
 
+    def _with_komi(self, draw: Draw) -> Draw:
+        """An unknown komi is taken as the usual one, and teaches nothing of what komi is worth."""
+        is_unknown, has_handicap = jnp.isnan(draw.komi), draw.stones.sum(axis=1) > 1
+        usual = jnp.where(has_handicap, HANDICAP_KOMI, self.komi)
+        outcomes = jnp.where(is_unknown & self.network.komi_input, jnp.nan, draw.outcomes)
+        return draw.replace(komi=jnp.where(is_unknown, usual, draw.komi), outcomes=outcomes)
+
     @functools.partial(jax.jit, static_argnums=0)
     def _lessons(self, draw: Draw) -> Lessons:
         def on_device(draw: Draw) -> Lessons:
             owners = judges_territory(self.network, self.game)
-            drawn = replay(self.game.go.size, draw, self.network.steps, owners=owners)
+            drawn = replay(
+                self.game.go.size, self._with_komi(draw), self.network.steps, owners=owners
+            )
             inputs = self.encode(drawn)
             return Lessons(inputs, drawn.moves, drawn.later, drawn.outcomes, drawn.weights)
 

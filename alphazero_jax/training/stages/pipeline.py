@@ -10,13 +10,14 @@ import jax
 from alphazero_jax import runtime
 from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.config.stages import STAGES
-from alphazero_jax.errors import UserError
+from alphazero_jax.errors import RunError, UserError
 from alphazero_jax.networks.files import load_network, network_header
 from alphazero_jax.networks.network import Network
 from alphazero_jax.networks.parts import PARTS, join_parts, split_parts
 from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.training.losses import divergence
 from alphazero_jax.training.stages.catalogue import state_shapes
 from alphazero_jax.training.stages.library import Library
 from alphazero_jax.training.stages.stage import Stage, Turn
@@ -124,6 +125,12 @@ class Pipeline:
         )
         self._seconds = time.time() - self._clock_zero
         counters, is_last = self._counters[name], name not in self._pending()
+        actions, has_learned = stage.game.num_actions, before.iterations > 0
+        if fault := divergence(line, actions, is_last=is_last and has_learned):
+            raise RunError(
+                f"{fault} in the {name} stage, which was not saved; start a new run with a lower "
+                f"--{name}.optimizer.learning_rate"
+            )
         if is_last or counters.iterations % self._config.monitor.snapshot_every == 0:
             line |= stage.examine(self._states[name], turn, is_last=is_last)
             self._counters[name] = dataclasses.replace(

@@ -139,9 +139,12 @@ class FineTuning(Prediction):
         return ("supervised",)
 
 
-def measure_on_records(tested: network.Network, records: Split) -> Metrics:
-    """Returns any network's accuracy and value error on people's held-out games."""
+def measure_on_records(tested: network.Network, records: Split, komi: float) -> Metrics:
+    """Returns any network's accuracy and value error on people's held-out games.
+
+    `komi` stands in where a record has none.
+    """
     mesh, usual = runtime.make_mesh(), ImitationConfig()
     config = usual.updated({"games": runtime.round_up(usual.games, mesh.size)})
-    stage = Prediction(make_game(tested.game), 0, tested.config, mesh, config)
+    stage = Prediction(make_game(tested.game), komi, tested.config, mesh, config)
     return stage.test({"supervised": tested.params}, records, config.tested // config.positions)

@@ -71,7 +71,6 @@ class Reinforce(Stage):
             state, baseline, np.array(slots, np.int32), turn.seed, np.float32(turn.progress)
         )
         line = {name: float(mean) for name, mean in means.items()}
-        self._require_finite(line)
         positions = round(config.games * line["game_length"])
         return state, {
             "games": config.games,

@@ -14,7 +14,6 @@ from jax.sharding import Mesh
 
 from alphazero_jax import runtime
 from alphazero_jax.config.network import NetworkConfig
-from alphazero_jax.errors import RunError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.position import area_score
 from alphazero_jax.networks.parts import Parts
@@ -111,13 +110,6 @@ class Stage(abc.ABC):
     def _layer_bytes(self) -> int:
         """One position's activations in one layer, with the temporaries of its gradient."""
         return 4 * 4 * self.game.go.size**2 * self.network.channels
-
-    def _require_finite(self, losses: Any) -> None:
-        if not np.isfinite(jax.tree.leaves(losses)).all():
-            raise RunError(
-                f"the loss of the {self.name} stage is not finite, and was not saved; start a new "
-                f"run with a lower --{self.name}.optimizer.learning_rate"
-            )
 
 
 def device_key(seed: Array) -> Array:

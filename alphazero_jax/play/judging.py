@@ -9,11 +9,13 @@ import numpy as np
 from jax import Array
 from scipy import ndimage
 
-from alphazero_jax.engine.goban import Goban
 from alphazero_jax.games.game import make_game
+from alphazero_jax.games.go.coordinates import to_vertex
 from alphazero_jax.games.go.playouts import final_owners
-from alphazero_jax.networks.files import load_network
+from alphazero_jax.games.go.position import within_board
+from alphazero_jax.networks.files import DEFAULT_NETWORK, load_network
 from alphazero_jax.networks.network import Params
+from alphazero_jax.records.sgf.record import GameRecord, result_text
 from alphazero_jax.search.evaluators import NetworkEvaluator
 from alphazero_jax.search.territory import expected_owners
 
@@ -52,13 +54,25 @@ class Judge:
     """Asks a network and random playouts, whose mistakes differ."""
 
     def __init__(self, size: int) -> None:
-        network = load_network("go9")  # On every size, for its ownership head.
+        network = load_network(DEFAULT_NETWORK)
         evaluator = NetworkEvaluator(network.config, make_game(f"go_{size}x{size}"))
         self._owners = functools.partial(_owners, evaluator, jax.device_put(network.params))
 
-    def __call__(self, goban: Goban) -> Judgement:
-        owners = np.asarray(self._owners(goban.stones, np.float32(goban.komi)))
-        return judgement_of(goban.stones, owners)
+    def __call__(self, stones: np.ndarray, komi: float) -> Judgement:
+        owners = np.asarray(self._owners(stones, within_board(komi, stones.size)))
+        return judgement_of(stones, owners)
+
+
+def judged(record: GameRecord, stones: np.ndarray) -> GameRecord:
+    """Returns a game that ended with `[P]` stones, counted without those that are dead."""
+    komi = record.komi or 0.0
+    judgement = Judge(record.size)(stones, komi)
+    dead = " ".join(
+        to_vertex(point, record.size) for point in np.flatnonzero(judgement.dead).tolist()
+    )
+    comment = f"{record.comment} Judged dead: {dead or 'no stone'}.".strip()
+    result = result_text(int(judgement.areas.sum()) - komi)
+    return dataclasses.replace(record, result=result, comment=comment)
 
 
 def judgement_of(stones: np.ndarray, owners: np.ndarray) -> Judgement:

@@ -1,0 +1,211 @@
+"""Rates a run's snapshots against yardsticks and its own past, within a share of its time."""
+
+import concurrent.futures
+import dataclasses
+import functools
+import itertools
+import logging
+import math
+import time
+from typing import Any
+
+from alphazero_jax.config.match import MatchConfig
+from alphazero_jax.config.run import TrainConfig
+from alphazero_jax.errors import UserError
+from alphazero_jax.game_names import is_go
+from alphazero_jax.networks.files import load_network
+from alphazero_jax.networks.network import Network
+from alphazero_jax.play.seats import DeviceSeat
+from alphazero_jax.play.sparring import YARDSTICKS, Sparring
+from alphazero_jax.reports.progress import snapshot_ratings
+from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.training.saving import Counters
+
+_log = logging.getLogger(__name__)
+
+_OPPONENT_AGES = (1, 3)  # An older opponent keeps errors from adding up along the chain.
+_IN_REACH = 500  # Elo. A match between players further apart says little.
+_LEAST_SHARE = 0.05  # Of the time that is left for rating.
+_PLANNED = 0.9  # Of the share, since a match's cost is known only roughly.
+
+
+def own_match(config: TrainConfig, pairs: int = 1, seed: int = 0) -> MatchConfig:
+    """Returns the conditions for the networks of a run."""
+    rules = {"komi": config.komi, "ko": config.ko} if is_go(config.game) else {}
+    return MatchConfig().updated({"game": config.game, "pairs": pairs, "seed": seed, **rules})
+
+
+def is_behind(config: TrainConfig, counters: Counters, history: list[Metrics]) -> bool:
+    """Whether one of `monitor.points` has passed without a rating.
+
+    The first iterations get some more, since a network soon outgrows the weaker yardsticks.
+    """
+    rated = [line for line in history if "elo" in line]
+    shares = counters.progress(config), _progress_at_last(rated, config, counters)
+    due, last = (int(config.monitor.points * share + 1e-9) for share in shares)
+    is_early = counters.iteration >= 4 * (rated[-1]["iteration"] if rated else 1)
+    is_wanted = config.monitor.pairs > 0 and config.monitor.points > 0
+    return is_wanted and (is_early or due > min(last, len(rated)))
+
+
+def _progress_at_last(lines: list[Metrics], config: TrainConfig, counters: Counters) -> float:
+    """As a share of the present total, which may have been raised since."""
+    if not lines:
+        return 0.0
+    then = {name: lines[-1][name] for name in ("iteration", "seconds")}
+    return dataclasses.replace(counters, **then).progress(config)
+
+
+class Rater:
+    """It learns what each kind of match costs, and plays as many games as the time allows."""
+
+    def __init__(self, run: Workdir, config: TrainConfig) -> None:
+        self._run, self._config = run, config
+        self._seconds_per_pair: dict[str, float] = {}
+        self._compiling = 0.0  # The longest that compiling has taken.
+        self._delay = 0.0
+
+    def compile(self, network: Network, meanwhile: concurrent.futures.Future[Any]) -> None:
+        """Uses the core that is idle while self-play compiles. Any longer counts as rating."""
+        started, ends = time.monotonic(), []
+        meanwhile.add_done_callback(lambda _: ends.append(time.monotonic()))
+        self._sparring.compile(network)
+        self._compiling = time.monotonic() - started
+        self._delay = time.monotonic() - ends[0] if ends else 0.0
+
+    def rate(self, network: Network, counters: Counters, history: list[Metrics]) -> Metrics:
+        """Returns what a snapshot's matches add to its line of metrics."""
+        started, config, iteration = (
+            time.monotonic() - self._delay,
+            self._config,
+            counters.iteration,
+        )
+        is_last, spare = counters.is_complete(config), self._spare_seconds(counters, history)
+        rated = [line for line in history if "elo" in line]
+        earlier = _progress_at_last(rated, config, counters)
+        passed = (counters.progress(config) - earlier) / max(1 - earlier, 1e-9)
+        is_owed = is_last or not rated or is_behind(config, counters, history)
+        share = 1 if is_last else min(max(passed, _LEAST_SHARE if is_owed else 1e-9), 1)
+        whole = self._least_seconds(0) * config.monitor.pairs / self._sparring.fewest_pairs
+        if not is_owed and share * spare < 3 * whole:  # Many short matches add up their errors.
+            return {}
+
+        end, own = started + spare, self._seat(network)
+        matches, links = self._meet_yardsticks(own, history, iteration, end)
+        opponents = self._opponents(history, is_last=is_last)
+        until = time.monotonic() + share * (end - time.monotonic())
+        for number, opponent in enumerate(opponents):
+            left, is_needed = (
+                until - time.monotonic(),
+                not (matches or YARDSTICKS.get(_kind(opponent))),
+            )
+            if is_needed or self._least_seconds(opponent) <= left:
+                seconds = left / (len(opponents) - number)
+                matches += self._play(own, opponent, iteration, seconds, end - time.monotonic())
+
+        line: Metrics = {
+            "yardsticks": [match for match in matches if match["opponent"] in YARDSTICKS],
+            "matches": [match for match in matches if match["opponent"] not in YARDSTICKS],
+        } | ({"between_yardsticks": links} if links else {})
+        if rating := snapshot_ratings([*history, {"iteration": iteration, **line}]).get(iteration):
+            line["elo"] = rating.elo
+        self._delay = 0.0
+        return line | {"rating_seconds": time.monotonic() - started}
+
+    @functools.cached_property
+    def _sparring(self) -> Sparring:
+        return Sparring(own_match(self._config))
+
+    def _spare_seconds(self, counters: Counters, history: list[Metrics]) -> float:
+        """What is left of the share of the whole run, whose length its pace so far foretells."""
+        config, start = self._config, counters.warm_up_seconds
+        if config.monitor.rating_share == 1:
+            return math.inf
+        spent = sum(line.get("rating_seconds", 0) for line in history)
+        total = start + (counters.seconds - start) / max(counters.progress(config), 1e-9)
+        return float(_PLANNED * config.monitor.rating_share * total - spent)
+
+    def _meet_yardsticks(
+        self, own: DeviceSeat, history: list[Metrics], seed: int, end: float
+    ) -> tuple[list[Metrics], list[Metrics]]:
+        """Plays new ones, if there is time: the first two, and the next above any that is beaten.
+
+        Each also plays the one below it, which fixes the scale. Returns both kinds of match.
+        """
+        matches: list[Metrics] = []
+        links: list[Metrics] = []
+        if "random" not in _last_scores(history):
+            matches += self._play(own, "random", seed, 0)
+        for weaker, name in itertools.pairwise(YARDSTICKS):
+            scores, left = _last_scores([*history, {"yardsticks": matches}]), end - time.monotonic()
+            is_due = name not in scores and (weaker == "random" or scores.get(weaker, 0) > 0.5)
+            is_affordable = self._least_seconds(name) + self._compiling <= left / 2
+            if is_due and is_affordable and (met := self._play(own, name, seed, 0, left / 2)):
+                left, matches = end - time.monotonic(), matches + met
+                link = self._play(self._seat(weaker), name, seed, left / 8, left / 2)
+                links += [{"player": weaker, **match} for match in link]
+        return matches, links
+
+    def _opponents(self, history: list[Metrics], *, is_last: bool) -> list[int | str]:
+        """Returns the nearest yardstick and earlier snapshots, and at the end every yardstick."""
+        ratings = snapshot_ratings(history)
+        past = [0, *(line["iteration"] for line in history if "elo" in line)]
+        level = ratings[past[-1]].elo if past[-1] in ratings else 0
+        gaps = {name: abs(ratings[name].elo - level) for name in YARDSTICKS if name in ratings}
+        nearest = sorted(gaps, key=gaps.__getitem__)
+        scores = _last_scores(history)
+        in_reach = [n for n in nearest[:1] if is_last or (gaps[n] < _IN_REACH and scores[n] < 1)]
+        snapshots = [past[-age] for age in _OPPONENT_AGES if age <= len(past)]
+        return [*in_reach, *snapshots, *nearest[1:] * is_last]
+
+    def _least_seconds(self, opponent: int | str) -> float:
+        """The shortest match's cost. Until it is known, a search's is ten times the one below."""
+        kind, costs = _kind(opponent), self._seconds_per_pair
+        if kind in costs or not YARDSTICKS.get(kind):
+            return self._sparring.fewest_pairs * costs.get(kind, 0)
+        names = list(YARDSTICKS)
+        below = self._least_seconds(names[names.index(kind) - 1]) or self._least_seconds(0)
+        return 10 * below or math.inf
+
+    def _seat(self, side: Network | str) -> DeviceSeat:
+        started, seat = time.monotonic(), self._sparring.seat(side)
+        self._compiling = max(self._compiling, time.monotonic() - started)
+        return seat
+
+    def _play(
+        self,
+        own: DeviceSeat,
+        opponent: int | str,
+        seed: int,
+        seconds: float,
+        most: float = math.inf,
+    ) -> list[Metrics]:
+        """Returns a match of about `seconds`, or none. A search's is dropped after `most`."""
+        kind, batch, pairs = (
+            _kind(opponent),
+            self._sparring.fewest_pairs,
+            self._config.monitor.pairs,
+        )
+        try:
+            file = self._run.snapshot_file(opponent) if isinstance(opponent, int) else None
+            rival = self._seat(load_network(file) if file else kind)
+        except UserError:
+            _log.warning("snapshot %s is missing or damaged, so it is not played", opponent)
+            return []
+        if self._config.monitor.rating_share < 1:
+            batches = seconds // (self._least_seconds(opponent) or math.inf)
+            pairs = min(pairs, batch * max(int(batches), 1))
+        limit = most if YARDSTICKS.get(kind) else math.inf
+        result, took = self._sparring.play(own, rival, pairs, seed, limit)
+        self._seconds_per_pair[kind] = took / max(pairs, batch) * (1 if result else 2)
+        return [{"opponent": opponent, **result}] if result else []
+
+
+def _last_scores(history: list[Metrics]) -> dict[str, float]:
+    matches = (match for line in history for match in line.get("yardsticks", ()))
+    return {match["opponent"]: match["points"] / match["games"] for match in matches}
+
+
+def _kind(opponent: int | str) -> str:
+    return opponent if isinstance(opponent, str) else "a snapshot"

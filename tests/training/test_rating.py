@@ -1,0 +1,79 @@
+"""A run's own ratings, with matches that take their time from a simulated clock."""
+
+import itertools
+import types
+
+import pytest
+
+import alphazero_jax as az
+from alphazero_jax.play.ratings import expected_score
+from alphazero_jax.play.sparring import Sparring
+from alphazero_jax.recipes.configs import make_config
+from alphazero_jax.reports.progress import snapshot_ratings
+from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.training import rating
+from alphazero_jax.training.saving import Counters
+from tests.helpers import TINY
+
+YARDSTICKS = {"random": 0, "uct:simulations=10": 300, "uct:simulations=100": 700}
+YARDSTICKS["uct:simulations=1000"] = 1100
+
+
+def simulated_run(monkeypatch, tmp_path, minutes, seconds_per_pair):
+    """An iteration takes a second, and the network gains 900 Elo evenly over the run."""
+    clock, config, history = [20.0], make_config({"minutes": minutes}), []
+    levels = YARDSTICKS | {0: 0}
+
+    def play(self, own, other, pairs, seed, most_seconds):
+        cost = pairs * seconds_per_pair * int(str(other).partition("=")[2] or 1) ** 0.8
+        clock[0] += min(cost, most_seconds)
+        points = round(2 * pairs * expected_score(levels[own] - levels[other]))
+        result = {"points": points, "games": 2 * pairs, "distinct_games": 2 * pairs}
+        return result if cost <= most_seconds else None, min(cost, most_seconds)
+
+    monkeypatch.setattr(Sparring, "play", play)
+    monkeypatch.setattr(Sparring, "seat", lambda self, side: side)
+    monkeypatch.setattr(rating, "load_network", lambda path: int(path.stem))
+    monkeypatch.setattr(rating, "time", types.SimpleNamespace(monotonic=lambda: clock[0]))
+    rater = rating.Rater(Workdir(tmp_path), config)
+    for iteration in itertools.count(1):
+        clock[0] += 1
+        counters = Counters(iteration, seconds=clock[0], iteration_seconds=1, warm_up_seconds=20)
+        line = {"iteration": iteration, "seconds": counters.seconds}
+        levels[iteration] = 900 * counters.progress(config)
+        is_last = counters.is_complete(config)
+        if is_last or iteration % 100 == 0 or rating.is_behind(config, counters, history):
+            line |= rater.rate(iteration, counters, history)
+        history.append(line)
+        if is_last:
+            return history
+
+
+@pytest.mark.parametrize(("minutes", "seconds_per_pair"), [(1.1, 0.02), (10, 0.02), (120, 1)])
+def test_a_run_gets_eight_ratings_for_a_twentieth_of_its_time(
+    monkeypatch, tmp_path, minutes, seconds_per_pair
+):
+    history = simulated_run(monkeypatch, tmp_path, minutes, seconds_per_pair)
+    assert sum("elo" in line for line in history) >= 8
+    assert sum(line.get("rating_seconds", 0) for line in history) <= 0.05 * 60 * minutes
+    last = snapshot_ratings(history)[len(history)]
+    assert 0 < last.low < 900 < last.high
+
+
+def test_a_run_with_time_to_spare_meets_every_yardstick(monkeypatch, tmp_path):
+    ratings = snapshot_ratings(simulated_run(monkeypatch, tmp_path, 10, 0.0001))
+    assert {name: ratings[name].elo for name in YARDSTICKS} == pytest.approx(YARDSTICKS, abs=80)
+
+
+def test_a_raised_total_brings_ratings_of_its_own():
+    history = [{"iteration": n, "seconds": n, "elo": 0} for n in range(10, 90, 10)]
+    config = make_config({"iterations": 800})
+    assert [rating.is_behind(config, Counters(n), history) for n in (99, 100)] == [False, True]
+
+
+def test_a_real_run_is_rated_against_random_and_uct(tmp_path):
+    az.train(tmp_path, TINY | {"monitor.points": 8, "monitor.snapshot_every": 1000})
+    lines = az.read_metrics(tmp_path)
+    assert ["elo" in line for line in lines] == [True] * 8
+    assert [m["opponent"] for m in lines[0]["yardsticks"]][:2] == list(YARDSTICKS)[:2]
+    assert snapshot_ratings(lines)["random"].elo == 0
