@@ -3,11 +3,12 @@
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
-from tests.helpers import TINY
+from tests.helpers import ROOT, TINY
 
 COLLECTIVES = r"stablehlo\.(all_reduce|all_gather|all_to_all|reduce_scatter|collective_\w+)"
 
@@ -44,3 +45,27 @@ def test_the_exported_programs_learn_on_eight_devices():
     (result,) = in_child(("run", TINY | {"iterations": 20}))
     assert (result["devices"], result["games"]) == (8, 8)
     assert result["losses"][-1] < result["losses"][0]
+
+
+def test_the_accelerator_check_writes_its_page(tmp_path):
+    script = ROOT / "experiments" / "accelerator.py"
+    subprocess.run([sys.executable, script, "--smoke", f"--workdir={tmp_path}"], check=True)
+    page = (tmp_path / "accelerator.md").read_text()
+    assert (page.count("| agrees |"), "| `board_9` |" in page) == (5, True)
+    assert re.search(r"Positions \| 2,048 .*policy:net=go9 +8 ", page, re.DOTALL)
+
+
+def test_the_accelerator_check_fails_a_result_that_differs_or_is_missing():
+    check = runpy.run_path(str(ROOT / "experiments" / "accelerator.py"))
+    machine, kinds = {"machine": "a GPU", "platform": "gpu"}, list(check["_LIMITS"])
+
+    def agrees(*values):
+        results = [
+            {"kind": k, "name": k, "values": [v]} for k, v in zip(kinds, values, strict=False)
+        ]
+        expected = [{"values": [0]}] * len(kinds)
+        outcomes = (check["Outcome"]([machine, *lines]) for lines in (results, expected))
+        return check["agreement"](*outcomes)[1]
+
+    assert agrees(0, 0.001, 0, 0, 0)
+    assert not any([agrees(1, 0, 0, 0, 0), agrees(0, 0, float("nan"), 0, 0), agrees(0, 0, 0, 0)])
