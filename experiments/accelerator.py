@@ -34,7 +34,11 @@ _ROWS = (  # Those that matter most to a run come first, in case time runs out.
     *("selfplay_9", "network_9", "board_9", "tree_200", "engine_9", "playout_9"),
     *("board_19", "tree_800", "engine_19", "rollout_19", "playout_19", "tree_8000"),
 )
-_SMOKE_RUN = {"scale": "smoke", "game": "go_5x5", "iterations": 2, "monitor.pairs": 0}
+_SMOKE_RUN = {
+    **{"game": "go_5x5", "komi": 0.5, "iterations": 2, "network.blocks": 2, "network.channels": 8},
+    **{"search.simulations": 4, "selfplay.games": 8, "optimizer.batch": 32, "monitor.pairs": 0},
+    **{"replay.capacity": 768, "replay.window": 256},
+}
 # An accelerator's products are less exact than a CPU's, and a search can tip on the last digit.
 _LIMITS = {"moves": 0.0, "policy": 0.02, "value": 0.02, "gradient": 0.05, "visits": 0.05}
 _TO_END_IN_TIME = 5  # Seconds.

@@ -37,6 +37,7 @@ TINY = {
     "monitor.snapshot_every": 4,
     "monitor.pairs": 4,
     "monitor.points": 0,
+    "monitor.simulations": 0,
     "monitor.rating_share": 1,  # So that no match depends on the clock.
 }
 SMALLEST = {

@@ -39,6 +39,7 @@ class MonitorConfig(Settings):
     checkpoint_seconds: float = setting(60.0, "Seconds between checkpoints.", low=0)
     snapshot_every: int = setting(10, "Most iterations between snapshots.", low=1)
     points: int = setting(8, "Fewest snapshots that are rated, evenly over the run.", low=0)
+    simulations: int = setting(1000, "Most simulations of a uct that snapshots play.", low=0)
     rating_share: float = setting(
         0.05, "Most of the run's time that rating takes; 1 for no limit.", low=0.001, high=1
     )

@@ -39,9 +39,8 @@ def narrowed(game: Game, bans: Array, leaves: Leaf) -> Leaf:
     states, positions = leaves.state, jax.vmap(game.go.position)(leaves.state)
     is_free = positions.move_number[:, None] >= bans[positions.color]
     logits = jnp.where(is_free, leaves.logits, EXCLUDED)
-    passes = (logits == EXCLUDED).all(axis=1, keepdims=True) & (
-        np.arange(bans.shape[1]) == bans.shape[1] - 1
-    )
+    is_pass = np.arange(game.num_actions) == game.num_actions - 1
+    passes = is_pass & (logits == EXCLUDED).all(axis=1, keepdims=True)
     legal = states.legal_action_mask & (is_free | states.terminated[:, None]) | passes
     return leaves.replace(
         state=states.replace(legal_action_mask=legal), logits=jnp.where(passes, 0, logits)

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -71,12 +72,15 @@ class Goban:
     @property
     def handicap(self) -> int:
         """Black's stones at the start. Some clients play them as moves, and may pass for White."""
-        record, stones = self.record, [color for color, m in self.turns if m != self.pass_move]
-        run = [*stones, WHITE].index(WHITE)
-        if WHITE not in stones:
-            run = min(run, f"{record.colors}W".index("W"))
-        is_set_up = record.white_stones or stones[run : run + 2] == [WHITE, WHITE]
-        return record.handicap if run < 2 or is_set_up or record.black_stones else run
+        record = self.record
+        turns = "".join(("BW" if m != self.pass_move else "bw")[color] for color, m in self.turns)
+        start = re.match("[Bw]*(?=W)|B*", turns)
+        assert start is not None
+        is_set_up = (
+            record.black_stones or record.white_stones or turns.startswith("WW", start.end())
+        )
+        played = start[0].count("B")
+        return record.handicap if is_set_up or played < 2 else played
 
     @property
     def pass_move(self) -> int:

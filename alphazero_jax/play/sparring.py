@@ -25,6 +25,11 @@ YARDSTICKS = {"random": 0, **{f"uct:simulations={n}": n for n in (10, 100, 1000)
 _BATCH_PER_CORE, _BATCH_PER_ACCELERATOR = 4, 64
 
 
+def room_of(yardstick: str) -> int:
+    """Returns the simulations that its trees have room for. Those with the same share a program."""
+    return YARDSTICKS[yardstick] and max(YARDSTICKS[yardstick], 100)
+
+
 class Sparring:
     """`fewest_pairs` fill a batch, and so cost as much as any fewer."""
 
@@ -48,9 +53,7 @@ class Sparring:
             return seat(game, policy_player(game, side.config), side.params)
         if not YARDSTICKS[side]:
             return seat(game, RandomPlayer(), None)
-        # Room for ten times its budget lets two yardsticks share a program.
-        room = next(n for n in (100, 1000) if n >= YARDSTICKS[side])
-        uct = search_player(game, None, SearchConfig("uct", simulations=room))
+        uct = search_player(game, None, SearchConfig("uct", simulations=room_of(side)))
         return seat(game, uct, None, simulations=YARDSTICKS[side])
 
     def play(

@@ -16,7 +16,7 @@ from alphazero_jax.game_names import is_go
 from alphazero_jax.networks.files import load_network
 from alphazero_jax.networks.network import Network
 from alphazero_jax.play.seats import DeviceSeat
-from alphazero_jax.play.sparring import YARDSTICKS, Sparring
+from alphazero_jax.play.sparring import YARDSTICKS, Sparring, room_of
 from alphazero_jax.reports.progress import snapshot_ratings
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import Workdir
@@ -64,23 +64,20 @@ class Rater:
         self._run, self._config = run, config
         self._seconds_per_pair: dict[str, float] = {}
         self._compiling = 0.0  # The longest that compiling has taken.
-        self._delay = 0.0
+        self._delay = 0.0  # By which compiling held the run up, until a rating has counted it.
 
     def compile(self, network: Network, meanwhile: concurrent.futures.Future[Any]) -> None:
         """Uses the core that is idle while self-play compiles. Any longer counts as rating."""
         started, ends = time.monotonic(), []
         meanwhile.add_done_callback(lambda _: ends.append(time.monotonic()))
         self._sparring.compile(network)
-        self._compiling = time.monotonic() - started
+        self._compiling = max(self._compiling, time.monotonic() - started)
         self._delay = time.monotonic() - ends[0] if ends else 0.0
 
     def rate(self, network: Network, counters: Counters, history: list[Metrics]) -> Metrics:
         """Returns what a snapshot's matches add to its line of metrics."""
-        started, config, iteration = (
-            time.monotonic() - self._delay,
-            self._config,
-            counters.iteration,
-        )
+        config, iteration = self._config, counters.iteration
+        started = time.monotonic() - self._delay
         is_last, spare = counters.is_complete(config), self._spare_seconds(counters, history)
         rated = [line for line in history if "elo" in line]
         earlier = _progress_at_last(rated, config, counters)
@@ -96,10 +93,8 @@ class Rater:
         opponents = self._opponents(history, is_last=is_last)
         until = time.monotonic() + share * (end - time.monotonic())
         for number, opponent in enumerate(opponents):
-            left, is_needed = (
-                until - time.monotonic(),
-                not (matches or YARDSTICKS.get(_kind(opponent))),
-            )
+            left = until - time.monotonic()
+            is_needed = not (matches or YARDSTICKS.get(_kind(opponent)))
             if is_needed or self._least_seconds(opponent) <= left:
                 seconds = left / (len(opponents) - number)
                 matches += self._play(own, opponent, iteration, seconds, end - time.monotonic())
@@ -137,10 +132,12 @@ class Rater:
         links: list[Metrics] = []
         if "random" not in _last_scores(history):
             matches += self._play(own, "random", seed, 0)
-        for weaker, name in itertools.pairwise(YARDSTICKS):
+        most = self._config.monitor.simulations
+        for weaker, name in itertools.pairwise(y for y in YARDSTICKS if YARDSTICKS[y] <= most):
             scores, left = _last_scores([*history, {"yardsticks": matches}]), end - time.monotonic()
             is_due = name not in scores and (weaker == "random" or scores.get(weaker, 0) > 0.5)
-            is_affordable = self._least_seconds(name) + self._compiling <= left / 2
+            compiling = self._compiling * (room_of(name) != room_of(weaker))
+            is_affordable = self._least_seconds(name) + compiling <= left * 2 / 3
             if is_due and is_affordable and (met := self._play(own, name, seed, 0, left / 2)):
                 left, matches = end - time.monotonic(), matches + met
                 link = self._play(self._seat(weaker), name, seed, left / 8, left / 2)

@@ -4,12 +4,17 @@ import itertools
 from types import SimpleNamespace
 
 from alphazero_jax import make_game
-from alphazero_jax.benchmarks import boards, timing
+from alphazero_jax.benchmarks import boards, selfplay, timing
+from alphazero_jax.recipes.configs import make_config
 
 
 def test_a_board_trial_counts_only_steps_of_live_games():
     (trial,) = boards._trials(make_game("go_5x5"), batches=[64])
     assert 64 <= trial() < 64 * boards._STEPS
+
+
+def test_self_play_is_timed_with_the_default_network():
+    assert selfplay.NetworkBench()._config.network == make_config().network
 
 
 def test_the_best_median_wins_and_the_compiling_call_is_left_out(monkeypatch):

@@ -98,6 +98,7 @@ def test_a_handicap_may_come_as_moves(rules, score):
         ending = "play w A1 / play b A2 / play w pass / play b B1 / final_score"
         assert client.run(f"komi 0.5 / set_free_handicap B2 D4 / {ending}") == score
         assert client.run(f"clear_board / play b B2 / play b D4 / {ending}") == score
+        assert client.run(f"clear_board / play b B2 / play w pass / play b D4 / {ending}") == score
 
 
 def test_a_client_may_play_what_its_rules_allow():

@@ -52,7 +52,7 @@ def test_the_accelerator_check_writes_its_page(tmp_path):
     subprocess.run([sys.executable, script, "--smoke", f"--workdir={tmp_path}"], check=True)
     page = (tmp_path / "accelerator.md").read_text()
     assert (page.count("| agrees |"), "| `board_9` |" in page) == (5, True)
-    assert re.search(r"Positions \| 2,048 .*policy:net=go9 +8 ", page, re.DOTALL)
+    assert re.search(r"Positions \| 256 .*policy:net=go9 +8 ", page, re.DOTALL)
 
 
 def test_the_accelerator_check_fails_a_result_that_differs_or_is_missing():

@@ -72,8 +72,10 @@ def test_a_raised_total_brings_ratings_of_its_own():
 
 
 def test_a_real_run_is_rated_against_random_and_uct(tmp_path):
-    az.train(tmp_path, TINY | {"monitor.points": 8, "monitor.snapshot_every": 1000})
+    monitor = {"points": 8, "snapshot_every": 1000, "simulations": 10, "checkpoint_seconds": 600}
+    az.train(tmp_path, TINY | {f"monitor.{name}": value for name, value in monitor.items()})
     lines = az.read_metrics(tmp_path)
     assert ["elo" in line for line in lines] == [True] * 8
     assert [m["opponent"] for m in lines[0]["yardsticks"]][:2] == list(YARDSTICKS)[:2]
+    assert [(m["player"], m["games"]) for m in lines[0]["between_yardsticks"]] == [("random", 8)]
     assert snapshot_ratings(lines)["random"].elo == 0
