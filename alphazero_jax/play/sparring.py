@@ -23,6 +23,7 @@ YARDSTICKS = {"random": 0, **{f"uct:simulations={n}": n for n in (10, 100, 1000)
 """Fixed players from the weakest up, by their text form, with their simulations."""
 
 _BATCH_PER_CORE, _BATCH_PER_ACCELERATOR = 4, 64
+_SHORT_GAME = 64  # Moves. In such a game a batch costs little more than its dispatch.
 
 
 def room_of(yardstick: str) -> int:
@@ -35,8 +36,9 @@ class Sparring:
 
     def __init__(self, config: MatchConfig) -> None:
         self._game, self._komi, self._mesh = match_game(config), config.komi, runtime.make_mesh()
+        per_core = _BATCH_PER_CORE * (4 if self._game.max_moves <= _SHORT_GAME else 1)
         is_cpu = jax.default_backend() == "cpu"
-        self._batch = self._mesh.size * (_BATCH_PER_CORE if is_cpu else _BATCH_PER_ACCELERATOR)
+        self._batch = self._mesh.size * (per_core if is_cpu else _BATCH_PER_ACCELERATOR)
         self.fewest_pairs = self._batch // 2
 
     def compile(self, network: Network) -> None:

@@ -34,17 +34,22 @@ CONFIG = TrainConfig(
 )
 
 SCALES: dict[str, dict[str, object]] = {
+    # As it stands, the design ends so short a run passing early, and weaker than it began.
     "smoke": {
-        "iterations": 8,
+        "iterations": 40,
         "network.blocks": 2,
         "network.channels": 16,
-        # So short a run would end while the network passes at once, which is worse than chance.
         "network.mask_eyes": True,
-        "network.pass_after": 0.62,
-        "search.simulations": 8,
-        "selfplay.games": 16,
+        "network.pass_after": 2,
+        "search.simulations": 4,
+        "search.considered": 4,
+        "selfplay.games": 32,
+        "selfplay.moves": 32,
+        "replay.capacity": 16_384,
+        "replay.window": 16_384,
+        "replay.reuse": 3,
         "optimizer.batch": 128,
-        "monitor.snapshot_every": 2,
+        "optimizer.learning_rate": 0.004,
         "monitor.pairs": 16,
     },
     "laptop": {

@@ -48,7 +48,7 @@ def plot_patterns(
         axes.plot(times, shares[pattern], ".-", color=color)
         style_panel(axes, pattern if len(pattern) < 22 else "")
         axes.set_ylim(0, 1.05 * shares[commonest[0]].max())
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
         if size:
             draw_sequence(figure.add_subplot(grid[0, place]), _stones(pattern, size), size)
         elif len(pattern) >= 22:

@@ -27,6 +27,8 @@ _log = logging.getLogger(__name__)
 _OPPONENT_AGES = (1, 3)  # An older opponent keeps errors from adding up along the chain.
 _IN_REACH = 500  # Elo. A match between players further apart says little.
 _LEAST_SHARE = 0.05  # Of the time that is left for rating.
+_LEAST_SECONDS = 0.2  # In a small game, that buys many more games for little more time.
+_THRIFT = 0.7  # Saves time for the last rating, which is the one that people quote.
 _PLANNED = 0.9  # Of the share, since a match's cost is known only roughly.
 
 
@@ -44,9 +46,13 @@ def is_behind(config: TrainConfig, counters: Counters, history: list[Metrics]) -
     rated = [line for line in history if "elo" in line]
     shares = counters.progress(config), _progress_at_last(rated, config, counters)
     due, last = (int(config.monitor.points * share + 1e-9) for share in shares)
+    count = due
+    if counters.board and config.minutes:  # No rating can be made while the next board compiles.
+        later = dataclasses.replace(counters, seconds=counters.seconds + counters.warm_up_seconds)
+        count = int(config.monitor.points * later.progress(config))
     is_early = counters.iteration >= 4 * (rated[-1]["iteration"] if rated else 1)
     is_wanted = config.monitor.pairs > 0 and config.monitor.points > 0
-    return is_wanted and (is_early or due > min(last, len(rated)))
+    return is_wanted and (is_early or due > last or count > len(rated))
 
 
 def _progress_at_last(lines: list[Metrics], config: TrainConfig, counters: Counters) -> float:
@@ -67,7 +73,7 @@ class Rater:
         self._delay = 0.0  # By which compiling held the run up, until a rating has counted it.
 
     def compile(self, network: Network, meanwhile: concurrent.futures.Future[Any]) -> None:
-        """Uses the core that is idle while self-play compiles. Any longer counts as rating."""
+        """Uses the core that is idle while a program compiles. Any longer counts as rating."""
         started, ends = time.monotonic(), []
         meanwhile.add_done_callback(lambda _: ends.append(time.monotonic()))
         self._sparring.compile(network)
@@ -83,7 +89,7 @@ class Rater:
         earlier = _progress_at_last(rated, config, counters)
         passed = (counters.progress(config) - earlier) / max(1 - earlier, 1e-9)
         is_owed = is_last or not rated or is_behind(config, counters, history)
-        share = 1 if is_last else min(max(passed, _LEAST_SHARE if is_owed else 1e-9), 1)
+        share = 1 if is_last else min(max(_THRIFT * passed, _LEAST_SHARE if is_owed else 1e-9), 1)
         whole = self._least_seconds(0) * config.monitor.pairs / self._sparring.fewest_pairs
         if not is_owed and share * spare < 3 * whole:  # Many short matches add up their errors.
             return {}
@@ -91,7 +97,7 @@ class Rater:
         end, own = started + spare, self._seat(network)
         matches, links = self._meet_yardsticks(own, history, iteration, end)
         opponents = self._opponents(history, is_last=is_last)
-        until = time.monotonic() + share * (end - time.monotonic())
+        until = time.monotonic() + max(share * (end - time.monotonic()), _LEAST_SECONDS)
         for number, opponent in enumerate(opponents):
             left = until - time.monotonic()
             is_needed = not (matches or YARDSTICKS.get(_kind(opponent)))
@@ -152,9 +158,9 @@ class Rater:
         gaps = {name: abs(ratings[name].elo - level) for name in YARDSTICKS if name in ratings}
         nearest = sorted(gaps, key=gaps.__getitem__)
         scores = _last_scores(history)
-        in_reach = [n for n in nearest[:1] if is_last or (gaps[n] < _IN_REACH and scores[n] < 1)]
+        in_reach = [n for n in nearest[:1] if gaps[n] < _IN_REACH and scores[n] < 1]
         snapshots = [past[-age] for age in _OPPONENT_AGES if age <= len(past)]
-        return [*in_reach, *snapshots, *nearest[1:] * is_last]
+        return [*in_reach, *snapshots, *nearest[len(in_reach) :] * is_last]
 
     def _least_seconds(self, opponent: int | str) -> float:
         """The shortest match's cost. Until it is known, a search's is ten times the one below."""

@@ -130,9 +130,10 @@ class Trainer:
             if new_state:
                 self._state = new_state()
             if self._config.monitor.pairs and not self._config.games_from and hosts.is_lead():
-                self._update.result()
-                if not self._play.done():
-                    self._rater.compile(self.network, meanwhile=self._play)
+                both = self._play, self._update
+                _, slower = concurrent.futures.wait(both, return_when="FIRST_COMPLETED")
+                for program in slower:
+                    self._rater.compile(self.network, meanwhile=program)
 
     def _board_due(self) -> int | None:
         """A raised total never takes a run back, and its last iteration is on its own board."""

@@ -60,9 +60,20 @@ def test_a_run_gets_eight_ratings_for_a_twentieth_of_its_time(
     assert 0 < last.low < 900 < last.high
 
 
+def test_a_run_out_of_time_is_not_rated_by_a_yardstick_that_it_has_outgrown(monkeypatch, tmp_path):
+    *_, last = simulated_run(monkeypatch, tmp_path, 1.1, 0.2)
+    assert (last["yardsticks"], len(last["matches"])) == ([], 1)
+
+
 def test_a_run_with_time_to_spare_meets_every_yardstick(monkeypatch, tmp_path):
     ratings = snapshot_ratings(simulated_run(monkeypatch, tmp_path, 10, 0.0001))
     assert {name: ratings[name].elo for name in YARDSTICKS} == pytest.approx(YARDSTICKS, abs=80)
+
+
+def test_a_short_run_is_rated_ahead_of_the_compile_for_its_next_board():
+    history, config = [{"iteration": 4, "seconds": 32, "elo": 0}], make_config({"minutes": 1.1})
+    counters = (Counters(5, seconds=33, warm_up_seconds=30, board=size) for size in (None, 7))
+    assert [rating.is_behind(config, each, history) for each in counters] == [False, True]
 
 
 def test_a_raised_total_brings_ratings_of_its_own():
