@@ -1,14 +1,18 @@
 """The notebooks and the manual's code run, and the manual lists the whole API."""
 
+import json
 import re
 
 import nbclient
 import nbformat
+import pytest
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
 from alphazero_jax.config.run import TrainConfig
 from alphazero_jax.config.search import DarkforestConfig, MixtureConfig, SearchConfig
+from alphazero_jax.play.ratings import score_over_seeds
+from alphazero_jax.play.standings import encounters_of
 from alphazero_jax.settings import describe
 from alphazero_jax.studies.design import read_design
 from alphazero_jax.studies.plan import make_plan
@@ -66,6 +70,29 @@ def test_the_notebook_plays_a_person_and_reviews_the_game(tmp_path, monkeypatch,
         re.findall("not a legal move|Hint: ", capsys.readouterr().out)
     )
     assert (len(names["review"].positions), names["review"].record.result) == (3, "W+R")
+
+
+def test_the_readmes_first_run_ends_stronger_than_it_starts(tmp_path, monkeypatch, pytestconfig):
+    if not pytestconfig.getoption("--thorough"):
+        pytest.skip("it trains for minutes; add --thorough")
+    monkeypatch.chdir(tmp_path)
+    command = re.search(r"^alphazero-jax (train .*)", (ROOT / "README.md").read_text(), re.M)[1]
+    assert run(command.split()) == 0
+    (workdir,) = tmp_path.glob("runs/*")
+    players = [f"policy:net={workdir}{each}" for each in ("/snapshots/000000.safetensors", "")]
+    assert az.match(players).players[1].elo_low > 0
+
+
+def test_the_curves_intervals_are_over_its_seeds():
+    stored = json.loads((ROOT / "experiments/results/learning_curve.json").read_text())["matches"]
+    for minutes, rival in (("1", "gumbel"), ("1.5", "gumbel"), ("3", "GNU Go"), ("10", "GNU Go")):
+        seeds = [
+            encounters_of(0, 1, match["openings"], match["games"])
+            for match in stored
+            if re.match(f"fast, {minutes} minutes.*/{rival}", "/".join(match["players"]))
+        ]
+        figure = "{:.0%} ({:.0%} to {:.0%})".format(*score_over_seeds(seeds))
+        assert figure in (ROOT / "docs" / "results.md").read_text()
 
 
 def test_the_guide_enters_a_readers_rule_in_a_study(tmp_path, monkeypatch, capsys):
