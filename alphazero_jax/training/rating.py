@@ -100,7 +100,7 @@ class Rater:
         until = time.monotonic() + max(share * (end - time.monotonic()), _LEAST_SECONDS)
         for number, opponent in enumerate(opponents):
             left = until - time.monotonic()
-            is_needed = not (matches or YARDSTICKS.get(_kind(opponent)))
+            is_needed = all(map(_outgrows, matches)) and not YARDSTICKS.get(_kind(opponent))
             if is_needed or self._least_seconds(opponent) <= left:
                 seconds = left / (len(opponents) - number)
                 matches += self._play(own, opponent, iteration, seconds, end - time.monotonic())
@@ -143,7 +143,7 @@ class Rater:
             scores, left = _last_scores([*history, {"yardsticks": matches}]), end - time.monotonic()
             is_due = name not in scores and (weaker == "random" or scores.get(weaker, 0) > 0.5)
             compiling = self._compiling * (room_of(name) != room_of(weaker))
-            is_affordable = self._least_seconds(name) + compiling <= left * 2 / 3
+            is_affordable = self._least_seconds(name) + compiling <= left * 5 / 6
             if is_due and is_affordable and (met := self._play(own, name, seed, 0, left / 2)):
                 left, matches = end - time.monotonic(), matches + met
                 link = self._play(self._seat(weaker), name, seed, left / 8, left / 2)
@@ -208,6 +208,11 @@ class Rater:
 def _last_scores(history: list[Metrics]) -> dict[str, float]:
     matches = (match for line in history for match in line.get("yardsticks", ()))
     return {match["opponent"]: match["points"] / match["games"] for match in matches}
+
+
+def _outgrows(match: Metrics) -> bool:
+    """Whether it swept a yardstick, which bounds a rating from below only."""
+    return bool(match["opponent"] in YARDSTICKS and match["points"] == match["games"])
 
 
 def _kind(opponent: int | str) -> str:
