@@ -62,7 +62,7 @@ def search_once(search: Search, moves: str, seed: int) -> SearchResult:
     runtime.require_memory(runtime.make_mesh(1), {"the simulations": search.tree_bytes()})
     arena = Arena.after(game, [game.read_line(moves)[0]], batch=1)
     found = take_rows(_search(search, jax.random.key(seed), arena.states), 0)
-    board = game.notation.draw(arena.state(0), int(arena.colors[0]))
+    board = str(game.notation.draw(arena.state(0), int(arena.colors[0])))
     move, value = game.notation.name(arena.state(0), int(found.move)), float(found.value)
     size, stones = (game.size, stones_of(arena)) if isinstance(game, GoGame) else (None, None)
     bounds = None if found.bounds is None else tuple(found.bounds.tolist())

@@ -13,6 +13,7 @@ from alphazero_jax.arena.gtp_player import stones_of
 from alphazero_jax.arena.judging import judged
 from alphazero_jax.arena.pairings import for_one_game
 from alphazero_jax.errors import UserError, checks_arguments
+from alphazero_jax.games.diagram import Diagram
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.record import GameRecord
 from alphazero_jax.search.players import RESIGN, Player
@@ -61,7 +62,13 @@ class Sitting:
     @property
     def board(self) -> str:
         """The position as text."""
-        return self._notation.draw(self._arena.state(0), int(self._arena.colors[0]))
+        return str(self.diagram)
+
+    @property
+    def diagram(self) -> Diagram:
+        """The position from the person's side."""
+        drawn = self._notation.draw(self._arena.state(0), int(self._arena.colors[0]))
+        return drawn.seen_by(self.side)
 
     @property
     def record(self) -> Record:

@@ -1,4 +1,4 @@
-"""`Env.step` on the bitset board and on pgx's, over the same random games."""
+"""`Env.step` on our boards and on pgx's, over random games."""
 
 import functools
 from collections.abc import Iterator
@@ -21,9 +21,18 @@ _GAMES, _STEPS = 8, 16
 
 def board_row(size: int) -> BenchRow:
     ours, stock = (make_game(f"go_{size}x{size}", board=board) for board in ("bitset", "pgx"))
+    return _row(f"board_{size}", ours, stock)
+
+
+def pieces_row(name: str) -> BenchRow:
+    """pgx's shogi has other moves than ours, and a third of the planes."""
+    return _row(f"board_{name}", make_game(name), Game(pgx.make(name)))
+
+
+def _row(name: str, ours: Game, stock: Game) -> BenchRow:
     batches, stock_batches = paired_sizes((16, 64, 256, 1024), (4, 16, 64, 256))
     value, baseline = best_rates(_trials(ours, batches), _trials(stock, stock_batches))
-    return BenchRow(f"board_{size}", "steps/s", value, "pgx Env.step", baseline)
+    return BenchRow(name, "steps/s", value, "pgx Env.step", baseline)
 
 
 @functools.partial(jax.jit, static_argnums=0)

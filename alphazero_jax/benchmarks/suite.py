@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from alphazero_jax.benchmarks.boards import board_row
+from alphazero_jax.benchmarks.boards import board_row, pieces_row
 from alphazero_jax.benchmarks.searches import (
     chess_tree_row,
     engine_row,
@@ -24,6 +24,8 @@ def bench(rows: Sequence[str] | None = None) -> Iterator[BenchRow]:
     measures: dict[str, Callable[[], BenchRow]] = {
         "board_9": lambda: board_row(9),
         "board_19": lambda: board_row(19),
+        "board_chess": lambda: pieces_row("chess"),
+        "board_shogi": lambda: pieces_row("shogi"),
         "playout_9": lambda: playout_row(9),
         "playout_19": lambda: playout_row(19),
         "tree_200": lambda: tree_row(200),

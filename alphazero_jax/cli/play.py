@@ -2,7 +2,7 @@
 
 usage: alphazero-jax play [PLAYER] [flags]
 
-PLAYER is as in `match`. By default it is go9 in Go, and UCT in any other game.
+PLAYER is as in `match`. By default it is our network for the game, and UCT where we have none.
 Type a move, or hint, undo, resign or quit. The game is saved after every move.
 """
 
@@ -10,11 +10,14 @@ import itertools
 from pathlib import Path
 
 from absl import flags
+from rich.console import Console
 
 import alphazero_jax
 from alphazero_jax.arena.config import MatchConfig
+from alphazero_jax.cli.boards import painted
 from alphazero_jax.cli.options import define, define_settings, given_settings
 from alphazero_jax.errors import UserError
+from alphazero_jax.games.diagram import Diagram
 from alphazero_jax.storage.files import write_atomically, write_new
 
 _SETTINGS = ("game", "komi", "ko", "handicap", "position", "seed")
@@ -35,20 +38,34 @@ def run(values: flags.FlagValues, positional: list[str]) -> None:
         path = _new_file(values.out, sitting.record.suffix, sitting.record.to_bytes())
         print(f"You are {sitting.sides[sitting.side]}. {_HELP}")
         try:
-            while not sitting.is_over and _take_turn(sitting):
+            before = None
+            while not sitting.is_over:
+                now = sitting.diagram
+                if not _take_turn(sitting, before):
+                    return
                 write_atomically(path, sitting.record.to_bytes())
-            if sitting.is_over:
-                print(f"\n{sitting.board}\n{_verdict(sitting)}")
+                before = now
+            _show(sitting.diagram, before)
+            print(_verdict(sitting))
         finally:
             print(f"Game: {path}")
 
 
-def _take_turn(sitting: "alphazero_jax.Sitting") -> bool:
+def _show(board: Diagram, before: Diagram | None) -> None:
+    console = Console()
+    print()
+    if console.color_system and console.encoding == "utf-8":
+        console.print(painted(board, before))
+    else:
+        print(board)
+
+
+def _take_turn(sitting: "alphazero_jax.Sitting", before: Diagram | None) -> bool:
     """Returns whether the person wants to go on."""
     if not sitting.is_persons_turn:
         print(f"{sitting.sides[1 - sitting.side]}: {sitting.reply()}")
         return True
-    print(f"\n{sitting.board}")
+    _show(sitting.diagram, before)
     while True:
         try:
             text = input(f"{sitting.sides[sitting.side]}> ").strip()

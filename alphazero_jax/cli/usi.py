@@ -2,8 +2,8 @@
 
 usage: alphazero-jax usi [PLAYER] [flags]
 
-PLAYER is as in `match`, such as gumbel:net=runs/shogi. By default it is UCT, which is
-very weak. It thinks for one second without a limit. docs/uci.md has the commands.
+PLAYER is as in `match`, such as gumbel:net=runs/shogi. By default it has our network
+for shogi. It thinks for one second without a limit. docs/uci.md has the commands.
 """
 
 from absl import flags

@@ -18,10 +18,10 @@ from alphazero_jax.engine.opinions import as_info
 from alphazero_jax.engine.scoring import RULES
 from alphazero_jax.errors import UserError, unknown
 from alphazero_jax.game_names import GO_SIZES
+from alphazero_jax.games.diagram import grid
 from alphazero_jax.games.go import coordinates
 from alphazero_jax.games.go.coordinates import COLUMNS, to_vertex
 from alphazero_jax.games.go.record import result_text
-from alphazero_jax.games.notation import grid
 from alphazero_jax.records.sgf.meaning import MOST_MOVES
 from alphazero_jax.records.sgf.reader import read_one_game
 from alphazero_jax.search.players import RESIGN

@@ -15,10 +15,10 @@ from alphazero_jax.errors import UserError, about
 from alphazero_jax.games.game import compiled_step, first_state
 from alphazero_jax.models.model import Network
 from alphazero_jax.recipes.matches import seated
-from alphazero_jax.recipes.players import as_player
+from alphazero_jax.recipes.players import as_player, bundled_player
 from alphazero_jax.search.players import NO_MOVE, Player
 
-_DEFAULT_PLAYER = "uct"
+_DEFAULT_KEYS = "considered=16,leaves=16"
 _MOST_MOVES, _HORIZON, _STEPS_TO_LEARN_SPEED = 2000, 64, 4
 
 
@@ -40,9 +40,11 @@ class UciGame:
     """
 
     def __init__(self, game: str, given: str | Player | Network | None, seed: int) -> None:
-        given = given or _DEFAULT_PLAYER
-        self._game, (seat,), _ = seated([as_player(given)], {"game": game})
-        player, limit = for_thinking(seat, given if isinstance(given, str) else None)
+        chosen = as_player(given) if given else bundled_player(game, _DEFAULT_KEYS)
+        assert chosen
+        self._game, (seat,), _ = seated([chosen], {"game": game})
+        is_text = isinstance(given, str) or not given
+        player, limit = for_thinking(seat, chosen.name if is_text else None)
         if not isinstance(player, Player):
             raise UserError(f"{player.name} is an engine itself; give the client its command")
         assert self._game.notation.positions

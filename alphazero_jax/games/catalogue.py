@@ -11,20 +11,17 @@ import pgx
 from alphazero_jax import game_names
 from alphazero_jax.errors import UserError, about, checks_arguments, first_line
 from alphazero_jax.game_names import DEFAULT_GAME, DEFAULT_KOMI, GO_SIZES, names_code, out_of_reach
-from alphazero_jax.games import chess, shogi
-from alphazero_jax.games.game import MOVE_CAP, Game, Symmetry, mirror
-from alphazero_jax.games.go.coordinates import symmetries
+from alphazero_jax.games import chess, shogi, stones
+from alphazero_jax.games.game import MOVE_CAP, Game, Symmetry
 from alphazero_jax.games.go.game import GoGame
-from alphazero_jax.games.notation import Columns, NamedMoves, Notation, Squares
+from alphazero_jax.games.notation import NamedMoves, Notation
 from alphazero_jax.storage.user_code import load_class, source_of
 
 _LARGEST = 2**15 - 1  # Moves and their numbers are stored as int16.
-_HALF_TURN = np.stack([np.arange(122), np.append(np.arange(121)[::-1], 121)])
-_AS_IN_PGX = {
-    "connect_four": (42, Columns(), mirror(6, 7, np.arange(7)[::-1])),
-    "hex": (122, Squares(11, "swap", is_rhombus=True), Symmetry(_HALF_TURN[:, :-1], _HALF_TURN)),
-    "othello": (128, Squares(8), Symmetry(symmetries(8)[:, :-1], symmetries(8))),
-    "tic_tac_toe": (9, Squares(3), Symmetry(symmetries(3)[:, :-1], symmetries(3)[:, :-1])),
+_GAMES = {
+    **{"chess": chess.chess, "gardner_chess": chess.gardner_chess, "shogi": shogi.shogi},
+    **{"connect_four": stones.connect_four, "hex": stones.hex_game, "othello": stones.othello},
+    "tic_tac_toe": stones.tic_tac_toe,
 }
 
 
@@ -62,11 +59,7 @@ def _pgx_game(name: str) -> Game:
             from alphazero_jax.games.animal_shogi import animal_shogi
 
             return animal_shogi()
-        if name in _AS_IN_PGX:
-            max_moves, notation, table = _AS_IN_PGX[name]
-            return Game(pgx.make(name), name, max_moves, notation, symmetry_table=table)
-        ours = {"chess": chess.chess, "gardner_chess": chess.gardner_chess, "shogi": shogi.shogi}
-        return ours[name]()
+        return _GAMES[name]()
 
 
 @functools.cache

@@ -13,9 +13,12 @@ import pgx
 from alphazero_jax.games import chess_moves
 from alphazero_jax.games.chess_board import Chess
 from alphazero_jax.games.chess_moves import KING, PAWN, UNDERPROMOTIONS
+from alphazero_jax.games.chess_planes import material, tactics
+from alphazero_jax.games.diagram import Diagram, numbers
 from alphazero_jax.games.fen import FILES, LETTERS, Fen, checks, turned
 from alphazero_jax.games.game import Game, SelectingEnv, mirror
-from alphazero_jax.games.notation import Notation, grid
+from alphazero_jax.games.layout import MoveLayout, by_steps
+from alphazero_jax.games.notation import Notation
 
 _COLOR_PLANE = 112
 _GARDNER_START = "rnbqk/ppppp/5/PPPPP/RNBQK w - - 0 1"
@@ -25,7 +28,8 @@ _Square = tuple[int, int]
 
 
 def chess() -> Game:
-    return Game(Chess(), "chess", 512, _Standard(8), 218, count_planes=(113, 118), board_turns=-1)
+    game = Game(Chess(), "chess", 512, _Standard(8), 218, count_planes=(113, 118), board_turns=-1)
+    return dataclasses.replace(game, layout=_layout(8), material=material, tactics=tactics)
 
 
 def gardner_chess() -> Game:
@@ -38,7 +42,16 @@ def gardner_chess() -> Game:
     firsts = [k - k % 3 if k < UNDERPROMOTIONS else UNDERPROMOTIONS for k in range(len(steps))]
     kinds = [steps.index((-x, y), first) for (x, y), first in zip(steps, firsts, strict=True)]
     table = mirror(5, 5, np.arange(25 * len(steps)).reshape(5, 5, -1)[::-1, :, kinds])
-    return Game(Env(), "gardner_chess", 256, _Algebraic(5), 128, (113, 114), -1, table)
+    game = Game(Env(), "gardner_chess", 256, _Algebraic(5), 128, (113, 114), -1, table)
+    return dataclasses.replace(game, layout=_layout(5), material=material)
+
+
+def _layout(size: int) -> MoveLayout:
+    files, ranks = np.divmod(np.arange(size * size), size)
+    steps = np.array([(-ranks, files) for files, ranks in chess_moves.steps(size)])
+    kinds = np.arange(len(steps)) // 3
+    starts = np.stack([size - 1 - ranks, files], axis=1)
+    return by_steps(size, starts, steps, np.minimum(kinds, UNDERPROMOTIONS // 3))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,10 +97,11 @@ class _Algebraic(Notation):
     def pgn_tags(self, game: str) -> Mapping[str, str]:
         return {} if self.size == 8 else {"Variant": "gardner", "SetUp": "1", "FEN": _GARDNER_START}
 
-    def draw(self, state: pgx.State, side: int) -> str:
+    def draw(self, state: pgx.State, side: int) -> Diagram:
         board = turned(_board(state)) if _is_black(state) else _board(state)
         rows = [[LETTERS[piece] or "." for piece in row] for row in board.T[::-1]]
-        return grid(rows, map(str, range(self.size, 0, -1)), FILES[: self.size])
+        notes = ["Check"] * bool(checks(_board(state)))
+        return Diagram(rows, numbers(self.size)[::-1], FILES[: self.size], notes, "chess")
 
     def _path(self, move: int) -> tuple[_Square, _Square]:
         steps = chess_moves.steps(self.size)

@@ -107,6 +107,29 @@ def legal_moves(board: Array, castling: Array, en_passant: Array) -> tuple[Array
     return stored(by_kind), checks.any(), takers.any()
 
 
+def attacks(board: Array) -> Array:
+    """Returns `[20, 2]` bitboards, ten for the mover and then ten for the opponent.
+
+    They are the squares that each of a side's six kinds attacks, those that it attacks twice, and
+    those from which a knight, a bishop and a rook would check its king.
+    """
+    pieces = np.arange(1, 7, dtype=np.int8)[:, None]
+    sides = stored(_bits(board == np.stack([pieces, -pieces])))
+    is_clear = stored(_is_clear(stored(_bits(board != 0))))
+    pawns, far = np.stack([_TAKING[_OPPOSITE], _TAKING]), np.arange(6)[:, None, None] != KING - 1
+    others = np.broadcast_to([~_LINES, _DIAGONAL, _STRAIGHT, _LINES, _LINES], (2, 5, 16))
+    ways = np.concatenate([pawns[:, None], others], axis=1)[:, :, None]
+
+    ahead = jax.vmap(jax.vmap(_ahead))(sides)
+    sight = stored(_union(ahead & is_clear, 2))
+    by_way = stored(jnp.where(far & (pieces[..., None] != PAWN), sight, ahead[:, :, 0]) & ways)
+    once = twice = jnp.zeros((2, 2), jnp.uint32)
+    for way in jnp.unstack(stored(_union(by_way, 1)), axis=-1):
+        once, twice = once | way, twice | once & way
+    checks = _union(sight[:, KING - 1, None] & ways[:, KNIGHT - 1 : ROOK], 3)
+    return stored(jnp.hstack([_union(by_way, 3), twice[:, None], checks]).reshape(-1, 2))
+
+
 def as_mask(by_kind: Array) -> Array:
     """Returns `[4672]` booleans from the first result of `legal_moves`."""
     return stored(by_kind[:, None] >> np.arange(32, dtype=np.uint32)[:, None] & 1 == 1).ravel()

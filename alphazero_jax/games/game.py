@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from jax import Array
 
 from alphazero_jax.errors import UserError, about, checks_arguments
 from alphazero_jax.games.hashing import hash_of
+from alphazero_jax.games.layout import MoveLayout
 from alphazero_jax.games.notation import Notation
 from alphazero_jax.games.positions import Start
 from alphazero_jax.games.transcript import Transcript
@@ -63,6 +65,9 @@ class Game:
         board_turns: if a move is a square and a kind, in that order, the quarter turns of the
             observation after which the squares come row by row. Else None.
         symmetry_table: every `Symmetry` along a first axis, the identity first; or None.
+        layout: where its moves are on the board; or None.
+        material: from one state to its mover's lead, where 1 is a large one; or None.
+        tactics: from one state to a model's inputs that say more than the observation; or None.
     """
 
     env: pgx.Env
@@ -73,6 +78,9 @@ class Game:
     count_planes: tuple[int, ...] | None = None
     board_turns: int | None = None
     symmetry_table: Symmetry | None = dataclasses.field(default=None, compare=False, repr=False)
+    layout: MoveLayout | None = dataclasses.field(default=None, compare=False, repr=False)
+    material: Callable[[pgx.State], Array] | None = None
+    tactics: Callable[[pgx.State], dict[str, Array]] | None = None
 
     @property
     def name(self) -> str:

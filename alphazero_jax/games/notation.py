@@ -2,12 +2,13 @@
 
 import dataclasses
 import string
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pgx
 
 from alphazero_jax.errors import UserError
+from alphazero_jax.games.diagram import Diagram, numbers
 from alphazero_jax.games.go import coordinates
 from alphazero_jax.games.positions import Positions
 
@@ -49,10 +50,10 @@ class Notation:
     def pgn_tags(self, game: str) -> Mapping[str, str]:
         return {"Variant": game}
 
-    def draw(self, state: pgx.State, side: int) -> str:
-        """Returns the board as text. `side` is 0 if the first player is to move, and else 1."""
+    def draw(self, state: pgx.State, side: int) -> Diagram:
+        """`side` is 0 if the first player is to move, and else 1."""
         rows = _stones(state, side)
-        return grid(rows, [""] * len(rows), [""] * len(rows[0])).rstrip()
+        return Diagram(rows, [""] * len(rows), [""] * len(rows[0]))
 
     def parse(self, state: pgx.State, text: str) -> int:
         """Returns the legal move that `text` names. Capitals matter only to tell two apart."""
@@ -85,9 +86,9 @@ class Columns(Notation):
     def name(self, state: pgx.State, move: int) -> str:
         return str(move + 1)
 
-    def draw(self, state: pgx.State, side: int) -> str:
+    def draw(self, state: pgx.State, side: int) -> Diagram:
         rows = _stones(state, side)
-        return grid(rows, [""] * len(rows), map(str, range(1, len(rows[0]) + 1)))
+        return Diagram(rows, [""] * len(rows), numbers(len(rows[0])))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,11 +103,22 @@ class Squares(Notation):
         row, column = divmod(move, self.size)
         return self.other if row == self.size else f"{string.ascii_lowercase[column]}{row + 1}"
 
-    def draw(self, state: pgx.State, side: int) -> str:
-        rows = _stones(state, side)
-        text = grid(rows, map(str, range(1, len(rows) + 1)), string.ascii_lowercase[: len(rows)])
-        lines = enumerate(text.splitlines())
-        return "\n".join(" " * number * self.is_rhombus + line for number, line in lines)
+    def draw(self, state: pgx.State, side: int) -> Diagram:
+        labels = numbers(self.size), string.ascii_lowercase[: self.size]
+        return Diagram(
+            _stones(state, side), *labels, kind="rhombus" if self.is_rhombus else "stones"
+        )
+
+
+class Discs(Squares):
+    """Othello, whose board shows the legal moves and the count."""
+
+    def draw(self, state: pgx.State, side: int) -> Diagram:
+        plain = super().draw(state, side)
+        is_move = np.reshape(state.legal_action_mask[:-1], (self.size, -1)) & ~state.terminated
+        rows = np.where(is_move, "*", plain.rows)
+        count = f"X has {(rows == 'X').sum()} discs, and O has {(rows == 'O').sum()}"
+        return dataclasses.replace(plain, rows=rows.tolist(), notes=[count])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,16 +131,9 @@ class Vertices(Notation):
     def name(self, state: pgx.State, move: int) -> str:
         return coordinates.to_vertex(move, self.size)
 
-    def draw(self, state: pgx.State, side: int) -> str:
-        rows = _stones(state, side)
-        return grid(rows, map(str, range(len(rows), 0, -1)), coordinates.COLUMNS[: len(rows)])
-
-
-def grid(rows: Iterable[Sequence[str]], left: Iterable[str], below: Iterable[str]) -> str:
-    """Returns cells in columns of equal width, with labels."""
-    lines = [[label, *row] for label, row in zip(left, rows, strict=True)] + [["", *below]]
-    width = max(len(cell) for line in lines for cell in line[1:])
-    return "\n".join(" ".join([f"{a:>2}", *(c.rjust(width) for c in b)]) for a, *b in lines)
+    def draw(self, state: pgx.State, side: int) -> Diagram:
+        labels = numbers(self.size)[::-1], coordinates.COLUMNS[: self.size]
+        return Diagram(_stones(state, side), *labels)
 
 
 def _stones(state: pgx.State, side: int) -> list[list[str]]:

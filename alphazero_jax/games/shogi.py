@@ -1,10 +1,13 @@
 """Shogi as AlphaZero has it, with the notation of the Universal Shogi Interface."""
 
+import dataclasses
+
 import numpy as np
 import pgx
 
 from alphazero_jax.games import sfen
 from alphazero_jax.games.game import MOVE_CAP, Game, mirror
+from alphazero_jax.games.layout import MoveLayout, by_steps
 from alphazero_jax.games.shogi_board import (
     HISTORY,
     KINDS,
@@ -14,7 +17,8 @@ from alphazero_jax.games.shogi_board import (
     Shogi,
     path_of,
 )
-from alphazero_jax.games.shogi_moves import DIRECTIONS, STEPS
+from alphazero_jax.games.shogi_moves import DIRECTIONS, DROPS, STEPS
+from alphazero_jax.games.shogi_planes import material, tactics
 from alphazero_jax.games.usi import Usi, UsiMove
 
 
@@ -38,4 +42,11 @@ def shogi() -> Game:
     steps = np.array([STEPS.index((ways[way], far)) for way, far in STEPS])
     kinds = np.r_[steps, steps + len(STEPS), 2 * len(STEPS) : KINDS]
     table = mirror(9, 9, np.arange(81 * KINDS).reshape(9, 9, -1)[:, ::-1, kinds])
-    return Game(Shogi(), "shogi", MOVE_CAP, _Notation(), 593, (*hands, len(planes) + 1), 0, table)
+    game = Game(Shogi(), "shogi", MOVE_CAP, _Notation(), 593, (*hands, len(planes) + 1), 0, table)
+    return dataclasses.replace(game, layout=_layout(), material=material, tactics=tactics)
+
+
+def _layout() -> MoveLayout:
+    steps = [np.multiply(DIRECTIONS[way], far) for way, far in STEPS] * 2 + [(0, 0)] * DROPS
+    kinds = np.r_[np.repeat([0, 1], len(STEPS)), 2 : 2 + DROPS]
+    return by_steps(9, np.stack(np.divmod(np.arange(81), 9), axis=1), np.array(steps), kinds)

@@ -78,6 +78,26 @@ def legal_moves(board: Array, hand: Array) -> tuple[Array, Array]:
     return stored(by_kind[:, None] >> columns & 1 == 1).ravel(), is_check
 
 
+def attacks(board: Array) -> Array:
+    """Returns `[14, 9]` bitboards, seven for the mover and then seven for the opponent.
+
+    They are the squares that a side attacks once, twice and three times, those that it attacks
+    with its king and from afar, and those from which a rook and a bishop would check its king.
+    """
+    sides = stored(_bits(board == np.arange(2 * OPPOSING).reshape(2, -1, 1)))
+    is_clear, found = _is_clear(stored(_bits(board != EMPTY))[:, None]), []
+    for pieces, ways in zip(sides, (_OPPOSITE, _WAYS), strict=True):
+        rays = stored(_union(_ahead(_going(pieces, _SLIDES[..., ways])) & is_clear, 1))
+        to_king = stored(_union(_ahead(pieces[KING][:, None]) & is_clear, 1))
+        once = twice = thrice = jnp.zeros(9, jnp.uint32)
+        for way in stored(rays | _ahead(_going(pieces, _WALKS[..., ways]))[:, 0]).T:
+            once, twice, thrice = once | way, twice | once & way, thrice | twice & way
+        beside = _ahead(pieces[KING][:, None])[:, 0] & _WALKS[KING]
+        lines = beside, rays, to_king & _SLIDES[ROOK], to_king & _SLIDES[BISHOP]
+        found += [once, twice, thrice, *_union(jnp.stack(lines), 2)]
+    return stored(jnp.stack(found))
+
+
 def from_the_other_side(boards: Array) -> Array:
     return jnp.where(boards < 0, boards, (boards + OPPOSING) % (2 * OPPOSING))[..., ::-1]
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pgx
 
-from alphazero_jax.games.notation import Notation, grid
+from alphazero_jax.games.diagram import Diagram, numbers
+from alphazero_jax.games.notation import Notation
 
 
 class UsiMove(NamedTuple):
@@ -42,17 +43,17 @@ class Usi(Notation, abc.ABC):
         start = f"{self.pieces[read.drop]}*" if read.start is None else square(read.start)
         return start + square(read.end) + "+" * read.promotes
 
-    def draw(self, state: pgx.State, side: int) -> str:
+    def draw(self, state: pgx.State, side: int) -> Diagram:
         board, hands, color = self.position(state)
         cases = [self.pieces, [piece.lower() for piece in self.pieces]]
         letters = np.array([*cases[color], *cases[1 - color], "."])
         rows = np.rot90(letters[board], 1 if color else -1).tolist()
-        files = map(str, range(len(board), 0, -1))
+        labels = string.ascii_lowercase[: len(rows)], numbers(len(board))[::-1]
         held = (
             f"{name} holds {' '.join(np.repeat(case[: len(hand)], hand)) or 'nothing'}"
             for name, case, hand in zip(self.sides, cases, hands[:: 1 - 2 * color], strict=True)
         )
-        return "\n".join([grid(rows, string.ascii_lowercase[: len(rows)], files), *held])
+        return Diagram(rows, *labels, list(held), "shogi")
 
 
 class AnimalUsi(Usi):

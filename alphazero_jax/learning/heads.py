@@ -15,6 +15,8 @@ from alphazero_jax.learning.selfplay import Transition
 from alphazero_jax.models.model import Evaluation
 from alphazero_jax.settings import Settings, setting
 
+_LEAST_SHARE, _RULED_OUT = float(jnp.finfo(jnp.float16).tiny), -1e4
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Head(Settings):
@@ -95,9 +97,13 @@ class PolicyHead(Head):
 
     name: str = "policy"
     weight: float = setting(1.0, "Weight of the policy cross-entropy.", low=0)
+    legal_only: bool = setting(False, "Learn nothing about illegal moves, which no player reads.")
 
     def record(self, game: Game, transitions: Transition) -> Any:
-        return packing.pack_policy(game, transitions.policy)
+        policy = transitions.policy
+        if self.legal_only:  # A share above 0 then marks a legal move.
+            policy = jnp.maximum(policy, _LEAST_SHARE * transitions.state.legal_action_mask)
+        return packing.pack_policy(game, policy)
 
     def target(self, game: Game, records: Any, returns: Any, finished: Array) -> tuple[Any, Array]:
         return packing.unpack_policy(game, records), jnp.ones_like(finished)
@@ -106,6 +112,8 @@ class PolicyHead(Head):
         return target[symmetry.moves]
 
     def loss(self, game: Game, prediction: Array, target: Array) -> Array:
+        if self.legal_only:
+            prediction = jnp.where(target > 0, prediction, _RULED_OUT)
         return jnp.asarray(optax.softmax_cross_entropy(prediction, target))
 
 
@@ -137,3 +145,6 @@ class ValueHead(Bootstrapped):
     def returns(self, records: Any, discounts: Array) -> Array:
         outcomes = lambda_return(records["reward"], discounts)
         return self.bootstrapped(outcomes, records["reward"], discounts, records["estimate"])
+
+    def target(self, game: Game, records: Any, returns: Any, finished: Array) -> tuple[Any, Array]:
+        return returns, finished | (self.bootstrap == 1)  # Then no part of it awaits the result.

@@ -15,7 +15,7 @@ import safetensors.numpy
 from flax import traverse_util
 
 from alphazero_jax.errors import UserError, checks_arguments, first_line
-from alphazero_jax.game_names import names_code
+from alphazero_jax.game_names import PGX_GAMES, is_go, names_code
 from alphazero_jax.games.catalogue import make_game
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.model import Model, Network, Params
@@ -30,7 +30,7 @@ DEFAULT_NETWORK = "go9"
 FORMAT_VERSION = 2
 _HEADER_KEY = "alphazero_jax"
 _BUNDLED = {path.stem: path for path in Path(__file__).with_name("bundled").glob("*.safetensors")}
-_SOURCES = f"a work directory, a checkpoint, an exported network, {' or '.join(sorted(_BUNDLED))}"
+_SOURCES = f"a work directory, a checkpoint, an exported network, {', '.join(sorted(_BUNDLED))}"
 
 ModelMaker = Callable[[Mapping[str, Any], str], Model]
 """From a file's `network.*` settings and the name of its game to its model."""
@@ -69,12 +69,20 @@ def save_network(network: Network, path: PathLike) -> None:
 
 
 def is_bundled(source: str) -> bool:
-    return source in _BUNDLED
+    """A game's name is a likely one for a user's own run or file, which then comes first."""
+    path = Path(source)
+    is_own = source in PGX_GAMES and (path.is_file() or Workdir(path).config_file.exists())
+    return source in _BUNDLED and not is_own
+
+
+def bundled_for(game: str) -> Path | None:
+    """Returns the file of our network for a game, if we have one."""
+    return _BUNDLED.get(DEFAULT_NETWORK if is_go(game) else game)
 
 
 def read_network(source: PathLike, make_model: ModelMaker) -> Network:
     """Reads a bundled name, an exported file, a checkpoint, or a work directory's newest one."""
-    path = _BUNDLED.get(str(source)) or Path(source).expanduser()
+    path = _BUNDLED[str(source)] if is_bundled(str(source)) else Path(source).expanduser()
     try:
         if path.is_file():
             return _load_exported(path, make_model)

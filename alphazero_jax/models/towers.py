@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import pgx
 from jax import Array
 
+from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.alphago_planes import alphago_planes
 from alphazero_jax.games.go.darkforest_planes import darkforest_planes
@@ -28,17 +29,17 @@ def score_unit(points: int) -> float:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GoModel(Model):
-    """A model whose settings apply in Go alone. In any other game it reads the observation.
+    """A model with Go's settings. In any other game it reads the observation or `Game.tactics`.
 
-    Beside the planes, its inputs may have `scalars` `[B, 1]`, the komi for the mover in units of
-    `score_unit`; and `chains` `[B, H, W]`, a point's number that the stones of a chain share.
+    In Go, beside the planes, its inputs may have `scalars` `[B, 1]`, the komi for the mover in
+    units of `score_unit`; and `chains` `[B, H, W]`, a point's number that a chain's stones share.
     """
 
     planes: str = setting(
         "observation",
-        "observation is the game's own; zero is the papers' 17; tactical is 16 with liberties, "
-        "ko and eyes; chains adds 16 more and the stones' chains; alphago is that paper's 49; "
-        "standard and extended are Darkforest's 21 and 25.",
+        "observation is the game's own; tactical adds threats, and in Go is 16 with liberties, ko "
+        "and eyes. Only Go has the rest: chains adds 16 more and the stones' chains; zero is the "
+        "papers' 17; alphago is that paper's 49; standard and extended are Darkforest's 21 and 25.",
         choices=("observation", "zero", "tactical", "chains", "alphago", *PLANES_WITH_AGES),
     )
     komi_input: bool = setting(False, "Give the network the komi.")
@@ -47,7 +48,11 @@ class GoModel(Model):
 
     def encode(self, game: Game, states: pgx.State) -> Inputs:
         if not isinstance(game, GoGame):
-            return super().encode(game, states)
+            if self.planes == "observation":
+                return super().encode(game, states)
+            if self.planes == "tactical" and game.tactics:
+                return jax.vmap(game.tactics)(states)
+            raise UserError(f"{game.name} has no {self.planes} planes; set them to observation")
         planes, positions, more = states.observation, game.positions(states), {}
         if self.planes == "tactical":
             planes = jax.vmap(tactical_planes)(positions)

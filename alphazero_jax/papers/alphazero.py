@@ -7,8 +7,8 @@ The preset is the paper's run, and `_adapt` has what differs by game.
 
 from alphazero_jax.game_names import GO_SIZES
 from alphazero_jax.options import Options
-from alphazero_jax.papers.alphago_zero.recipe import SHARED, for_board, scales
-from alphazero_jax.papers.recipe import Recipe, group
+from alphazero_jax.papers.alphago_zero.recipe import MANY_GAMES, SHARED, for_board, scales
+from alphazero_jax.papers.recipe import Preset, Recipe, group
 
 # The paper scales its noise inversely with the legal moves: about 10 over their usual number.
 _ALPHAS = {"chess": 0.3, "shogi": 0.15, "hex": 0.1}
@@ -25,15 +25,24 @@ _FOR_SHORT_RUNS = {
     "connect_four": _QUICKER | {"search.unvisited": "parent"},
     "tic_tac_toe": _QUICKER | {"search.unvisited": "win", "replay.td_lambda": 0},
 }
+_FOR_GO: dict[str, Preset] = {
+    "paper": {"optimizer.learning_rate": 0.02},
+    # An unvisited move counts as a loss, so a smaller search would only confirm its prior.
+    "laptop": {
+        **MANY_GAMES,
+        **{"minutes": 40, "search.simulations": 100, "network.blocks": 2, "replay.reuse": 2},
+    },
+}
 
 
 def _adapt(options: Options, game: str) -> None:
     scale = options.get("scale")
     if game in GO_SIZES:
-        slower = {"optimizer.learning_rate": 0.02} if scale == "paper" else {}
-        changes = for_board(GO_SIZES[game]) | slower
+        keeps_sizes = scale == "laptop" and options.get("records")
+        changes = for_board(GO_SIZES[game]) | ({} if keeps_sizes else _FOR_GO.get(scale, {}))
     else:
         changes = {
+            "network.planes": "observation",
             "search.dirichlet_alpha": _ALPHAS.get(game, _ALPHA_FOR_FEW_MOVES),
             # Thirty sampled moves would leave nearly all of a Connect Four game to chance.
             "search.temperature_moves": 10 if game == "connect_four" else 30,

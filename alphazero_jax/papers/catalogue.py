@@ -9,6 +9,7 @@ from alphazero_jax.errors import UserError, checks_arguments, unknown
 from alphazero_jax.game_names import is_go, names_code
 from alphazero_jax.models.files import UnloadedModel, read_network
 from alphazero_jax.models.isotropic import Isotropic
+from alphazero_jax.models.mixer import Mixer
 from alphazero_jax.models.model import Model, Network
 from alphazero_jax.models.pooled import Pooled
 from alphazero_jax.models.towers import GoModel, Tower
@@ -44,7 +45,7 @@ RECIPES = {
     **darkforest.RECIPES,
 }
 _OF_ZERO = DualRes, SepRes, DualConv, SepConv
-_TOWERS = gumbel.PgxExample, Pooled, Isotropic, *_OF_ZERO, AlphaGo, Darkforest
+_TOWERS = gumbel.PgxExample, Pooled, Isotropic, Mixer, *_OF_ZERO, AlphaGo, Darkforest
 ARCHITECTURES = {cls.name: cls for cls in _TOWERS}
 RULES: dict[str, type[Rule]] = {
     "gumbel": Gumbel,
@@ -80,7 +81,7 @@ def choose(options: Options, name: str, ours: Mapping[str, type], *bases: type) 
 
 def build_model(options: Options, game: str, actions: Callable[[], int] | None = None) -> Model:
     """Returns the model of the `network.*` settings. `actions` gives a module's `num_actions`."""
-    of_go = [] if is_go(game) else [*describe(GoModel), "counting"]
+    of_go = [] if is_go(game) else [*describe(GoModel).keys() - {"planes"}, "counting"]
     options.explain((f"network.{name}" for name in of_go), f"is for Go, not {game}")
     cls = choose(options, "network.architecture", ARCHITECTURES, nn.Module, Model)
     if not issubclass(cls, Tower):  # A recipe's sizes are those of its own architecture.

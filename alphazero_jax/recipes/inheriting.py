@@ -23,6 +23,7 @@ _FREE_OF_WEIGHTS = ("network.mask_eyes", "network.pass_after")
 _OF_STORED_GAMES = (
     *("game", "board", "komi", "ko", "selfplay.games", "selfplay.moves", "replay.capacity"),
     *("network.planes", "network.komi_input", *_FREE_OF_WEIGHTS),
+    *("replay.legal_only", "replay.horizon", "replay.margin"),
 )
 
 

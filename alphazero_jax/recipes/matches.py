@@ -14,9 +14,9 @@ from alphazero_jax.arena.standings import MatchGame, MatchResult
 from alphazero_jax.errors import UserError, about, checks_arguments
 from alphazero_jax.game_names import DEFAULT_GAME, PROTOCOLS, is_go, names_code
 from alphazero_jax.games.game import Game
-from alphazero_jax.models.files import DEFAULT_NETWORK, UnloadedModel
+from alphazero_jax.models.files import UnloadedModel
 from alphazero_jax.models.model import Network
-from alphazero_jax.recipes.players import as_player
+from alphazero_jax.recipes.players import as_player, bundled_player
 from alphazero_jax.search.players import Player
 from alphazero_jax.search.search import Search
 from alphazero_jax.storage.files import PathLike
@@ -98,14 +98,14 @@ def sit_down(
     """Starts a person's game against a player.
 
     Args:
-        player: as in a match; by default `go9` in Go, and else UCT.
+        player: as in a match; by default our network for the game, or else UCT.
         settings: `game`, `komi`, `ko`, `handicap`, `position` and `seed`, as for a match.
         color: the person's: `first`, `second`, or the game's own name for a side.
     """
     if player is None:
-        player = "uct:seconds=1,leaves=16"
-        if is_go(str((settings or {}).get("game") or DEFAULT_GAME)):
-            player = f"gumbel:net={DEFAULT_NETWORK},simulations=256"
+        name = str((settings or {}).get("game") or DEFAULT_GAME)
+        keys = "simulations=256" if is_go(name) else "simulations=800,considered=16,leaves=8"
+        player = bundled_player(name, keys) or "uct:seconds=1,leaves=16"
     game, (opponent,), config = seated([as_player(player)], settings)
     return Sitting(game, opponent, config, color)
 

@@ -9,6 +9,7 @@ import jax
 from alphazero_jax.arena.engines import Engine
 from alphazero_jax.errors import UserError, about, checks_arguments, unknown
 from alphazero_jax.game_names import PROTOCOLS, names_code
+from alphazero_jax.models.files import bundled_for
 from alphazero_jax.models.model import Network
 from alphazero_jax.options import Options
 from alphazero_jax.papers.alphago import search as alphago
@@ -61,6 +62,14 @@ def as_player(player: str | Player | Network) -> Player | Engine:
     if player.network and not player.evaluator:
         player.network.require_parts(player.needs, name)
     return player.replace(name=name)
+
+
+def bundled_player(game: str, keys: str) -> Player | Engine | None:
+    """Returns `gumbel` with these keys and our network for a game, if we have one."""
+    if not (path := bundled_for(game)):
+        return None
+    player = make_player(f"gumbel:{keys}", load_network(path))
+    return dataclasses.replace(player, name=f"gumbel:net={path.stem},{keys}")
 
 
 def split_player(text: str) -> tuple[str, dict[str, object]]:

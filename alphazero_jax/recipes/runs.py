@@ -136,7 +136,7 @@ def _of_recipe(
     recipe, is_new = RECIPES[name], not options.inherited
     if scale not in recipe.scales:
         raise UserError(f"{name} has no {scale} scale; choose from {', '.join(recipe.scales)}")
-    options.preset = recipe.preset | recipe.scales[scale]
+    options.preset = recipe.preset | recipe.scales[scale] | {"scale": scale}
     start, source, records, _ = (options.read(*each) for each in _SOURCES.items())
     if records:  # So that the run resumes from anywhere.
         options.resolved["records"] = os.path.abspath(os.path.expanduser(records))
@@ -207,7 +207,7 @@ def _on_records(options: Options, recipe: Recipe, game: GoGame, model: Model) ->
         if options.resolved["network.komi_input"]:
             raise UserError("this paper's network reads no komi; leave network.komi_input out")
         return list(itertools.islice(recipe.stages(options, game, model), len(recipe.shares)))
-    heads = self_play.build_heads(options, game, model, "", "ownership_lambda")
+    heads = self_play.build_heads(options, game, model, "", "ownership_lambda", "legal_only")
     objects: Any = {"heads": heads, "optimizer": build_optimizer(options, "supervised.", "steps")}
     objects |= {"game": game, "model": model, "whole": model}
     return [options.build(Supervised, "supervised.", **objects)]

@@ -20,6 +20,7 @@ from alphazero_jax.papers.alphago_zero.gate import Gate
 from alphazero_jax.papers.alphago_zero.resignation import Resignation
 from alphazero_jax.papers.catalogue import RULES, choose
 from alphazero_jax.papers.fast.growth import Growth
+from alphazero_jax.papers.fast.material import MaterialValueHead
 from alphazero_jax.papers.fast.territory import OwnershipHead, ScoreHead, ScoreSearch, Settled
 from alphazero_jax.papers.recipe import build_optimizer
 from alphazero_jax.recipes.players import OBJECTIVE, build_search
@@ -42,6 +43,7 @@ OF_TERRITORY = (
     *("loss.ownership", "loss.score", "replay.ownership_lambda"),
     *("search.objective", "search.score_utility", "selfplay.settled"),
 )
+OF_MATERIAL = "replay.horizon", "replay.margin"
 _LEAST_AGE = 4  # A lambda-return of fewer moves is mostly the network's own prediction.
 
 
@@ -92,17 +94,17 @@ def build_heads(
 ) -> tuple[Head, ...]:
     """Returns the heads that the model has. Only the one that is `searched` for may bootstrap."""
     of_territory = [OwnershipHead, ScoreHead] * judges_territory(model, game)
-    classes: list[Any] = [PolicyHead, ValueHead, *of_territory]
     options.preset = {"loss.ownership": 0.0, "loss.score": 0.0} | options.preset
-    return tuple(
-        options.build(
-            cls,
-            "replay.",
-            {"weight": f"loss.{cls.name}"},
-            skip=[*skip, *(() if cls.name == searched else ("bootstrap", "td_lambda"))],
-        )
-        for cls in classes
-    )
+
+    def build(cls: Any) -> Any:
+        unread = [*skip, *(() if cls.name == searched else ("bootstrap", "td_lambda"))]
+        return options.build(cls, "replay.", {"weight": f"loss.{cls.name}"}, skip=unread)
+
+    options.explain(OF_MATERIAL, f"needs material to count, and {game.name} has none")
+    policy, value = build(PolicyHead), build(MaterialValueHead if game.material else ValueHead)
+    if game.material and not (value.horizon or value.margin):
+        value = build(ValueHead)
+    return policy, value, *map(build, of_territory)
 
 
 def _own_heads(options: Options) -> tuple[Head, ...]:

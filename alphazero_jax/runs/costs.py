@@ -2,10 +2,12 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend import core
 
 from alphazero_jax.games.game import Game
@@ -79,19 +81,27 @@ class PositionCost:
 
 @functools.cache
 def position_cost(model: Model, game: Game) -> PositionCost:
-    run = jax.make_jaxpr(functools.partial(model.apply, game))
-    found = list(_products(run(model.param_shapes(game), model.input_shapes(game)).jaxpr))
-    sizes = [4 * outputs for _, outputs in found]
-    live = _LIVE_LAYERS * max(sizes, default=0)
-    return PositionCost(sum(flops for flops, _ in found), live, live + 2 * sum(sizes))
+    """Work on the weights alone is the same for any batch, and does not count."""
+
+    def products(count: int) -> np.ndarray:
+        shapes = model.input_shapes(game)
+        inputs = jax.tree.map(lambda like: like.update(shape=(count, *like.shape[1:])), shapes)
+        run = jax.make_jaxpr(functools.partial(model.apply, game))
+        return np.reshape([*_products(run(model.param_shapes(game), inputs).jaxpr)], (-1, 2))
+
+    flops, outputs = (products(2) - products(1)).T.tolist()
+    live = _LIVE_LAYERS * 4 * max(outputs, default=0)
+    return PositionCost(sum(flops), live, live + 2 * 4 * sum(outputs))
 
 
 def _products(jaxpr: Any) -> Iterator[tuple[int, int]]:
     """Yields each layer's FLOPs, two for each term of each output, and its outputs."""
     for equation in jaxpr.eqns:
-        if equation.primitive.name in ("conv_general_dilated", "dot_general"):
-            kernel, outputs = equation.invars[1].aval, equation.outvars[0].aval.size
-            yield 2 * outputs * kernel.size // kernel.shape[-1], outputs
+        if (name := equation.primitive.name) in ("conv_general_dilated", "dot_general"):
+            kernel, outputs = equation.invars[1].aval.shape, equation.outvars[0].aval.size
+            is_dot, axes = name == "dot_general", equation.params["dimension_numbers"]
+            summed = axes[0][1] if is_dot else axes.rhs_spec[1:]
+            yield 2 * outputs * math.prod(kernel[axis] for axis in summed), outputs
         given = (getattr(each, "jaxpr", each) for each in jax.tree.leaves(equation.params))
         for inner in (each for each in given if isinstance(each, core.Jaxpr)):
             yield from _products(inner)

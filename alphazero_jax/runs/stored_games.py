@@ -82,6 +82,7 @@ def _examine(system: System, state: TrainState) -> Array:
     network finds, its squared errors in the outcome, and the positions.
     """
     count = runtime.round_up(_EXAMINED // system.devices.size + 1, _EXAMINED_AT_ONCE)
+    legal_only = any(getattr(head, "legal_only", False) for head in system.heads)
 
     def on_device(state: TrainState) -> Any:
         steps, held_out = state.replay.steps, _finished(state.replay, held_out=True)
@@ -95,7 +96,9 @@ def _examine(system: System, state: TrainState) -> Array:
         def judge(slots: Array) -> Array:
             examples = system.examples(state.replay, slots)
             found = system.model.apply(system.game, state.params, examples.inputs)
-            is_right = found.logits.argmax(axis=-1) == examples.targets["policy"].argmax(axis=-1)
+            policy = examples.targets["policy"]
+            logits = jnp.where((policy > 0) | (not legal_only), found.logits, -jnp.inf)
+            is_right = logits.argmax(axis=-1) == policy.argmax(axis=-1)
             errors = jnp.square(found.value - outcomes.reshape(-1)[slots])
             return jnp.stack([is_right, errors, jnp.ones_like(errors)], axis=-1)
 

@@ -16,7 +16,9 @@ def list_moves(legal: Array, width: int) -> Array:
 
     It counts by words of bits. A sort, or a scatter by a running sum, would cost a move's time.
     """
-    flags = stored(jnp.uint8(jnp.pad(legal, (0, -len(legal) % _WORD)))).reshape(-1, 8, 4)
+    # A padding that is fused with the mask's own work runs a byte at a time.
+    flags = jnp.concatenate([stored(jnp.uint8(legal)), np.zeros(-len(legal) % _WORD, np.uint8)])
+    flags = stored(flags).reshape(-1, 8, 4)
     fours = stored(jax.lax.bitcast_convert_type(flags, jnp.uint32) * _GATHERS_BYTES >> 24 & 15)
     words = stored((fours << np.arange(0, _WORD, 4, dtype=np.uint32)).sum(axis=1))
     counts = jnp.int32(jax.lax.population_count(words))

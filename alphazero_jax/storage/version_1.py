@@ -35,7 +35,8 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "replay.": {
         "capacity": 0, "window": 0, "window_growth": 0.0, "games": 0, "finished_only": False,
         "reuse": 1.0, "symmetries": False, "decided_share": 1.0, "decided_value": 0.95,
-        "bootstrap": 0.0, "td_lambda": 0.9, "ownership_lambda": 1.0,
+        "bootstrap": 0.0, "td_lambda": 0.9, "ownership_lambda": 1.0, "legal_only": False,
+        "horizon": 0.0, "margin": 0.0,
     },
     "loss.": {"policy": 1.0, "value": 0.5, "ownership": 0.0, "score": 0.0, "l2": 0.0},
     "optimizer.": {

@@ -49,7 +49,7 @@ def test_a_player_that_keeps_its_tree_follows_undo_and_hints():
 
 def test_chess_is_typed_either_way_and_saved_as_pgn(typing, tmp_path):
     printed = typing("random --game=chess --color=black --out=a.pgn", ["nf6", "h8g8", "resign"])
-    assert " 8 r n b q k b n r" in printed
+    assert " 8 r n b k q b n r\n   h g f e d c b a" in printed
     assert "You lose: 1-0" in printed
     read = chess.pgn.read_game(io.StringIO((tmp_path / "a.pgn").read_text()))
     assert [move.uci() for move in read.mainline_moves()][1::2] == ["g8f6", "h8g8"]
@@ -74,3 +74,24 @@ def test_a_game_of_go_is_counted_without_its_dead_stones():
         sitting.move("pass")
         sitting.reply()
         assert (sitting.record.result, sitting.record.comment) == ("B+4.5", "Judged dead: A3.")
+
+
+def test_a_terminal_gets_colours_and_sees_what_has_changed(typing, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLORTERM", "truecolor")
+    monkeypatch.setenv("TERM", "xterm")
+    first, second = typing("random --game=othello", ["d3"]).split("X> ")[:2]
+    changed = "48;2;159;174;79"
+    assert (first.count("●"), first.count("·"), first.count(changed)) == (4, 4, 0)
+    assert (second.count("●"), second.count(changed)) == (6, 2)
+    assert "X has 3 discs, and O has 3" in second
+
+
+def test_the_default_opponent_is_ours_although_a_run_has_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert az.load_network("connect_four").game == "connect_four"
+    az.save_network(az.load_network("go9"), "connect_four")
+    assert az.load_network("connect_four").game == "go_9x9"
+    with az.sit_down(settings={"game": "connect_four", "position": "4 4 3 3 2"}) as sitting:
+        assert sitting.reply() in ("1", "5")
+        assert "net=connect_four" in sitting.record.to_bytes().decode()

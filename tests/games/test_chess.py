@@ -129,7 +129,7 @@ def test_the_small_games_end_at_the_third_occurrence_of_a_position(name):
     while len(rows):
         for row in rows:
             side = arena.colors[row]
-            position = side, game.notation.draw(arena.state(row), side)
+            position = side, str(game.notation.draw(arena.state(row), side))
             seen[row][position] += 1
             assert seen[row][position] < 3 or not arena.live[row]
             draws += seen[row][position] == 3

@@ -41,7 +41,7 @@ def check_rules_and_notation(game):
         if len(arena.moves[row]) % 16 == 3:
             assert len({notation.name(state, move) for move in legal}) == len(legal)
             assert game.parse_move(state, game.move_name(state, legal[-1])) == legal[-1]
-            assert notation.draw(state, arena.colors[row])
+            assert str(notation.draw(state, arena.colors[row]))
             planes, policy = np.array(arena.states.observation), arena.states.legal_action_mask / 4
             sample = planes[arena.live], policy[arena.live]
     assert max(map(len, arena.moves)) <= game.max_moves

@@ -118,6 +118,12 @@ def test_alphazeros_values(game, alpha, rate, cap):
     assert az.make_game(game).max_moves == cap
 
 
+@pytest.mark.parametrize("game", ["go_7x7", "connect_four"])
+def test_leaving_the_scale_out_is_the_same_as_asking_for_a_laptop(game):
+    settings = {"recipe": "alphazero", "game": game}
+    assert run_of(settings).settings == run_of(settings | {"scale": "laptop"}).settings
+
+
 @pytest.mark.parametrize("board", ["pgx", "bitset"])
 def test_the_17_planes_and_362_moves(board):
     game = az.make_game("go_5x5", board=board)

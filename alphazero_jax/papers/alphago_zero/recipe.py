@@ -22,6 +22,13 @@ SHARED = {
 }
 """What AlphaZero kept."""
 
+MANY_GAMES = {
+    "network.channels": 16,
+    **group("replay", games=1500, capacity=100_000),
+    **group("optimizer", batch=64, learning_rate=0.02),
+}
+"""For Go on a laptop. A game teaches one result, so many games count for more than size."""
+
 _SMALL = {
     "game": "go_9x9",
     "iterations": None,
@@ -36,6 +43,7 @@ _SMALLER: dict[str, Preset] = {
         **{"search.simulations": 8, "selfplay.moves": 64, "replay.games": 128},
     },
     "laptop": {
+        **{"game": "go_7x7", "board": "bitset"},
         **group("network", blocks=3, channels=32),
         **{"optimizer.batch": 128, "monitor.pairs": 32},
     },
@@ -88,10 +96,11 @@ RECIPE = Recipe(
             **group("monitor", snapshot_every=4, pairs=16),
         },
         laptop={
-            **{"minutes": 60, "search.simulations": 24, "monitor.snapshot_every": 16},
-            **group("selfplay", games=32, moves=64),
-            **group("gate", every=8, pairs=24),
-            **group("replay", games=640, capacity=80_000),
+            **MANY_GAMES,
+            **{"minutes": 20, "search.simulations": 24, "monitor.snapshot_every": 32},
+            **group("selfplay", games=64, moves=32),
+            **group("gate", every=16, pairs=24),
+            "replay.reuse": 3,
         },
         gpu={
             **{"selfplay.moves": 64, "gate.every": 4},

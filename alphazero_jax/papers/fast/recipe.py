@@ -7,13 +7,30 @@ That takes ten minutes at `laptop` scale. `docs/training.md` says how to turn ea
 
 from alphazero_jax.game_names import is_go, names_code
 from alphazero_jax.options import Options
-from alphazero_jax.papers.recipe import Recipe, group
+from alphazero_jax.papers.recipe import Preset, Recipe, group
 
 _FOR_THE_RESULT = {
     **group("search", objective="result", value_scale=0.2, rescale_values=True),
     **{"replay.decided_share": 0.35, "loss.value": 1.2},
 }
 """In place of the score, where there is none."""
+_BEYOND_GO = {
+    **group("network", architecture="mixer", planes="observation"),
+    **group("search", objective="result", value_scale=0.3, considered=8),
+    **group("replay", legal_only=True, bootstrap=1.0, td_lambda=0.8),
+    # Go's openings would leave these to chance, and a short game could be lost in them.
+    **group("selfplay", sampled_moves=2, likeliest=0.35),
+    "loss.value": 4.0,
+}
+# A pawn is a small share of a win, so values differ little and their errors are small.
+_WITH_PIECES = {"replay.horizon": 40.0, "loss.value": 20.0, "search.value_scale": 1.5}
+_BY_GAME: dict[str, Preset] = {
+    "chess": {"network.planes": "tactical", **_WITH_PIECES},
+    "shogi": {"network.planes": "tactical", **_WITH_PIECES},
+    "gardner_chess": _WITH_PIECES,
+    "othello": {"network.planes": "tactical", "replay.margin": 0.5, "search.value_scale": 0.6},
+    "connect_four": {"network.planes": "tactical", "selfplay.opening_moves": 10},
+}
 _OF_RESULTS = "solver", "uncertainty", "score_utility", "lcb", "dynamic_exploration"
 
 
@@ -21,16 +38,15 @@ def _adapt(options: Options, game: str) -> None:
     """Turns off the tricks that the game or the user's settings rule out."""
     change, get = options.change, options.get
     if not is_go(game):
-        # Go's openings would leave these to chance, and a short game could be lost in them.
-        few_moves = group("selfplay", sampled_moves=2, likeliest=0.35)
-        change(f"for {game}", {"network.architecture": "pooled", **_FOR_THE_RESULT, **few_moves})
+        change(f"for {game}", _BEYOND_GO | _BY_GAME.get(game, {}))
     architecture, rule = get("network.architecture"), get("search.rule")
     if architecture != "isotropic":
         change(f"for a {architecture} network", {"replay.symmetries": True})
     if is_go(game) and architecture not in ("pooled", "isotropic"):
         change(f"for a {architecture} network", _FOR_THE_RESULT | {"growth.boards": ""})
     if names_code(architecture):
-        change("for your own network", {"network.komi_input": False, "selfplay.komi_share": 0.0})
+        of_go = {"network.komi_input": False, "selfplay.komi_share": 0.0}
+        change("for your own network", of_go if is_go(game) else {"network.planes": "observation"})
     reasons = {
         "for stored games": get("games_from"),
         "for resignation": get("resign.enabled", False),

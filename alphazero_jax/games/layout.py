@@ -1,0 +1,37 @@
+"""Where on the board a game's moves are, so that a policy head can be laid out on it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class MoveLayout(NamedTuple):
+    """Squares are those of the observation, counted row by row.
+
+    Attributes:
+        squares: `[A, K]` those that each move concerns.
+        kinds: `[A]` from 0, which tell apart the moves that have the same squares.
+        moves_pieces: whether the squares are a move's first and its last. Each first square then
+            has a run of moves, and all runs have the same kinds.
+    """
+
+    squares: np.ndarray
+    kinds: np.ndarray
+    moves_pieces: bool = False
+
+
+def on_squares(count: int, *, has_pass: bool) -> MoveLayout:
+    """A move puts a stone on a square. The one that does not is read off the first square."""
+    moves = np.arange(count + has_pass)
+    return MoveLayout(moves[:, None] % count, moves // count)
+
+
+def in_columns(height: int, width: int) -> MoveLayout:
+    return MoveLayout(np.arange(height * width).reshape(height, width).T, np.zeros(width, int))
+
+
+def by_steps(size: int, starts: np.ndarray, steps: np.ndarray, kinds: np.ndarray) -> MoveLayout:
+    """A move is one of `[N, 2]` starts and one of `[K, 2]` steps, in rows and columns."""
+    ends = np.clip(starts[:, None] + steps, 0, size - 1)  # A step off the board is never legal.
+    both = np.stack(np.broadcast_arrays(starts[:, None], ends), axis=2) @ (size, 1)
+    return MoveLayout(both.reshape(-1, 2), np.tile(kinds, len(starts)), moves_pieces=True)

@@ -1,0 +1,147 @@
+"""A network for small budgets in any game. Each block mixes the squares, and then the channels.
+
+Squares are mixed by a few kernels that span the board, each shared by a group of channels. That is
+attention whose weights depend on the offset alone, so a line of any length takes one block.
+Features are `[C, B, N]`, which makes each of the two mixings one large product.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from alphazero_jax.games.game import Game
+from alphazero_jax.games.layout import MoveLayout
+from alphazero_jax.models.towers import Tower
+from alphazero_jax.runtime import stored
+
+_ZEROS = nn.initializers.zeros
+_KERNELS, _PAIR_CHANNELS = 16, 12
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Mixer(Tower):
+    name = "mixer"
+
+    def module_for(self, game: Game) -> nn.Module:
+        return MixerNet(self.blocks, self.channels, game)
+
+
+class _Linear(nn.Module):
+    """`[C, ...]` to `[features, ...]`. Muon knows the weights by their name."""
+
+    features: int
+    gain: float
+    weights: str = "matrix"
+
+    @nn.compact
+    def __call__(self, inputs: Array) -> Array:
+        normal = nn.initializers.normal(self.gain / len(inputs) ** 0.5)
+        matrix = self.param(self.weights, normal, (self.features, len(inputs)))
+        return (matrix @ inputs.reshape(len(inputs), -1)).reshape(-1, *inputs.shape[1:])
+
+
+def _reach(height: int, width: int) -> np.ndarray:
+    """Returns `[2H - 1, 2W - 1]` the scale of each offset's weight: near ones and lines lead."""
+    rows, columns = np.abs(np.mgrid[1 - height : height, 1 - width : width])
+    distance = np.maximum(np.maximum(rows, columns), 1)
+    is_line = (rows == 0) | (columns == 0) | (rows == columns)
+    return np.float32(np.where(is_line, 1 / distance, 2 / distance**2))
+
+
+def _offsets(size: int) -> np.ndarray:
+    """Returns `[2S - 1, S, S]`, which is 1 where two rows or columns are that far apart."""
+    apart = np.arange(size)[:, None] - np.arange(size) + size - 1
+    return np.float32(apart == np.arange(2 * size - 1)[:, None, None])
+
+
+def _total(features: Array) -> Array:
+    """`[C, B, N]` to `[C, B]`: the sum over the squares, over the root of their number."""
+    squares = features.shape[-1]
+    return features @ jnp.full(squares, squares**-0.5, features.dtype)
+
+
+class MixerBlock(nn.Module):
+    """It starts as the identity, so the tower needs no normalisation."""
+
+    board: tuple[int, int]
+
+    @nn.compact
+    def __call__(self, trunk: Array) -> Array:
+        channels = len(trunk)
+        bias = self.param("bias", _ZEROS, (channels, 1, 1))
+        hidden = _Linear(channels, 0.7, name="own")(trunk)
+        hidden += _Linear(channels, 0.7, name="others")(self.mixed(trunk))
+        return trunk + _Linear(channels, 0, name="second")(nn.relu(hidden + bias))
+
+    def mixed(self, trunk: Array) -> Array:
+        reach, squares = _reach(*self.board), trunk.shape[-1]
+        count = math.gcd(len(trunk), _KERNELS)
+        kernels = self.param("kernels", nn.initializers.normal(0.25), (count, *reach.shape))
+        rows, columns = (_offsets(size).astype(trunk.dtype) for size in self.board)
+        kernels *= reach.astype(trunk.dtype)
+        spread = jnp.einsum("kij,iab,jcd->kacbd", kernels, rows, columns)
+        groups = trunk.reshape(count, -1, squares)
+        return (groups @ spread.reshape(-1, squares, squares)).reshape(trunk.shape)
+
+
+class MixerNet(nn.Module):
+    """The policy is read off the squares of each move, and the value off the sum of all."""
+
+    blocks: int
+    channels: int
+    game: Game
+    block = MixerBlock
+
+    @nn.compact
+    def __call__(self, planes: Array, scalars: Array | None = None) -> tuple[Any, ...]:
+        count, height, width, _ = planes.shape
+        planes = planes.reshape(count, height * width, -1).transpose(2, 0, 1)
+        trunk = _Linear(self.channels, min(len(planes) ** 0.5 / 3, 2), name="stem")(planes)
+        trunk += self.param("squares", _ZEROS, (self.channels, 1, height * width))
+        if scalars is not None:
+            trunk += _Linear(self.channels, 0.5, name="scalars")(scalars.T)[..., None]
+        for block in range(1, self.blocks + 1):
+            layer = type(self).block((height, width), name=f"block_{block}")
+            trunk = layer(stored(trunk))
+        trunk = nn.relu(trunk)
+
+        totals = _total(trunk)
+        totals -= totals.mean(axis=0)
+        hidden = _Linear(self.channels, 1.0, name="summary")(totals).T
+        hidden = nn.leaky_relu(hidden + self.param("bias", _ZEROS, (self.channels,)), 0.1)
+        summary = jnp.concatenate([hidden, totals.T], axis=-1) / 4
+        value, outputs = self.judged(summary)
+        features = trunk.transpose(1, 2, 0).reshape(count, height, width, -1)
+        if self.game.layout:
+            logits = self._on_the_board(trunk, self.game.layout)
+        else:
+            moves = nn.Dense(self.game.num_actions, kernel_init=_ZEROS, name="moves")
+            logits = moves(features.reshape(count, -1) / height)
+        return logits, value, outputs | {"features": features}
+
+    def judged(self, summary: Array) -> tuple[Array, dict[str, Array]]:
+        """Returns the `[B]` value and any more outputs."""
+        return jnp.tanh(nn.Dense(1, kernel_init=_ZEROS, name="value")(summary)), {}
+
+    def _on_the_board(self, trunk: Array, layout: MoveLayout) -> Array:
+        """A piece's move also gets the product of its two squares' features, as in Leela Chess."""
+        (_, count, squares), kinds = trunk.shape, int(layout.kinds.max()) + 1
+        by_kind = _Linear(kinds, 0, "kernel", name="kinds")(trunk).transpose(1, 0, 2)
+        if not layout.moves_pieces:
+            return _columns(by_kind, layout.kinds[:, None] * squares + layout.squares).sum(axis=-1)
+        ends = _Linear(2 * _PAIR_CHANNELS, 0.3, name="pairs")(trunk).transpose(1, 0, 2)
+        pairs = jnp.einsum("bcn,bcm->bnm", *jnp.split(ends, 2, axis=1))
+        steps = len(layout.kinds) // squares
+        own = by_kind[..., layout.squares[::steps, 0]].transpose(0, 2, 1)
+        own = own @ np.eye(kinds, dtype=own.dtype)[layout.kinds[:steps]].T
+        return own.reshape(count, -1) + _columns(pairs, layout.squares @ (squares, 1))
+
+
+def _columns(values: Array, places: np.ndarray) -> Array:
+    rows = stored(values.reshape(len(values), -1))
+    return rows.at[:, places].get(mode="promise_in_bounds")
