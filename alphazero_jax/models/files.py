@@ -1,4 +1,4 @@
-"""Networks on disk: exported files, checkpoints, work directories and the bundled names."""
+"""Networks on disk: exported files, KataGo's, checkpoints, work directories and bundled names."""
 
 import contextlib
 import dataclasses
@@ -18,6 +18,7 @@ from alphazero_jax.errors import UserError, checks_arguments, first_line
 from alphazero_jax.game_names import PGX_GAMES, is_go, names_code
 from alphazero_jax.games.catalogue import make_game
 from alphazero_jax.games.game import Game
+from alphazero_jax.models.katago_file import is_katago_file, read_katago
 from alphazero_jax.models.model import Model, Network, Params
 from alphazero_jax.storage import checkpoints, version_1
 from alphazero_jax.storage.files import PathLike, require_version, write_atomically
@@ -30,7 +31,7 @@ DEFAULT_NETWORK = "go9"
 FORMAT_VERSION = 2
 _HEADER_KEY = "alphazero_jax"
 _BUNDLED = {path.stem: path for path in Path(__file__).with_name("bundled").glob("*.safetensors")}
-_SOURCES = f"a work directory, a checkpoint, an exported network, {', '.join(sorted(_BUNDLED))}"
+_SOURCES = f"a work directory, a checkpoint, an exported or KataGo network, {', '.join(sorted(_BUNDLED))}"
 
 ModelMaker = Callable[[Mapping[str, Any], str], Model]
 """From a file's `network.*` settings and the name of its game to its model."""
@@ -85,7 +86,7 @@ def read_network(source: PathLike, make_model: ModelMaker) -> Network:
     path = _BUNDLED[str(source)] if is_bundled(str(source)) else Path(source).expanduser()
     try:
         if path.is_file():
-            return _load_exported(path, make_model)
+            return read_katago(path) if is_katago_file(path) else _load_exported(path, make_model)
         if checkpoints.is_checkpoint(path):
             return _load_checkpoint(path, make_model)
         if not Workdir(path).config_file.exists():

@@ -9,6 +9,7 @@ from alphazero_jax.errors import UserError, checks_arguments, unknown
 from alphazero_jax.game_names import is_go, names_code
 from alphazero_jax.models.files import UnloadedModel, read_network
 from alphazero_jax.models.isotropic import Isotropic
+from alphazero_jax.models.katago import KataGo
 from alphazero_jax.models.mixer import Mixer
 from alphazero_jax.models.model import Model, Network
 from alphazero_jax.models.pooled import Pooled
@@ -46,7 +47,7 @@ RECIPES = {
 }
 _OF_ZERO = DualRes, SepRes, DualConv, SepConv
 _TOWERS = gumbel.PgxExample, Pooled, Isotropic, Mixer, *_OF_ZERO, AlphaGo, Darkforest
-ARCHITECTURES = {cls.name: cls for cls in _TOWERS}
+ARCHITECTURES: dict[str, type[Model]] = {cls.name: cls for cls in _TOWERS} | {KataGo.name: KataGo}
 RULES: dict[str, type[Rule]] = {
     "gumbel": Gumbel,
     "puct": Puct,

@@ -5,11 +5,16 @@ vector instruction covers many boards.
 """
 
 import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from alphazero_jax.runtime import as_one_kernel
 
 _SPREADS_PER_CHECK = 4
 
@@ -66,6 +71,15 @@ class Bitboards:
 
         return jax.lax.while_loop(lambda carry: carry[1], spread_some, (seeds, jnp.bool_(True)))[0]
 
+    def board_by_board(self, read: Callable[[Array], Array], points: Array) -> Array:
+        """From `[I, B, P]` booleans to `[O, B, P]`, by a function of `[I, W, 1]` sets."""
+        sets = jnp.moveaxis(self.pack(points), -1, 0)[..., None]
+        if jax.default_backend() == "cpu":  # One after another, so that none waits for a slow one.
+            found = as_one_kernel(functools.partial(jax.lax.map, read))(sets)
+        else:
+            found = jax.vmap(read)(sets)
+        return self.unpack(jnp.moveaxis(found[..., 0], 0, -1))
+
     @property
     def _bits(self) -> np.ndarray:
         """`[W, P]` each point's bit, in its word."""
@@ -89,6 +103,27 @@ def pick(words: Array, draw: Array) -> Array:
     for half in (16, 8, 4, 2, 1):  # The most low bits that hold no more than `rank` points.
         shift += jnp.where(_ones(words & (1 << shift + half) - 1) <= rank, np.uint32(half), 0)
     return jnp.where(rank >= 0, words & 1 << shift, 0) * (rank < _ones(words))
+
+
+# The rest is for one board, as `[W, 1]`, inside loops that differ from board to board.
+
+
+def first(points: Array) -> Array:
+    words = np.arange(len(points), dtype=np.int32)[:, None]
+    return (points & -points) * (words == jnp.where(points != 0, words, len(points)).min())
+
+
+def has_any(points: Array) -> Array:
+    return points.max() > 0
+
+
+def size_of(points: Array) -> Array:
+    return jax.lax.population_count(points).sum()
+
+
+def until_empty(step: Callable[[Array, Any], tuple[Array, Any]], points: Array, start: Any) -> Any:
+    """Repeats `step`, which takes and returns the points that are left and what it has found."""
+    return jax.lax.while_loop(lambda c: has_any(c[0]), lambda c: step(*c), (points, start))[1]
 
 
 def _ones(words: Array) -> Array:

@@ -23,7 +23,7 @@ def history_planes(position: Position, color: Array) -> Array:
 
 def tactical_planes(position: Position) -> Array:
     """Returns `[size, size, 16]` planes from the mover's side; `docs/training.md` lists them."""
-    return _stack(_tactics(position), position)
+    return stacked(_tactics(position), position)
 
 
 def chain_planes(board: Board) -> Array:
@@ -36,7 +36,7 @@ def chain_planes(board: Board) -> Array:
         planes += [(stones == 0) & (after.liberties == count) for count in range(4)]
         planes.append((stones == 0) & (after.captures > 0))
     planes += [side & (position.liberties == 4) for side in (stones > 0, stones < 0)]
-    return _stack([*planes, *(jnp.asarray(lines == line) for line in (1, 2, 3))], position)
+    return stacked([*planes, *(jnp.asarray(lines == line) for line in (1, 2, 3))], position)
 
 
 def _tactics(position: Position) -> list[Array]:
@@ -55,7 +55,7 @@ def _tactics(position: Position) -> list[Array]:
     ]
 
 
-def _stack(planes: list[Array], position: Position) -> Array:
+def stacked(planes: list[Array], position: Position) -> Array:
     """Packing and unpacking vectorises over points; stacking on the last axis does not."""
     packed = sum(plane.astype(jnp.uint32) << bit for bit, plane in enumerate(planes))
     return _unpack(stored(jnp.asarray(packed)), len(planes), position)
