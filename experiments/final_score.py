@@ -1,8 +1,9 @@
 """Counts how often the engine's `final_score` names the recorded winner of people's games.
 
-usage: python experiments/final_score.py RECORDS FOLDER
+usage: python experiments/final_score.py RECORDS FOLDER [RULES]
 
-It takes the last 200 games in that folder of the records that were counted and not tied.
+It takes the last 200 games in that folder of the records that were counted and not tied. Under
+`japanese`, it takes those with a komi of 5.5 or 6.5, which were counted that way.
 """
 
 import io
@@ -10,6 +11,7 @@ import re
 import sys
 from collections.abc import Iterator
 
+import numpy as np
 from sgfmill import common, sgf_moves
 
 import alphazero_jax
@@ -17,15 +19,15 @@ import alphazero_jax
 _GAMES = 200
 
 
-def counted_games(records: str, folder: str) -> Iterator[alphazero_jax.GameRecord]:
+def counted_games(records: str, folder: str, rules: str) -> Iterator[alphazero_jax.GameRecord]:
     for reading in alphazero_jax.read_records(records):
         record = reading.record
         if record and f"{folder}/" in reading.source and re.match(r"[BW]\+\d", record.result):
-            yield record
+            yield from [record] * (rules != "japanese" or record.komi in (5.5, 6.5))
 
 
-def winners(games: list[alphazero_jax.GameRecord]) -> tuple[list[str], list[str]]:
-    """Returns each game's winner by the engine, and by sgfmill with every stone alive."""
+def leads(games: list[alphazero_jax.GameRecord], rules: str) -> tuple[list[float], list[float]]:
+    """Returns Black's lead in each game by the engine, and by sgfmill with every stone alive."""
     commands, all_alive = [], []
     for game in games:
         board, moves = sgf_moves.get_setup_and_moves(game.as_sgfmill())
@@ -36,19 +38,25 @@ def winners(games: list[alphazero_jax.GameRecord]) -> tuple[list[str], list[str]
         for color, at in moves:
             if at:
                 board.play(*at, color)
-        lead = board.area_score() - game.komi
-        all_alive.append("B" if lead > 0 else "W" if lead < 0 else "0")
+        all_alive.append(board.area_score() - game.komi)
     replies, script = io.BytesIO(), io.BytesIO("\n".join(commands).encode())
-    alphazero_jax.serve_gtp(script, replies, "random", {"ko": "simple"})
+    alphazero_jax.serve_gtp(script, replies, "random", {"ko": "simple", "rules": rules})
     text = replies.getvalue().decode()
     if refusal := re.search(r"^\?.*", text, re.MULTILINE):
         sys.exit(f"the engine refused a command: {refusal[0]}")
-    return re.findall(r"^=1 (.)", text, re.MULTILINE), all_alive
+    return list(map(lead_of, re.findall(r"^=1 (.*)", text, re.MULTILINE))), all_alive
+
+
+def lead_of(result: str) -> float:
+    return float(result.replace("B+", "").replace("W+", "-"))
 
 
 if __name__ == "__main__":
     alphazero_jax.start_runtime()
-    chosen = list(counted_games(*sys.argv[1:]))[-_GAMES:]
-    for name, found in zip(("final_score", "every stone alive"), winners(chosen), strict=True):
-        right = sum(game.result[0] == winner for game, winner in zip(chosen, found, strict=True))
-        print(f"{name}: {right} of {len(chosen)}")
+    records, folder, rules = [*sys.argv[1:], "tromp-taylor"][:3]
+    chosen = list(counted_games(records, folder, rules))[-_GAMES:]
+    recorded = np.array([lead_of(game.result) for game in chosen])
+    for name, found in zip(("final_score", "every stone alive"), leads(chosen, rules), strict=True):
+        right, gaps = (found * recorded > 0).sum(), np.abs(found - recorded)
+        margins = f"{(gaps == 0).sum()} exact margins, {(gaps <= 1).sum()} within a point"
+        print(f"{name}: {right} of {len(chosen)} winners, {margins}")

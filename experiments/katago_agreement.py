@@ -20,7 +20,7 @@ from alphazero_jax.games.go.coordinates import to_vertex
 from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.search.evaluators import NetworkEvaluator
 
-CONFIG = Path(__file__).with_name("katago.cfg")
+CONFIG = str(Path(__file__).with_name("katago.cfg"))
 Answer = dict[str, np.ndarray]
 _evaluate = jax.jit(lambda evaluator, *arguments: evaluator(*arguments), static_argnums=0)
 
@@ -36,7 +36,7 @@ def katagos(network: Path, gobans: list[Goban]) -> list[Answer]:
         commands += [f"play {'bw'[c]} {to_vertex(move, goban.size)}" for c, move in goban.turns]
         commands.append("kata-raw-nn 0")
     more = "rootPolicyOptimism=0,friendlyPassOk=false,whiteHandicapBonus=0"
-    program = ["katago", "gtp", "-model", network, "-config", CONFIG, "-override-config", more]
+    program = ["katago", "gtp", "-model", str(network), "-config", CONFIG, "-override-config", more]
     said = subprocess.run(
         program, input="\n".join(commands), capture_output=True, text=True, check=True
     ).stdout

@@ -47,7 +47,29 @@ class Judgement:
     @property
     def areas(self) -> np.ndarray:
         """The owners once the dead stones are off the board."""
-        return areas(np.where(self.dead, 0, self.stones))
+        return areas(self.alive)
+
+    @property
+    def alive(self) -> np.ndarray:
+        return np.where(self.dead, 0, self.stones)
+
+    @property
+    def territories(self) -> np.ndarray:
+        """The owners of the empty points that Japanese rules count.
+
+        Eyes in a seki are not among them, nor points that filling the dame would force one to fill.
+        """
+        stones, owners = self.alive, self.areas
+        for sign in (1, -1):
+            in_seki = _flooded(self.seki & (stones == sign), within=owners == sign)
+            owners = owners * ~in_seki
+            while (forced := _last_liberties(stones, owners, sign)).any():
+                stones = np.where(forced, sign, stones)
+        return np.asarray(owners * (stones == 0))
+
+    @property
+    def has_dame(self) -> bool:
+        return bool(((self.areas == 0) & ~_grown(self.seki)).any())
 
     @property
     def is_settled(self) -> bool:
@@ -127,6 +149,15 @@ def _seki(stones: np.ndarray, *, needs_proof: bool) -> np.ndarray:
         lost = [_in_self_atari(board, point, sign) for sign in (1, -1)]
         if all(chain.sum() > 1 and (not needs_proof or _leaves_life(chain)) for chain in lost):
             found |= lost[0] | lost[1]
+    return found
+
+
+def _last_liberties(stones: np.ndarray, owners: np.ndarray, sign: int) -> np.ndarray:
+    """Returns where one side must connect a chain that has no other liberty but dame."""
+    found, own = np.zeros(stones.shape, bool), (stones == sign) & (owners == sign)
+    for chain in _parts(own):
+        liberties = _grown(chain) & (stones == 0) & (owners == sign)
+        found |= liberties & (liberties.sum() == 1 and (_grown(liberties) & own & ~chain).any())
     return found
 
 

@@ -2,6 +2,8 @@
 
 import jax
 import numpy as np
+import pgx
+from jax import Array
 
 from alphazero_jax.arena.config import MatchConfig
 from alphazero_jax.arena.engines import Engine
@@ -9,18 +11,19 @@ from alphazero_jax.arena.gtp_player import clear_board, read_vertex, start_engin
 from alphazero_jax.engine.config import EngineConfig
 from alphazero_jax.engine.focus import Focus, narrowed
 from alphazero_jax.engine.goban import Goban
-from alphazero_jax.engine.opinions import Analyser, Candidate, Thinker
+from alphazero_jax.engine.opinions import Analyser, Candidate
 from alphazero_jax.engine.positions import moves_between, state_of
 from alphazero_jax.engine.thinkers import for_thinking, make_thinker
 from alphazero_jax.errors import UserError, about
 from alphazero_jax.game_names import GO_SIZES
 from alphazero_jax.games.go.coordinates import to_vertex
-from alphazero_jax.games.go.game import GoGame, as_go
+from alphazero_jax.games.go.game import as_go
 from alphazero_jax.models.files import DEFAULT_NETWORK
 from alphazero_jax.models.model import Network
 from alphazero_jax.recipes.matches import seated
 from alphazero_jax.recipes.players import as_player, make_player
 from alphazero_jax.search.players import Player
+from alphazero_jax.search.search import Search
 
 _LEAVES_PER_CORE, _LEAVES_PER_ACCELERATOR = 16, 64
 
@@ -60,12 +63,18 @@ def make_analyser(
     player = on_board(player, size, config.ko)
     if isinstance(player, Engine):
         return _Relay(player, MatchConfig(ko=config.ko))
-    return _Own(as_go(player.game), make_thinker(player, limit, config.seed))
+    return _Own(with_leads(player), limit, config.seed)
+
+
+def with_leads(player: Player) -> Player:
+    is_ours = isinstance(player, Search) and player.loop == "linear"
+    return player.replace(keeps_leads=True) if is_ours else player
 
 
 class _Own(Analyser):
-    def __init__(self, game: GoGame, thinker: Thinker) -> None:
-        self._game, self._thinker = game, thinker
+    def __init__(self, player: Player, limit: int | None, seed: int) -> None:
+        self._player, self._game = player, as_go(player.game)
+        self._thinker = make_thinker(player, limit, seed)
         self._root: tuple[Goban, int] | None = None
 
     def look_at(
@@ -76,12 +85,22 @@ class _Own(Analyser):
         self._root = (goban, color) if is_whole else None  # A narrowed tree is no use later.
         narrow = jax.tree_util.Partial(narrowed, focus.bans(len(allowed)) + states._step_count[0])
         self._thinker.look_at(states, moves, seconds, narrow=narrow)
+        self._states = states
 
     def think(self, seconds: float) -> bool:
         return self._thinker.think(seconds)
 
     def candidates(self, least: int = 1) -> tuple[Candidate, ...]:
         return self._thinker.candidates(least)
+
+    def owners(self) -> np.ndarray | None:
+        found = _ownership(self._player, self._states)
+        return None if found is None else np.asarray(found[0])
+
+
+@jax.jit
+def _ownership(player: Player, states: pgx.State) -> Array | None:
+    return player.own_evaluator()(player.params, jax.random.key(0), states).ownership
 
 
 class _Relay(Analyser):

@@ -49,7 +49,7 @@ class Analysis:
         focus: Focus = Focus(),
     ) -> Ending:
         """Sets the analyser to a position. It may pass only where that is safe."""
-        counted = rules.with_compensation(goban)
+        counted = rules.with_compensation(goban, color)
         end = ending(rules, goban, self.judge(counted.stones, counted.komi), color, cleans_up)
         allowed = np.append(goban.legal_moves(color)[:-1], end.is_safe)
         is_free = focus.bans(len(allowed))[color] == 0

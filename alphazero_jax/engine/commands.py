@@ -1,6 +1,7 @@
 """Each GTP command of Go, from its words to its reply."""
 
 import dataclasses
+import json
 import math
 import re
 import time
@@ -10,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from alphazero_jax.engine import katago_rules
 from alphazero_jax.engine.clocks import GameClock
 from alphazero_jax.engine.engine import GoEngine
 from alphazero_jax.engine.focus import Focus
 from alphazero_jax.engine.goban import Goban
-from alphazero_jax.engine.opinions import as_info
-from alphazero_jax.engine.scoring import RULES
+from alphazero_jax.engine.info_lines import katago_line, leela_line
+from alphazero_jax.engine.scoring import RULES, Rules
 from alphazero_jax.errors import UserError, unknown
 from alphazero_jax.game_names import GO_SIZES
 from alphazero_jax.games.diagram import grid
@@ -29,6 +31,9 @@ from alphazero_jax.storage.files import require_replaceable, write_atomically
 
 _COLORS = {"b": 0, "black": 0, "w": 1, "white": 1}
 _KGS_CLOCKS = {"none": 0, "absolute": 1, "byoyomi": 3, "canadian": 3}  # Their counts of numbers.
+_SWITCHES = {"ownership", "rootInfo"}
+_UNANSWERED = {"pvVisits", "pvEdgeVisits", "noResultValue", "ownershipStdev"}
+_UNANSWERED |= {"movesOwnership", "movesOwnershipStdev"}
 _GOGUI = (
     "dboard/Ownership/az-ownership",
     "plist/Dead stones/final_status_list dead",
@@ -39,12 +44,17 @@ _GOGUI = (
 
 @dataclasses.dataclass(frozen=True)
 class _Analysis:
-    """For whom, the seconds between lines, the fewest moves in one, and which moves to search."""
+    """For whom, the seconds between lines, the moves in one, and which moves to search.
+
+    `switches` are those of KataGo's dialect that are on, or None in Leela Zero's.
+    """
 
     color: int
     interval: float = 1.0
     least: int = 1
+    most: int | None = None
     focus: Focus = Focus()
+    switches: frozenset[str] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,6 +101,9 @@ class Commands:
         *_, move = self.engine.make_move(_color(color))
         return self._vertex(move)
 
+    def reg_genmove(self, color: str) -> str:
+        return self._vertex(self.engine.suggest(_color(color)))
+
     def kgs_genmove_cleanup(self, color: str) -> str:
         *_, move = self.engine.make_move(_color(color), cleans_up=True)
         return self._vertex(move)
@@ -101,6 +114,14 @@ class Commands:
 
     def lz_genmove_analyze(self, *words: str) -> Iterator[str]:
         asked = self._analysis(words)
+        return self._stream(self.engine.make_move(asked.color, focus=asked.focus), asked)
+
+    def kata_analyze(self, *words: str) -> Iterator[str]:
+        asked = self._analysis(words, switches=frozenset())
+        return self._stream(self.engine.analyse(asked.color, asked.focus), asked)
+
+    def kata_genmove_analyze(self, *words: str) -> Iterator[str]:
+        asked = self._analysis(words, switches=frozenset())
         return self._stream(self.engine.make_move(asked.color, focus=asked.focus), asked)
 
     def fixed_handicap(self, stones: str) -> str:
@@ -146,6 +167,15 @@ class Commands:
         if name.lower() not in RULES:
             raise unknown("rules", name[:40], RULES)
         self.engine.rules = RULES[name.lower()]
+
+    def kata_get_rules(self) -> str:
+        return json.dumps(self._rule_fields(), separators=(",", ":"))
+
+    def kata_set_rules(self, first: str, *words: str) -> None:
+        self._set_rules(katago_rules.read_rules(" ".join((first, *words))))
+
+    def kata_set_rule(self, name: str, value: str) -> None:
+        self._set_rules(katago_rules.changed(self._rule_fields(), {name: value}))
 
     def kgs_game_over(self, *_: str) -> None:
         self.engine.goban = self._goban.changed()  # No longer its own last move, so no pondering.
@@ -205,14 +235,24 @@ class Commands:
         old = self._goban
         self.engine.start_game(Goban.set_up(size, old.komi, list(stones), superko=old.superko))
 
+    def _rule_fields(self) -> katago_rules.Fields:
+        return katago_rules.as_fields(self.engine.rules, superko=self._goban.superko)
+
+    def _set_rules(self, rules: Rules) -> None:
+        superko = self._goban.superko or rules.latitude.superko != "none"
+        self.engine.rules = rules
+        self.engine.goban = dataclasses.replace(self._goban, superko=superko)
+
     def _set_handicap(self, points: list[int]) -> str:
         if self._goban.stones.any():
             raise UserError("board not empty")
         self._start(self._goban.size, points)
         return self._vertices(points)
 
-    def _analysis(self, words: tuple[str, ...]) -> _Analysis:
-        """Reads Leela Zero's options, in any order."""
+    def _analysis(
+        self, words: tuple[str, ...], switches: frozenset[str] | None = None
+    ) -> _Analysis:
+        """Reads the options, in any order."""
         found: dict[str, Any] = {"color": self._goban.to_move}
         limits: dict[str, tuple[Any, ...]] = {"avoid": (), "allow": ()}
         rest = iter(words)
@@ -223,11 +263,15 @@ class Commands:
                 limits[word] += (limit,)
             elif word == "minmoves":
                 found["least"] = _count(next(rest, ""))
+            elif word == "maxmoves":
+                found["most"] = max(_count(next(rest, "")), 1)
+            elif switches is not None and word in _SWITCHES | _UNANSWERED:
+                switches = switches | {word} if _truth(next(rest, "")) else switches - {word}
             elif word.lower() in _COLORS:
                 found["color"] = _color(word)
             else:
                 found["interval"] = _count(next(rest, "") if word == "interval" else word) / 100
-        return _Analysis(**found, focus=Focus(limits["avoid"], limits["allow"]))
+        return _Analysis(**found, focus=Focus(limits["avoid"], limits["allow"]), switches=switches)
 
     def _moves(self, text: str) -> frozenset[int]:
         """Reads `C3,pass,D4:F6`, where a colon joins the corners of a rectangle."""
@@ -240,14 +284,26 @@ class Commands:
         return frozenset(moves)
 
     def _stream(self, moments: Iterator[int | None], asked: _Analysis) -> Iterator[str]:
-        shown, has_thought = time.monotonic(), False
+        shown, has_thought, prospects = time.monotonic(), False, None
         for move in moments:
+            if move is None and prospects is None and asked.switches is not None:
+                prospects = self.engine.prospects(asked.color)  # Before its move changes the board.
             if has_thought and (move is not None or time.monotonic() >= shown + asked.interval):
                 shown = time.monotonic()
-                yield as_info(self.engine.candidates(asked.least), self._goban.size)
+                yield self._line(asked, prospects)
             if move is not None:
                 yield f"play {self._vertex(move)}"
             has_thought = True
+
+    def _line(self, asked: _Analysis, prospects: tuple[np.ndarray, float] | None) -> str:
+        candidates, size = self.engine.candidates(asked.least), self._goban.size
+        if asked.switches is None or prospects is None:
+            return leela_line(candidates[: asked.most], size)
+        visits = (
+            1 + sum(move.visits for move in candidates) if "rootInfo" in asked.switches else None
+        )
+        owners = prospects[0] if "ownership" in asked.switches else None
+        return katago_line(candidates[: asked.most], size, prospects[1], visits, owners)
 
     def _move(self, vertex: str) -> int:
         try:
@@ -268,6 +324,12 @@ def _color(word: str) -> int:
     if word.lower() not in _COLORS:
         raise UserError("syntax error")
     return _COLORS[word.lower()]
+
+
+def _truth(word: str) -> bool:
+    if word.lower() not in ("true", "false"):
+        raise UserError("syntax error")
+    return word.lower() == "true"
 
 
 def _count(word: str) -> int:

@@ -12,14 +12,17 @@ class EngineConfig(Settings):
 
     rules: str = setting(
         "tromp-taylor",
-        "Whether dead stones must be captured, and handicap stones are paid for.",
-        choices=("tromp-taylor", "chinese", "aga", "new_zealand"),
+        "How a game is counted, and whether dead stones must be captured.",
+        choices=("tromp-taylor", "chinese", "japanese", "aga", "new_zealand"),
     )
     ko: str = setting("superko", "The ko rule; superko is positional.", choices=KO_RULES)
     ponder: bool = setting(False, "Think on the opponent's time.")
     resign: float = setting(0.02, "Resign below this win rate; 0 for never.", low=0, high=0.5)
     lag: float = setting(0.3, "Seconds of each clock period that are left unused.", low=0, high=60)
     seed: int = setting(0, "Seeds the player.", low=0)
+    gtp_name: str = setting(
+        "alphazero-jax", "The reply to `name`; with KataGo, Lizzie shows leads."
+    )
     gtp_version: str | None = setting(None, "The reply to `version`; Lizzie needs 0.17.")
 
 

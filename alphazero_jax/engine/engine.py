@@ -77,11 +77,18 @@ class GoEngine:
         return self._analysis
 
     def judgement(self) -> Judgement:
-        counted = self.rules.with_compensation(self.goban)
+        counted = self.rules.with_compensation(self.goban, self.goban.to_move)
         return self.compile().result().judge(counted.stones, counted.komi)
 
     def candidates(self, least: int = 1) -> tuple[Candidate, ...]:
         return self.compile().result().analyser.candidates(least)
+
+    def prospects(self, color: int) -> tuple[np.ndarray, float]:
+        """Returns `[P]` owners and the lead that they give, for `color`, who is being analysed."""
+        owners, sign = self.compile().result().analyser.owners(), 1 - 2 * color
+        owners = sign * self.judgement().owners if owners is None else owners
+        komi = self.rules.with_compensation(self.goban, color).komi
+        return owners, float(owners.sum()) - sign * komi
 
     def analyse(self, color: int, focus: Focus = Focus()) -> Iterator[None]:
         """Yields after each moment of thought, until input comes."""
@@ -115,13 +122,20 @@ class GoEngine:
                     deadline = min(deadline, time.monotonic() + _DEFAULT_SECONDS)
                 yield None
             yield None
-            move = self._choose(self.candidates()[0], end)
+            move = self._choose(self.candidates()[0], end, cleans_up)
         else:
             move = self._hasty_move(color)
         if move != RESIGN:
             self.goban = self._own_move = self.goban.after(color, move)
         self.clocks[color] = clock and clock.after(time.monotonic() - started)
         yield move
+
+    def suggest(self, color: int) -> int | None:
+        """Returns the move that it would make. The game and the clocks stay as they are."""
+        before = self.goban, self._own_move, list(self.clocks)
+        *_, move = self.make_move(color)
+        self.goban, self._own_move, self.clocks = before
+        return move
 
     def ponder(self) -> None:
         """Thinks for the opponent until input comes, if the last move was its own."""
@@ -140,10 +154,14 @@ class GoEngine:
         if self._analysis and not self._analysis.cancel():
             self._analysis.add_done_callback(close_analyser)
 
-    def _choose(self, best: Candidate, end: Ending) -> int:
+    def _choose(self, best: Candidate, end: Ending, cleans_up: bool) -> int:
         goban = self.goban
         is_answering = goban.record.moves[-1:] == (goban.pass_move,)
-        if end.leads:
+        if self.rules.by_territory and not cleans_up:  # Any move but a dame costs a point.
+            is_over = end.is_due or (is_answering and not end.judgement.has_dame)
+            # The search counts by area, and so cannot call the closest games.
+            passes = is_over and (end.leads == (best.win_rate >= 0.5) or abs(end.lead) <= 1)
+        elif end.leads:
             is_won = is_answering and end.is_safe and best.win_rate > 1 - _DECIDED
             passes = is_won or (end.is_due and best.win_rate >= 0.5)
         else:

@@ -81,6 +81,12 @@ class Goban:
         return record.handicap if is_set_up or played < 2 else played
 
     @property
+    def surplus(self) -> int:
+        """How many more stones Black has put on the board than White."""
+        played = sum(1 - 2 * color for color, move in self.turns if move != self.pass_move)
+        return played + len(self.record.black_stones) - len(self.record.white_stones)
+
+    @property
     def pass_move(self) -> int:
         return self.size**2
 

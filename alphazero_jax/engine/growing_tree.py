@@ -15,17 +15,17 @@ from jax.sharding import Mesh
 
 from alphazero_jax import runtime
 from alphazero_jax.engine.opinions import Candidate, Narrow, Thinker
+from alphazero_jax.engine.readings import Reading, of_tree
 from alphazero_jax.search.evaluators import EXCLUDED
 from alphazero_jax.search.listing import listed
 from alphazero_jax.search.players import NO_MOVE
 from alphazero_jax.search.search import Search
-from alphazero_jax.search.tree import NO_NODE, ROOT, action_of, child_of, moves_at, node_at, subtree
+from alphazero_jax.search.tree import ROOT, child_of, moves_at, subtree
 
 _STEP_SECONDS = 0.04  # The longest that input waits.
 _MOST_SIMULATIONS = 2**24  # Float32 means stop moving here.
 _TREE_BYTES, _MOST_NODES = 2**28, 2**14
 _SLOTS_MOVED_AT_ONCE = 128
-_LONGEST_VARIATION = 12
 
 
 class GrowingTree(Thinker):
@@ -73,26 +73,7 @@ class GrowingTree(Thinker):
 
     def candidates(self, least: int = 1) -> tuple[Candidate, ...]:
         reading = _read(self._search, self._key, self._calls, self._states, self._trees)
-        chosen, allowed, visits, values, priors, lines = jax.device_get(reading)
-        moves = sorted(
-            np.flatnonzero(allowed).tolist(),
-            key=lambda m: (
-                not visits[m],
-                lines[m, 0] != chosen,
-                -visits[m],
-                -values[m],
-                -priors[m],
-            ),
-        )
-        return tuple(
-            Candidate(
-                tuple(lines[move][lines[move] != NO_MOVE].tolist()),
-                max(int(visits[move]), int(move == moves[0])),
-                float(np.clip((values[move] + 1) / 2, 0, 1)),
-                float(priors[move]),
-            )
-            for move in moves[: max(least, 1, int(np.count_nonzero(visits[allowed])))]
-        )
+        return Reading.candidates(jax.device_get(reading), least)
 
     def _run(self, work: Any, *arguments: Any) -> None:
         self._calls += 1
@@ -151,22 +132,7 @@ def _child(trees: mctx.Tree, node: Array, move: Array) -> Array:
 
 
 @jax.jit
-def _read(
-    search: Search, key: Array, call: Array, states: pgx.State, trees: mctx.Tree
-) -> tuple[Array, ...]:
-    """Returns the chosen action. For each of the root's moves, it returns whether that is allowed,
-    its visits, value and prior, and the line of actions that starts with it."""
+def _read(search: Search, key: Array, call: Array, states: pgx.State, trees: mctx.Tree) -> Reading:
     tree = jax.tree.map(lambda field: field[0], trees)
-    visits, children, root = tree.children_visits, tree.children_index, node_at(tree, ROOT)
-
-    def follow(nodes: Array, _: None) -> tuple[Array, Array]:
-        best = visits[nodes].argmax(axis=-1)
-        goes_on = (nodes != NO_NODE) & (visits[nodes, best] > 0)
-        actions = jnp.where(goes_on, action_of(tree, nodes, best), NO_MOVE)
-        return jnp.where(goes_on, children[nodes, best], NO_NODE), actions
-
-    _, lines = jax.lax.scan(follow, children[ROOT], length=_LONGEST_VARIATION - 1)
-    lines = jnp.vstack([action_of(tree, ROOT, jnp.arange(len(root.visits))), lines])
     chosen = search.conclude(jax.random.fold_in(key, -call), states, trees).move[0]
-    values = search.move_values(root)
-    return chosen, _allowed(states, trees), root.visits, values, root.prior, lines.T
+    return of_tree(search, tree, chosen, _allowed(states, trees))

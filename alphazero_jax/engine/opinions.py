@@ -7,11 +7,9 @@ from typing import Protocol
 import numpy as np
 import pgx
 
-from alphazero_jax.arena.ratings import score_interval
 from alphazero_jax.engine.focus import Focus
 from alphazero_jax.engine.goban import Goban
 from alphazero_jax.games.game import Game
-from alphazero_jax.games.go.coordinates import to_vertex
 from alphazero_jax.search.tree import Leaf
 
 Narrow = Callable[[Game, Leaf], Leaf]
@@ -27,31 +25,18 @@ class Candidate:
         visits: its simulations; 1 for a player without search.
         win_rate: from 0 to 1, for the side that plays it.
         prior: its probability before the search.
+        lead: in Go, the points by which that side is then ahead; None without a score head.
     """
 
     variation: tuple[int, ...]
     visits: int
     win_rate: float
     prior: float
+    lead: float | None = None
 
     @property
     def move(self) -> int:
         return self.variation[0]
-
-
-def as_info(candidates: tuple[Candidate, ...], size: int) -> str:
-    """Returns a line of Leela Zero's analysis."""
-    entries = []
-    for order, move in enumerate(candidates):
-        visits = move.visits
-        low = score_interval(move.win_rate * visits, visits)[0] if visits else 0
-        win_rate, prior, bound = (round(1e4 * r) for r in (move.win_rate, move.prior, low))
-        line = [to_vertex(each, size) for each in move.variation]
-        entries.append(
-            f"info move {line[0]} visits {visits} winrate {win_rate} prior {prior} "
-            f"lcb {bound} order {order} pv {' '.join(line)}"
-        )
-    return " ".join(entries)
 
 
 class Thinker(Protocol):
@@ -105,6 +90,10 @@ class Analyser(Protocol):
         return False
 
     def candidates(self, least: int = 1) -> tuple[Candidate, ...]: ...
+
+    def owners(self) -> np.ndarray | None:
+        """Returns `[P]` its network's ownership for the mover, if it has such a head."""
+        return None
 
     def close(self) -> None:
         """Ends anything that it started."""

@@ -1,6 +1,7 @@
 """A `Goban` as a state on the device."""
 
 import functools
+from collections.abc import Iterable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +27,22 @@ def state_of(game: GoGame, goban: Goban, color: int, allowed: np.ndarray) -> pgx
     for mover, move in goban.turns[start:]:
         state, _ = _play(game, state, mover, move, allowed)
     return jax.device_get(_play(game, state, color, NO_MOVE, allowed)[1])
+
+
+def states_along(
+    game: GoGame, gobans: Iterable[tuple[Goban, int, np.ndarray]]
+) -> Iterator[pgx.State]:
+    """Yields `state_of` each of these, which are a record's positions from its start on."""
+    state = None
+    for goban, color, allowed in gobans:
+        komi = jnp.asarray(within_board(goban.komi, goban.size**2))
+        if goban.turns:
+            state, _ = _play(game, state, *goban.turns[-1], allowed)
+        else:
+            state = _set_up(game, goban.stones, komi)
+        yield jax.device_get(
+            _play(game, game.bitset.with_komi(state, komi), color, NO_MOVE, allowed)[1]
+        )
 
 
 def moves_between(old: Goban, old_color: int, new: Goban, new_color: int) -> list[int] | None:

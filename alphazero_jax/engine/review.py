@@ -1,22 +1,36 @@
 """A player's opinion of every position of a game."""
 
-import contextlib
-import math
+import functools
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import cast
 
-from alphazero_jax.engine.analysers import default_player, engine_player, on_board
-from alphazero_jax.engine.analysis import Analysis
-from alphazero_jax.engine.config import EngineConfig
+import jax
+import numpy as np
+import pgx
+from jax import Array
+from jax.sharding import Mesh
+
+from alphazero_jax import runtime
+from alphazero_jax.arena.judging import judge_of
+from alphazero_jax.engine.analysers import engine_player, on_board, with_leads
 from alphazero_jax.engine.goban import Goban
+from alphazero_jax.engine.positions import states_along
+from alphazero_jax.engine.readings import Reading, of_decision, of_tree
 from alphazero_jax.engine.review_files import is_review_of, is_review_page, review_page, review_sgf
 from alphazero_jax.engine.reviews import Review, ReviewedPosition
-from alphazero_jax.engine.scoring import RULES
+from alphazero_jax.engine.scoring import Rules, ending, rules_of
 from alphazero_jax.errors import UserError, about, checks_arguments
+from alphazero_jax.games.go.game import as_go
+from alphazero_jax.models.files import DEFAULT_NETWORK
 from alphazero_jax.models.model import Network
+from alphazero_jax.recipes.players import make_player
 from alphazero_jax.records.sgf.reader import read_one_game
+from alphazero_jax.runtime import REPLICATED, SHARDED
 from alphazero_jax.search.players import Player, RandomPlayer
+from alphazero_jax.search.search import Search
 from alphazero_jax.storage.files import (
     PathLike,
     require_replaceable,
@@ -24,8 +38,9 @@ from alphazero_jax.storage.files import (
     write_atomically,
 )
 
-_DEFAULT_SIMULATIONS, _CANDIDATES = 512, 5
-_CONFIG = EngineConfig(rules="chinese", ko="simple")  # People leave dead stones on the board.
+_CANDIDATES = 5
+_LEAVES_PER_CORE, _LEAVES_PER_ACCELERATOR = 16, 256
+_TREE_BYTES, _TIMED_NODES, _TIMED_START = 2**29, 4096, 16
 
 
 @checks_arguments
@@ -38,6 +53,8 @@ def analyze(
 ) -> Review:
     """Reviews the main line of a file's first game, and writes a page and an SGF file.
 
+    Both are written after each batch of positions, so an interrupted review keeps what it has.
+
     Args:
         file: the SGF file.
         player: as in a match; by default a search with `go9`.
@@ -45,40 +62,118 @@ def analyze(
         on_progress: gets the share of the positions that is done.
     """
     record, source = read_one_game(file), Path(file).expanduser()
-    default = f"{default_player()},simulations={_DEFAULT_SIMULATIONS}"
-    reviewer, limit = engine_player(player or default)
-    limit = _DEFAULT_SIMULATIONS if isinstance(player, Network) else limit
     with about(str(file)):
-        on_board(reviewer, record.size)
-    if not isinstance(reviewer, Player) or isinstance(reviewer, RandomPlayer):
-        raise UserError(f"{reviewer.name} gives no win rates; name a search or a network")
+        reviewer = _reviewer(player, record.size)
     folder = Path(out).expanduser() if out else source.parent
     require_writable(folder)
     page, sgf = (folder / f"{source.stem}.review.{suffix}" for suffix in ("html", "sgf"))
     require_replaceable(page, "a review", is_review_page)
     require_replaceable(sgf, "an unedited review of this game", lambda x: is_review_of(record, x))
-    positions = _review(Goban.replaying(record, superko=False), reviewer, limit, on_progress)
-    review = Review(record, reviewer.name, positions, page, sgf)
-    write_atomically(page, review_page(review))
-    write_atomically(sgf, review_sgf(review))
+    review, game = (
+        Review(record, reviewer.name, (), page, sgf),
+        Goban.replaying(record, superko=False),
+    )
+    for found in _batches(game, rules_of(record)[0], reviewer):
+        review = Review(record, reviewer.name, review.positions + found, page, sgf)
+        write_atomically(page, review_page(review))
+        write_atomically(sgf, review_sgf(review))
+        on_progress(len(review.positions) / (len(record.moves) + 1))
     return review
 
 
-def _review(
-    game: Goban, player: Player, limit: int | None, on_progress: Callable[[float], object]
-) -> tuple[ReviewedPosition, ...]:
-    seconds, positions = getattr(player, "seconds", None) or math.inf, []
-    if seconds == math.inf:
-        limit = limit or getattr(player, "simulations", None)
-    analysis = Analysis.compiled(player, limit, game.size, _CONFIG)
-    colors = [color for color, _ in game.turns]
-    with contextlib.closing(analysis.analyser) as analyser:
-        for number, color in enumerate([*colors, game.to_move]):
-            goban, deadline = game.until(number), time.monotonic() + seconds
-            end = analysis.look_at(goban, RULES[_CONFIG.rules], color, seconds)
-            while analyser.think(deadline - time.monotonic()) and time.monotonic() < deadline:
-                pass
-            candidates, owners = analyser.candidates()[:_CANDIDATES], end.judgement.owners
-            positions.append(ReviewedPosition("BW"[color], goban.stones, owners, candidates))
-            on_progress((number + 1) / (len(colors) + 1))
-    return tuple(positions)
+def _reviewer(given: str | Player | Network | None, size: int) -> Player:
+    """A network gets a search for the win and the lead, which is smaller on a larger board."""
+    keys = f"simulations={512 if size <= 9 else 256 if size <= 13 else 128}"
+    if not given:
+        given = f"gumbel:net={DEFAULT_NETWORK},{keys},score_utility=true"
+    elif isinstance(given, Network) and "value" in given.config.parts(given.params):
+        has_score = "ownership" in given.config.square_outputs
+        given = cast(
+            Player, make_player(f"gumbel:{keys}{',score_utility=true' * has_score}", given)
+        )
+    player = on_board(engine_player(given)[0], size, ko="simple")
+    if not isinstance(player, Player) or isinstance(player, RandomPlayer):
+        raise UserError(f"{player.name} gives no win rates; name a search or a network")
+    return with_leads(player)
+
+
+def _batches(game: Goban, rules: Rules, player: Player) -> Iterator[tuple[ReviewedPosition, ...]]:
+    """Searches the positions side by side, on every device."""
+    mesh, seconds = runtime.make_mesh(), getattr(player, "seconds", None)
+    rows = _LEAVES_PER_CORE if jax.default_backend() == "cpu" else _LEAVES_PER_ACCELERATOR
+    most = budget = getattr(player, "simulations", 1)
+    if isinstance(player, Search):
+        player = player.replace(reuse_tree=False, seconds=None)
+        if seconds:
+            player, budget = player.replace(nodes=min(player.capacity, _TIMED_NODES)), _TIMED_START
+        rows = max(min(rows // player.leaves, _TREE_BYTES // player.tree_bytes()), 1)
+    count = min(rows * mesh.size, runtime.round_up(len(game.boards), mesh.size))
+    search = functools.partial(_search, mesh, jax.device_put(player))
+
+    turns, again = itertools.tee(_turns(game, rules))
+    positions = zip(turns, states_along(as_go(player.game), again), strict=True)
+    while batch := list(itertools.islice(positions, count)):
+        padded = [state for _, state in itertools.islice(itertools.cycle(batch), count)]
+        states = jax.tree.map(lambda *fields: np.concatenate(fields), *padded)
+        if seconds and not batch[0][0][0].turns:
+            jax.block_until_ready(search(states, budget))  # It compiles, and then learns its speed.
+            budget = _timed(search, states, budget, seconds * count, most)[1]
+        found, budget = _timed(search, states, budget, seconds and seconds * count, most)
+        yield tuple(
+            _reviewed(goban, color, *jax.tree.map(lambda field: field[row], found))  # noqa: B023
+            for row, ((goban, color, _), _) in enumerate(batch)
+        )
+
+
+def _timed(
+    search: Callable[..., object], states: pgx.State, budget: int, seconds: float | None, most: int
+) -> tuple[object, int]:
+    """Returns what a search finds, and the simulations with which the next takes `seconds`."""
+    started = time.perf_counter()
+    found = jax.device_get(search(states, budget))
+    fitting = budget * seconds / (time.perf_counter() - started) if seconds else most
+    return found, int(np.clip(fitting, 1, most))
+
+
+def _turns(game: Goban, rules: Rules) -> Iterator[tuple[Goban, int, np.ndarray]]:
+    """Yields each position with its komi by area, the colour to move and the moves to search.
+
+    A pass is among those only beside one of the game's own, and if the count makes it safe.
+    """
+    moves = game.record.moves
+    for number, color in enumerate([*(color for color, _ in game.turns), game.to_move]):
+        goban = game.until(number)
+        counted, allowed = rules.with_compensation(goban, color), goban.legal_moves(color)
+        allowed[-1] = goban.pass_move in moves[max(number - 1, 0) : number + 1]
+        if allowed[-1]:
+            judgement = judge_of(goban.size)(counted.stones, counted.komi)
+            allowed[-1] = ending(rules, goban, judgement, color, cleans_up=False).is_safe
+        yield counted, color, allowed
+
+
+def _reviewed(
+    goban: Goban, color: int, reading: Reading, owners: np.ndarray | None
+) -> ReviewedPosition:
+    """Our judge speaks for a player without ownership or a lead."""
+    sign, candidates = 1 - 2 * color, reading.candidates()[:_CANDIDATES]
+    if owners is None:
+        owners = sign * judge_of(goban.size)(goban.stones, goban.komi).owners
+    lead = candidates[0].lead
+    black_lead = float(sign * owners.sum()) - goban.komi if lead is None else sign * lead
+    return ReviewedPosition("BW"[color], goban.stones, sign * owners, candidates, black_lead)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _search(mesh: Mesh, player: Player, states: pgx.State, simulations: Array) -> object:
+    def on_device(player: Player, states: pgx.State, simulations: Array) -> object:
+        is_fixed = getattr(player, "loop", "") != "linear"
+        decision = player.decide(jax.random.key(0), states, None, None if is_fixed else simulations)
+        if isinstance(player, Search):
+            read = jax.vmap(functools.partial(of_tree, player))
+            readings = read(decision.tree, decision.move, states.legal_action_mask)
+        else:
+            readings = jax.vmap(of_decision)(decision)
+        return readings, decision.outputs.get("ownership")
+
+    specs = REPLICATED, SHARDED, REPLICATED
+    return runtime.on_each_device(on_device, mesh, specs, SHARDED)(player, states, simulations)

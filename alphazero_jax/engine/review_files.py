@@ -1,7 +1,9 @@
 """A review as a self-contained page, and as an SGF file with comments."""
 
 from alphazero_jax.engine.goban import usual_komi
+from alphazero_jax.engine.opinions import Candidate
 from alphazero_jax.engine.reviews import Review
+from alphazero_jax.engine.scoring import rules_of
 from alphazero_jax.games.go.coordinates import COLUMNS, to_vertex
 from alphazero_jax.games.go.record import GameRecord, write_move
 from alphazero_jax.records.sgf.reader import read_sgf
@@ -25,12 +27,22 @@ def review_page(review: Review) -> str:
     record = review.record
     names = (record.black or "Black", record.white or "White")
     komi = f"unknown, taken as {usual_komi(record)}" if record.komi is None else f"{record.komi:g}"
-    facts = f"Result {record.result or 'unknown'}, komi {komi}. Reviewed by {review.player}."
+    rules, is_named = rules_of(record)
+    counted = rules.name if is_named else f"unknown, taken as {rules.name}"
+    facts = f"Result {record.result or 'unknown'}. Komi {komi}. Rules {counted}."
+    facts += f" Handicap {record.handicap}." * bool(record.handicap)
+    done = len(review.positions) - 1
+    facts += f" Reviewed by {review.player}"
+    facts += (
+        f", only up to move {done} of {len(record.moves)}." if done < len(record.moves) else "."
+    )
     numbers = {
         "size": record.size,
         "columns": COLUMNS,
-        "moves": record.moves,
+        "moves": record.moves[:done],
         "losses": [round(loss, 3) for loss in review.losses],
+        "points": [round(loss, 1) for loss in review.points_lost],
+        "noise": [round(noise, 1) for noise in review.noise],
         "mistakes": review.mistakes,
         "positions": [
             {
@@ -38,10 +50,8 @@ def review_page(review: Review) -> str:
                 "stones": "".join(".BW"[stone] for stone in position.stones),
                 "owners": [round(10 * float(owner)) for owner in position.owners],
                 "black": round(position.black_win_rate, 3),
-                "candidates": [
-                    {"line": c.variation, "visits": c.visits, "rate": round(c.win_rate, 3)}
-                    for c in position.candidates
-                ],
+                "lead": round(position.black_lead, 1),
+                "candidates": list(map(_numbers, position.candidates)),
             }
             for position in review.positions
         ],
@@ -50,16 +60,24 @@ def review_page(review: Review) -> str:
     return page("review", title, facts=f"{facts} {record.comment}", numbers=numbers)
 
 
+def _numbers(move: Candidate) -> dict[str, object]:
+    found = {"line": move.variation, "visits": move.visits, "rate": round(move.win_rate, 3)}
+    return found | {"lead": move.lead and round(move.lead, 1)}
+
+
 def review_sgf(review: Review) -> bytes:
     """Each mistake is marked as bad, and the better line is a variation beside it."""
     game, size = review.record.as_sgfmill(), review.record.size
-    nodes, losses, mistakes = game.get_main_sequence(), review.losses, review.mistakes
-    for node, position in zip(nodes, review.positions, strict=True):
-        node.set("C", f"Black's win rate: {position.black_win_rate:.0%}")
+    if not review.record.rules:
+        game.get_root().unset("RU")
+    nodes, losses, mistakes = game.get_main_sequence(), review.points_lost, review.mistakes
+    for node, position in zip(nodes, review.positions, strict=False):
+        rate, lead = position.black_win_rate, position.black_lead
+        node.set("C", f"Black's win rate: {rate:.0%}\nBlack's lead: {lead:+.1f}")
     for index in mistakes:
         node, before = nodes[index], review.positions[index]
         best, side = before.candidates[0], _SIDES[before.color]
-        remark = f"{side} lost {losses[index]:.0%}; {to_vertex(best.move, size)} was better."
+        remark = f"{side} lost {losses[index]:.1f} points; {to_vertex(best.move, size)} was better."
         nodes[index + 1].add_comment_text(remark)
         nodes[index + 1].set("BM", 1)
         for number, move in enumerate(best.variation):

@@ -4,46 +4,76 @@ import dataclasses
 
 from alphazero_jax.arena.judging import Judgement, areas
 from alphazero_jax.engine.goban import Goban, Latitude
+from alphazero_jax.games.go.record import GameRecord
 
 
 @dataclasses.dataclass(frozen=True)
 class Rules:
-    """A kind of area scoring.
+    """A way to count a game.
 
     Attributes:
         name: as SGF and people write it.
         agrees_on_dead: whether dead stones come off the board without being captured.
         free_stones: the handicap stones for which White gets no point; None for all.
         latitude: the moves that a client may play, and the engine does not.
+        by_territory: whether territory and prisoners count, and not area.
     """
 
     name: str
     agrees_on_dead: bool = True
     free_stones: int | None = None
     latitude: Latitude = Latitude()
+    by_territory: bool = False
 
-    def with_compensation(self, goban: Goban) -> Goban:
-        """Returns the game with White's points for the handicap added to its komi."""
-        owed = 0 if self.free_stones is None else goban.handicap - self.free_stones
-        return goban.changed(komi=goban.komi + max(owed, 0))
+    def with_compensation(self, goban: Goban, color: int) -> Goban:
+        """Returns the game with the komi under which an area count agrees with these rules.
+
+        By territory, stones earn nothing, and `color`, to move, may yet place the odd one.
+        """
+        if self.by_territory:
+            return goban.changed(komi=goban.komi + goban.surplus + 0.5 - color)
+        return goban.changed(komi=self._komi(goban))
 
     def judged_lead(self, goban: Goban, judgement: Judgement) -> float:
         """Returns Black's lead with the dead stones removed."""
-        return int(judgement.areas.sum()) - self.with_compensation(goban).komi
+        if self.by_territory:
+            prisoners = int(judgement.alive.sum()) - goban.surplus
+            return int(judgement.territories.sum()) + prisoners - goban.komi
+        return int(judgement.areas.sum()) - self._komi(goban)
 
     def standing_lead(self, goban: Goban) -> float:
-        """Returns Black's lead with every stone alive."""
-        return int(areas(goban.stones).sum()) - self.with_compensation(goban).komi
+        """Returns Black's lead by area, with every stone alive."""
+        return int(areas(goban.stones).sum()) - self._komi(goban)
+
+    def _komi(self, goban: Goban) -> float:
+        owed = 0 if self.free_stones is None else goban.handicap - self.free_stones
+        return goban.komi + max(owed, 0)
 
 
 RULES = {
     "tromp-taylor": Rules("Tromp-Taylor", agrees_on_dead=False),
     "chinese": Rules("Chinese", free_stones=0),
-    # With points for the handicap, an area count is within a point of a territory count.
-    "japanese": Rules("Chinese", free_stones=0, latitude=Latitude(superko="none")),
+    "japanese": Rules("Japanese", latitude=Latitude(superko="none"), by_territory=True),
     "aga": Rules("AGA", free_stones=1, latitude=Latitude(superko="situational")),
     "new_zealand": Rules("NZ", latitude=Latitude(superko="situational", suicide=True)),
 }
+_AS_WRITTEN = {
+    "japanese": ("jap", "jp", "kor", "日", "韓", "韩", "한국"),
+    "chinese": ("chin", "cn", "中", "goe", "ing"),
+    "aga": ("aga", "bga", "french"),
+    "new_zealand": ("nz", "new"),
+    "tromp-taylor": ("tromp", "tt"),
+}
+_LEAST_AREA_KOMI = 7
+
+
+def rules_of(record: GameRecord) -> tuple[Rules, bool]:
+    """Returns a record's rules, and whether it names them. If not, they go by its komi."""
+    for name, starts in _AS_WRITTEN.items():
+        if record.rules.lower().startswith(starts):
+            return RULES[name], True
+    is_low = record.komi is not None and record.komi < _LEAST_AREA_KOMI
+    return RULES["japanese" if is_low else "chinese"], False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,20 +84,26 @@ class Ending:
         judgement: of the position.
         is_safe: the count would not be a loss, and no clean-up is owed.
         is_due: the game is settled, and nothing on the board can change who wins.
-        leads: whether that side is ahead, with the dead stones removed.
+        lead: that side's, with the dead stones removed.
     """
 
     judgement: Judgement
     is_safe: bool
     is_due: bool
-    leads: bool
+    lead: float
+
+    @property
+    def leads(self) -> bool:
+        return self.lead >= 0
 
 
 def ending(rules: Rules, goban: Goban, judgement: Judgement, color: int, cleans_up: bool) -> Ending:
     sign = 1 - 2 * color
     judged = sign * rules.judged_lead(goban, judgement)
     must_capture = cleans_up or not rules.agrees_on_dead
-    counted = sign * rules.standing_lead(goban) if must_capture else judged
+    counted = (
+        sign * rules.standing_lead(goban) if must_capture and not rules.by_territory else judged
+    )
     owes = cleans_up and bool((judgement.dead & (goban.stones == -sign)).any())
     is_due = judgement.is_settled and not owes and (judged < 0 or counted >= min(judged, 0.5))
-    return Ending(judgement, counted >= 0 and not owes, is_due, leads=judged >= 0)
+    return Ending(judgement, counted >= 0 and not owes, is_due, judged)

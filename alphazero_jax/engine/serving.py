@@ -20,7 +20,8 @@ _GO_COMMANDS = """
     boardsize clear_board komi play genmove undo showboard loadsgf printsgf final_score
     final_status_list fixed_handicap place_free_handicap set_free_handicap time_settings time_left
     lz-analyze lz-genmove_analyze kgs-genmove_cleanup kgs-time_settings kgs-rules kgs-game_over
-    gogui-analyze_commands az-ownership
+    gogui-analyze_commands az-ownership reg_genmove kata-analyze kata-genmove_analyze
+    kata-get-rules kata-set-rules kata-set-rule
 """
 
 
@@ -64,7 +65,7 @@ def serve_gtp(
 
         loading = worker.submit(load)
         handlers: dict[str, Handler] = {
-            "name": lambda: "alphazero-jax",
+            "name": lambda: config.gtp_name,
             "version": lambda: config.gtp_version or alphazero_jax.__version__,
             **{name: functools.partial(run, name) for name in _GO_COMMANDS.split()},
         }

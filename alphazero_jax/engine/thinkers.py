@@ -3,18 +3,16 @@
 import functools
 
 import jax
-import numpy as np
 import pgx
 from jax import Array
 
 from alphazero_jax.arena.engines import Engine
 from alphazero_jax.engine.growing_tree import GrowingTree
 from alphazero_jax.engine.opinions import Candidate, Thinker
+from alphazero_jax.engine.readings import Reading, of_decision
 from alphazero_jax.recipes.players import split_player
-from alphazero_jax.search.players import Decision, Player
+from alphazero_jax.search.players import Player
 from alphazero_jax.search.search import Search
-
-_LEAST_SHOWN = 0.001
 
 
 def for_thinking(player: Player | Engine, text: str | None) -> tuple[Player | Engine, int | None]:
@@ -46,17 +44,13 @@ class _AtOnce(Thinker):
 
     def look_at(self, states: pgx.State, *_: object, **__: object) -> None:
         self._calls += 1
-        self._decision = jax.device_get(self._decide(self._calls, states))
+        self._reading: Reading = jax.device_get(self._decide(self._calls, states))
 
     def candidates(self, least: int = 1) -> tuple[Candidate, ...]:
-        chosen, policy = int(self._decision.move[0]), self._decision.policy[0]
-        count = min(max(least, np.count_nonzero(policy >= _LEAST_SHOWN)), np.count_nonzero(policy))
-        others = np.argsort(-policy)[:count].tolist()
-        win_rate = float(np.clip((self._decision.value[0] + 1) / 2, 0, 1))
-        moves = dict.fromkeys([chosen, *others])
-        return tuple(Candidate((move,), 1, win_rate, float(policy[move])) for move in moves)
+        return self._reading.candidates(least)
 
 
 @jax.jit
-def _decide(player: Player, key: Array, call: Array, states: pgx.State) -> Decision:
-    return player.decide(jax.random.fold_in(key, call), states).replace(tree=None, outputs={})
+def _decide(player: Player, key: Array, call: Array, states: pgx.State) -> Reading:
+    decision = player.decide(jax.random.fold_in(key, call), states)
+    return of_decision(jax.tree.map(lambda field: field[0], decision))

@@ -31,7 +31,7 @@ _DOWN, _RIGHT = np.array(DIRECTIONS).T[:, None] * np.arange(1, 9)[:, None]
 _END_ROWS, _WAYS = _ROWS + _DOWN, np.arange(len(DIRECTIONS))
 _NEXT = _ROW * (np.arange(8)[:, None] == 0)
 _IS_STEP = (_END_ROWS >= 0) & (_END_ROWS < 9) & (np.abs(_RIGHT) < 9) & ((_WAYS < 8) | (_NEXT > 0))
-_OPPOSITE = [DIRECTIONS.index((-down, -right)) for down, right in DIRECTIONS]
+_OPPOSITE = np.array([DIRECTIONS.index((-down, -right)) for down, right in DIRECTIONS])
 _FIRST_ROW = np.array([1, 1, 2, 0, 0, 0, 0])  # Of each piece, the first from which it can move on.
 
 

@@ -19,7 +19,7 @@ class Conv(nn.Module):
     @nn.compact
     def __call__(self, inputs: Array) -> Array:
         shape = self.side, self.side, inputs.shape[-1], self.features
-        outputs: Array = _convolve(inputs, self.param("kernel", self.kernel_init, shape))
+        outputs: Array = convolve(inputs, self.param("kernel", self.kernel_init, shape))
         if not self.use_bias:
             return outputs
         return outputs + self.param("bias", nn.initializers.zeros, (self.features,))
@@ -66,8 +66,8 @@ def _kernel_gradient(inputs: Array, upstream: Array, side: int) -> Array:
     return products.reshape(side, -1, side, channels).transpose(0, 2, 3, 1)
 
 
-_convolve = jax.custom_vjp(_plain)
-_convolve.defvjp(
+convolve = jax.custom_vjp(_plain)
+convolve.defvjp(
     lambda inputs, kernel: (_plain(inputs, kernel), (inputs, kernel)),
     lambda saved, upstream: jax.lax.platform_dependent(
         *saved, upstream, cpu=_cpu_gradients, default=_plain_gradients

@@ -31,7 +31,9 @@ DEFAULT_NETWORK = "go9"
 FORMAT_VERSION = 2
 _HEADER_KEY = "alphazero_jax"
 _BUNDLED = {path.stem: path for path in Path(__file__).with_name("bundled").glob("*.safetensors")}
-_SOURCES = f"a work directory, a checkpoint, an exported or KataGo network, {', '.join(sorted(_BUNDLED))}"
+_SOURCES = (
+    f"a work directory, a checkpoint, an exported or KataGo network, {', '.join(sorted(_BUNDLED))}"
+)
 
 ModelMaker = Callable[[Mapping[str, Any], str], Model]
 """From a file's `network.*` settings and the name of its game to its model."""

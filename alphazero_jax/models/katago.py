@@ -15,8 +15,8 @@ from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import as_go
 from alphazero_jax.games.go.katago_planes import HAS_SUPERKO, katago_inputs
-from alphazero_jax.models.convolution import Conv
 from alphazero_jax.models.model import Inputs, Model
+from alphazero_jax.models.winograd import WinogradConv
 from alphazero_jax.settings import setting
 
 LEAD_UNIT = 20.0
@@ -69,9 +69,9 @@ class KataGo(Model):
 
 
 def _pooled(features: Array, *, for_value: bool = False) -> Array:
-    """`[B, H, W, C]` to `[B, 3 C]`."""
-    mean, offset = features.mean(axis=(1, 2)), (features.shape[1] - _USUAL_SIZE) / 10
-    last = mean * (offset**2 - 0.1) if for_value else features.max(axis=(1, 2))
+    """`[H, W, B, C]` to `[B, 3 C]`."""
+    mean, offset = features.mean(axis=(0, 1)), (features.shape[1] - _USUAL_SIZE) / 10
+    last = mean * (offset**2 - 0.1) if for_value else features.max(axis=(0, 1))
     return jnp.concatenate([mean, mean * offset, last], axis=-1)
 
 
@@ -89,7 +89,7 @@ class KataGoNet(nn.Module):
             return nn.Dense(width, use_bias=bias, name=next(names))(inputs)
 
         def convolve(inputs: Array, width: int, side: int = 3) -> Array:
-            return Conv(width, use_bias=False, side=side, name=next(names))(inputs)
+            return WinogradConv(width, side, name=next(names))(inputs)
 
         def normed(inputs: Array) -> Array:
             return jnp.asarray(activate(_Affine(name=next(names))(inputs)))
@@ -103,18 +103,18 @@ class KataGoNet(nn.Module):
                 hidden = convolve(inputs, width)
                 if pooled:
                     whole = _pooled(normed(convolve(inputs, *pooled)))
-                    hidden += linear(whole, width)[:, None, None]
+                    hidden += linear(whole, width)
                 trunk += convolve(normed(hidden), trunk.shape[-1])
             return trunk
 
-        trunk = convolve(planes, config.channels, config.stem)
-        trunk += linear(scalars, config.channels)[:, None, None]
+        trunk = convolve(jnp.moveaxis(planes, 0, 2), config.channels, config.stem)
+        trunk += linear(scalars, config.channels)
         trunk = normed(blocks(trunk, iter(re.findall(r"[0-9+]+\(?|\)", config.trunk))))
 
         local = linear(trunk, config.policy_channels)
         whole = _pooled(normed(linear(trunk, config.pooled_channels)))
-        local += linear(whole, config.policy_channels)[:, None, None]
-        points = linear(normed(local), 1).reshape(len(planes), -1)
+        local += linear(whole, config.policy_channels)
+        points = linear(normed(local), 1).reshape(-1, len(planes)).T
         if config.pass_channels:
             whole = activate(linear(whole, config.pass_channels, bias=True))
         logits = jnp.concatenate([points, linear(whole, 1)], axis=-1)
@@ -124,8 +124,9 @@ class KataGoNet(nn.Module):
         can_be_void = 1 - scalars[:, HAS_SUPERKO, None] * jnp.array([0, 0, 1]) > 0
         win, loss, void = nn.softmax(linear(summary, 3, bias=True), where=can_be_void).T
         lead = LEAD_UNIT * linear(summary, 1, bias=True)[:, 0] * (1 - void)
-        ownership = jnp.tanh(linear(local, 1)).reshape(len(planes), -1)
-        return logits, win - loss, {"ownership": ownership, "score": lead, "features": trunk}
+        ownership = jnp.tanh(linear(local, 1)).reshape(-1, len(planes)).T
+        outputs = {"ownership": ownership, "score": lead, "features": jnp.moveaxis(trunk, 2, 0)}
+        return logits, win - loss, outputs
 
 
 class _Affine(nn.Module):

@@ -50,13 +50,13 @@ def _reach(height: int, width: int) -> np.ndarray:
     rows, columns = np.abs(np.mgrid[1 - height : height, 1 - width : width])
     distance = np.maximum(np.maximum(rows, columns), 1)
     is_line = (rows == 0) | (columns == 0) | (rows == columns)
-    return np.float32(np.where(is_line, 1 / distance, 2 / distance**2))
+    return np.where(is_line, 1 / distance, 2 / distance**2).astype(np.float32)
 
 
 def _offsets(size: int) -> np.ndarray:
     """Returns `[2S - 1, S, S]`, which is 1 where two rows or columns are that far apart."""
     apart = np.arange(size)[:, None] - np.arange(size) + size - 1
-    return np.float32(apart == np.arange(2 * size - 1)[:, None, None])
+    return np.asarray(apart == np.arange(2 * size - 1)[:, None, None], np.float32)
 
 
 def _total(features: Array) -> Array:

@@ -31,7 +31,7 @@ def on_records(preset: Preset, scale: str) -> Preset:
         examples = preset.get("optimizer.steps", 0) * preset["optimizer.batch"] or positions
         stage = {name: value for name, value in preset.items() if name.startswith("optimizer.")}
         stage |= {"games": 4096, "iterations": preset["iterations"] * examples // 2**15}
-        more = {"loss.value": 0.01}
+        more: Preset = {"loss.value": 0.01}
     else:  # A game's positions share one result, which a heavier value loss learns by heart.
         stage, more = group("optimizer", **MUON) | _SCALES[scale], group("loss", value=0.25, l2=0)
     if scale == "laptop":  # Self-play may shrink these to get enough games.

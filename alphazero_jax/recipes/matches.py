@@ -102,11 +102,12 @@ def sit_down(
         settings: `game`, `komi`, `ko`, `handicap`, `position` and `seed`, as for a match.
         color: the person's: `first`, `second`, or the game's own name for a side.
     """
-    if player is None:
+    opponent = None if player is None else as_player(player)
+    if opponent is None:
         name = str((settings or {}).get("game") or DEFAULT_GAME)
         keys = "simulations=256" if is_go(name) else "simulations=800,considered=16,leaves=8"
-        player = bundled_player(name, keys) or "uct:seconds=1,leaves=16"
-    game, (opponent,), config = seated([as_player(player)], settings)
+        opponent = bundled_player(name, keys) or as_player("uct:seconds=1,leaves=16")
+    game, (opponent,), config = seated([opponent], settings)
     return Sitting(game, opponent, config, color)
 
 

@@ -21,6 +21,7 @@ from alphazero_jax.models.model import Model, Params
 from alphazero_jax.models.towers import PLANES_WITH_AGES, judges_territory
 from alphazero_jax.options import Options
 from alphazero_jax.papers.catalogue import RECIPES, build_model, has_stages
+from alphazero_jax.papers.fast.komi import VariedKomi
 from alphazero_jax.papers.on_records import on_records
 from alphazero_jax.papers.recipe import Recipe, build_optimizer, group
 from alphazero_jax.recipes import inheriting, self_play
@@ -210,7 +211,9 @@ def _on_records(options: Options, recipe: Recipe, game: GoGame, model: Model) ->
     heads = self_play.build_heads(options, game, model, "", "ownership_lambda", "legal_only")
     objects: Any = {"heads": heads, "optimizer": build_optimizer(options, "supervised.", "steps")}
     objects |= {"game": game, "model": model, "whole": model}
-    return [options.build(Supervised, "supervised.", **objects)]
+    options.explain(["supervised.komi_spread"], "needs a network that reads the komi")
+    reads_komi = "scalars" in model.input_shapes(game)
+    return [options.build(VariedKomi if reads_komi else Supervised, "supervised.", **objects)]
 
 
 def _explain(options: Options, recipe: str, game: str, is_staged: bool) -> None:

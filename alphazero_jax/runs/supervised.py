@@ -123,6 +123,10 @@ class Supervised(OneHostStage):
     def source(self, data: DataSets) -> Split:
         return data.records
 
+    def augmented(self, draw: Draw, random: np.random.Generator) -> Draw:
+        """Returns the games as they are learned. Held-out games are tested as they are."""
+        return draw
+
     def targets(self, drawn: Drawn, is_considered: Array) -> dict[str, tuple[Any, Any]]:
         """Returns by a head's name its targets, and whether each is known."""
         played = jax.nn.one_hot(drawn.moves, self.game.num_actions, dtype=bool), is_considered
@@ -178,7 +182,8 @@ class Supervised(OneHostStage):
     def iterate(self, state: Any, context: Context, progress: float) -> tuple[Any, Metrics]:
         source, random = self.source(context.data), context.random(self.name)
         numbers = random.choice(source.training, self.games)
-        draw: Any = draw_games(source.data, self.game.size, numbers, self.per_game, random)
+        draw = draw_games(source.data, self.game.size, numbers, self.per_game, random)
+        draw = self.augmented(draw, random)
         examples, began = jax.block_until_ready(self.load(draw).examples), time.time()
         state, means = self._learn(state, examples, context.key(self.name), np.float32(progress))
         losses = {name: float(mean) for name, mean in means.items()}

@@ -64,7 +64,7 @@ class Search(Player):
 
     Its `backup` is by default the rule's own, or the running mean, or where the other settings rule
     that out the weighted mean. With several `devices`, each holds the whole tree and evaluates its
-    share of the leaves.
+    share of the leaves. With `keeps_leads`, each node also holds the network's `score` output.
     """
 
     rule: Rule = Gumbel()
@@ -108,6 +108,7 @@ class Search(Player):
         0.85, "Each error weighs its visits to this power.", low=0, high=1, needs="value_bias=True"
     )
     devices: int = 1
+    keeps_leads: bool = False
     judges_results: ClassVar[bool] = True
     needs: ClassVar[tuple[str, ...]] = ("policy", "value")
 
@@ -246,6 +247,7 @@ class Search(Player):
         like = Leaf(
             game.stripped(states), logits, logits[:, 0], jnp.int8(logits), estimates, moves=moves
         )
+        like = like.replace(outputs={"score": like.value} if self.keeps_leads else {})
 
         def empty(leaf: Leaf) -> mctx.Tree:
             _, noise = self.rule.prepare(jax.random.key(0), leaf.logits)

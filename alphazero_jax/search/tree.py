@@ -39,6 +39,7 @@ class Extra(struct.PyTreeNode):
         answered: the nodes that `Search.before_round` has dealt with, which are the first; or None.
         moves: `[N, A]` the action of each edge, or None if that is its number.
         notes: `[N]` for a search that recomputes its values; or None.
+        leads: `[N]` each node's `score` output, which is NaN if there is none; or None.
     """
 
     size: Array
@@ -48,6 +49,7 @@ class Extra(struct.PyTreeNode):
     answered: Array | None = None
     moves: Array | None = None
     notes: Notes | None = None
+    leads: Array | None = None
 
 
 class Leaf(struct.PyTreeNode):
@@ -61,7 +63,7 @@ class Leaf(struct.PyTreeNode):
         estimate: as `Evaluation.estimate`.
         expands: as `Evaluation.expands`.
         moves: as in `Extra`. `played` still goes by actions.
-        outputs: those of `Evaluation.outputs` that are one number. No tree keeps them.
+        outputs: those of `Evaluation.outputs` that are one number.
         notes: as in `Extra`.
     """
 
@@ -111,6 +113,7 @@ def empty_tree(capacity: int, leaf: Leaf, tally: Any, root: Root) -> mctx.Tree:
             estimates,
             moves=per_node(leaf.moves),
             notes=per_node(leaf.notes),
+            leads=per_node(leaf.outputs.get("score")),
         ),
     )
 
@@ -133,8 +136,13 @@ def fill_nodes(tree: mctx.Tree, slots: Array, leaves: Leaf, tallies: Any) -> mct
             statistics=put(extra.statistics, tallies),
             moves=put(extra.moves, leaves.moves),
             notes=put(extra.notes, leaves.notes),
+            leads=None if extra.leads is None else put(extra.leads, _lead(leaves)),
         ),
     )
+
+
+def _lead(leaves: Leaf) -> Array | float:
+    return leaves.outputs.get("score", jnp.nan)
 
 
 def attach(
@@ -244,6 +252,13 @@ def by_action(tree: mctx.Tree, actions: int) -> mctx.Tree:
     )
 
 
+def ancestors(tree: mctx.Tree, stops: Array) -> Array:
+    """Returns `[N]` the first node from each one up that is among `[N]` `stops`, or the root."""
+    nearest = jnp.where(stops | (tree.parents == NO_NODE), jnp.arange(len(stops)), tree.parents)
+    # Each round doubles how far up a node has looked.
+    return jnp.asarray(jax.lax.fori_loop(0, len(stops).bit_length(), lambda _, up: up[up], nearest))
+
+
 def subtree(tree: mctx.Tree, top: Array, block: int | None = None) -> mctx.Tree:
     """Returns the part of `tree` from the node `top` down, which is empty for `NO_NODE`.
 
@@ -253,14 +268,7 @@ def subtree(tree: mctx.Tree, top: Array, block: int | None = None) -> mctx.Tree:
     """
     capacity, extra = len(tree.parents), tree.extra_data
     slots = jnp.arange(capacity)
-    # Each round doubles how far up a node has looked, and stops at `top` or at the root.
-    ancestors = jax.lax.fori_loop(
-        0,
-        capacity.bit_length(),
-        lambda _, ancestors: ancestors[ancestors],
-        jnp.where((slots == top) | (tree.parents == NO_NODE), slots, tree.parents),
-    )
-    is_kept = ancestors == top
+    is_kept = ancestors(tree, stops=slots == top) == top
     (kept,) = jnp.nonzero(is_kept, size=capacity, fill_value=capacity)
     new_slots = jnp.where(is_kept, jnp.cumsum(is_kept) - 1, NO_NODE)
 
@@ -291,7 +299,8 @@ def subtree(tree: mctx.Tree, top: Array, block: int | None = None) -> mctx.Tree:
         rows = moved(nodes, kept.at[targets].get(mode="fill", fill_value=capacity))
         return jax.tree.map(lambda old, new: old.at[targets].set(new, mode="drop"), nodes, rows)
 
-    by_node = {name: getattr(extra, name) for name in ("statistics", "estimates", "moves", "notes")}
+    names = "statistics", "estimates", "moves", "notes", "leads"
+    by_node = {name: getattr(extra, name) for name in names}
     nodes = tree.replace(extra_data=by_node, root_invalid_actions=None)
     if block is None:
         nodes = moved(nodes, kept)

@@ -1,8 +1,10 @@
 """The review of a game, and both kinds of page in a real browser."""
 
 import contextlib
+import dataclasses
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 from sgfmill import sgf
@@ -12,6 +14,7 @@ from alphazero_jax.cli.main import run
 from alphazero_jax.engine.analysers import default_player
 from alphazero_jax.recipes.players import split_player
 from tests.engine.talking import PLAYER
+from tests.helpers import POOLED
 
 NAME = "</script><img src=x onerror=alert(1)>"
 # Black throws the game away with its second move, in the corner.
@@ -53,6 +56,51 @@ def test_the_mistakes_are_marked_and_have_variations(review):
         assert played[1] != better[1]
     (reading,) = az.read_records(review.sgf)
     assert reading.record == review.record
+
+
+def with_leads(review, leads, own_choices=()):
+    """Black and White take turns, and the player would have made the moves in `own_choices`."""
+    record = az.GameRecord(5, 0.5, (0,) * (len(leads) - 1), "", "", "")
+    positions = [
+        az.ReviewedPosition(
+            "BW"[n % 2], None, None, (az.Candidate((int(n not in own_choices),), 1, 0.5, 1),), lead
+        )
+        for n, lead in enumerate(leads)
+    ]
+    return dataclasses.replace(review, record=record, positions=tuple(positions))
+
+
+def test_a_loss_is_a_mistake_only_beyond_the_players_own_errors(review):
+    assert with_leads(review, [0, -5, -5, -5.5, -5.5]).mistakes == [0]
+    assert with_leads(review, [0, -5, -5, -2, -2]).mistakes == []  # Black cannot have gained 3.
+    assert with_leads(review, [0, -5, -2, -2, -2]).mistakes == [0, 1]
+    assert with_leads(review, [0, -5, -2, -2, -2], own_choices=[1]).mistakes == []
+    random = np.random.default_rng(0)
+    flagged = [len(with_leads(review, random.normal(0, 3, 250)).mistakes) for _ in range(20)]
+    assert np.mean(flagged) < 0.5
+
+
+def test_the_files_komi_rules_and_handicap_are_used(tmp_path):
+    def first_lead(root):
+        (tmp_path / "a.sgf").write_text(f"(;SZ[5]AB[bb][dd]HA[2]{root};W[cc])")
+        return az.analyze(tmp_path / "a.sgf", f"policy:net={POOLED}").positions[0].black_lead
+
+    free = first_lead("RU[NZ]KM[0.5]")
+    assert first_lead("RU[Chinese]KM[-1.5]") == first_lead("RU[Japanese]KM[-1]") == free
+    assert first_lead("RU[Chinese]KM[0.5]") < free
+
+
+def test_an_interrupted_review_keeps_what_it_has(review, tmp_path):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    (tmp_path / "a.sgf").write_text(GAME)
+    with pytest.raises(KeyboardInterrupt):
+        az.analyze(tmp_path / "a.sgf", "uct:leaves=8,seconds=0.001", on_progress=interrupt)
+    assert "only up to move 3 of 8" in (tmp_path / "a.review.html").read_text()
+    assert (tmp_path / "a.review.sgf").read_text().count("Black's lead") == 4
+    az.analyze(tmp_path / "a.sgf", PLAYER)
+    assert (tmp_path / "a.review.sgf").read_bytes() == review.sgf.read_bytes()
 
 
 def test_a_review_replaces_only_a_review_of_the_same_game(review, tmp_path):

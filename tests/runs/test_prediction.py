@@ -152,3 +152,17 @@ def test_an_unknown_komi_is_the_usual_one_and_teaches_no_value(tmp_path):
     examples = run.stages["supervised"].load(draw).examples
     np.testing.assert_allclose(examples.inputs["scalars"][:3, 0] * 25 / 4, [-6.5, 0, 0.5], 1e-6)
     assert (examples.weights["value"][:3] > 0).tolist() == [False, True, False]
+
+
+def test_a_varied_komi_keeps_a_favoured_winner_and_doubts_any_other(records):
+    stage = run_of({"game": "go_5x5", "records": records, "supervised.komi_spread": 2}).stages
+    split, random = open_records(records, None, "go_5x5"), np.random.default_rng(0)
+    draw = draw_games(split.data, 5, split.training, 1, random)
+    varied = stage["supervised"].augmented(draw, random)
+    is_won = draw.outcomes == 1
+    changes, outcomes = (varied.komi - draw.komi)[is_won], varied.outcomes[is_won]
+    assert 1 < np.abs(changes).mean() < 3
+    assert (outcomes[changes <= 0] == 1).all()
+    assert (np.diff(outcomes[np.argsort(changes)]) <= 0).all()
+    assert outcomes[changes.argmax()] < -0.9
+    assert np.isnan(varied.outcomes[~is_won]).all()

@@ -34,8 +34,14 @@ def laddered(layout: Bitboards, own: Array, opposing: Array, ko: Array) -> Array
         marks = chain * has_any(captures), captures * ~(is_own | in_atari)
         return left & ~chain, found | jnp.stack(marks)
 
-    nothing = jnp.zeros_like(jnp.stack([own, own]))
-    return jnp.asarray(until_empty(read_chain, own | opposing, nothing))
+    sides, free = jnp.stack([own, opposing]), _with_three_liberties(layout, empty)
+    left = sides & ~layout.flood(sides & free, sides)
+    return jnp.asarray(until_empty(read_chain, left[0] | left[1], jnp.zeros_like(sides)))
+
+
+def _with_three_liberties(layout: Bitboards, empty: Array) -> Array:
+    (above, below), left, right = layout.above_and_below(empty), empty << 1, empty >> 1
+    return above & below & (left | right) | left & right & (above | below)
 
 
 def _is_caught(layout: Bitboards, prey: Array, start: Array) -> Array:

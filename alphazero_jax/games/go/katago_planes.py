@@ -38,7 +38,7 @@ def _history(position: Position) -> tuple[Array, Array]:
     bits = 2 * ages[:, None] + (np.arange(2) ^ position.color)
     stones = position.history >> bits[..., None] & 1 != 0
     out_of_turn = (stones[:-1] & ~stones[1:])[ages[:-1], ages[:-1] % 2].any(axis=-1)
-    is_shown = (ages[:-1] < position.move_number) & (jnp.cumsum(out_of_turn) == 0)
+    is_shown = (jnp.cumsum(out_of_turn) == 0) & (position.move_number > ages[:-1])
     return stones.reshape(-1, stones.shape[-1]), is_shown
 
 
@@ -49,8 +49,9 @@ def _read(layout: Bitboards, sets: Array) -> Array:
         now, before = sides[0, 0] | sides[0, 1], sides[1, 0] | sides[1, 1]
         taken, placed = before & ~now, now & ~before
         friends = jnp.where(has_any(placed & sides[0, 0]), sides[0, 0], sides[0, 1])
-        is_enclosed = ~has_any(layout.beside(placed) & layout.board & (friends | ~now) & ~taken)
-        return laddered(layout, *sides[0], ko=taken * (is_enclosed & (size_of(taken) == 1)))
+        around = layout.beside(placed) & layout.board
+        is_ko = ~has_any(around & (friends | ~now) & ~taken) & (size_of(taken) == 1)
+        return laddered(layout, sides[0, 0], sides[0, 1], taken * is_ko)
 
     boards = sets.reshape(-1, 2, *sets.shape[1:])
     found = jax.lax.map(ladders, jnp.stack([boards[:-1], boards[1:]], axis=1))

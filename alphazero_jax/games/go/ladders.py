@@ -141,5 +141,3 @@ def options(layout: Bitboards, prey: Array, own: Array, opposing: Array) -> tupl
     return chain, until_empty(
         add_capture, hunters * is_hunted, liberties * (size_of(liberties) < 3)
     )
-
-

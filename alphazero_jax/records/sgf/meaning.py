@@ -63,6 +63,7 @@ def read_game(properties: Properties) -> tuple[GameRecord, list[str]]:
         colors=colors,
         black_rank=facts.get("BR", ""),
         white_rank=facts.get("WR", ""),
+        rules=facts.get("RU", ""),
         to_play=_to_play(properties),
     )
     return record, warnings

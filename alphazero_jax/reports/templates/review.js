@@ -1,10 +1,11 @@
 // Draws `review`, which review_files.py puts before this script.
-const { size, columns, moves, losses, mistakes, positions } = review;
+const { size, columns, moves, losses, points, noise, mistakes, positions } = review;
 const PASS = size * size, GRAPH = { width: 400, height: 120 };
 const SIDES = { B: "Black", W: "White" }, FILLS = { B: "#111", W: "#fff" };
 const OTHER = { B: "W", W: "B" }, BLUE = "#0072b2", RED = "#d55e00";
 const byId = (id) => document.getElementById(id);
 const percent = (rate) => `${Math.round(100 * rate)}%`;
+const signed = (lead) => (lead === null ? "" : `${lead > 0 ? "+" : ""}${lead.toFixed(1)}`);
 const centre = (move) => [move % size, Math.floor(move / size)];
 const vertex = (move) => (move === PASS ? "pass" : columns[move % size] + (size - centre(move)[1]));
 let current = 0;
@@ -65,17 +66,22 @@ function drawGraph() {
   const x = (index) => (width * index) / Math.max(moves.length, 1);
   const y = (rate) => height * (1 - rate);
   const label = (at, text) => draw(graph, "text", { "font-size": 10, fill: "#555", ...at }, text);
+  const span = 5 * Math.ceil(Math.max(1, ...positions.map(({ lead }) => Math.abs(lead))) / 5);
+  const share = ({ lead }) => 0.5 + lead / (2 * span);
   graph.replaceChildren();
   for (const rate of [0, 0.5, 1]) {
     draw(graph, "path", { d: `M0 ${y(rate)}H${width}`, stroke: "#ddd" });
-    label({ x: -5, y: y(rate) + 3, "text-anchor": "end" }, percent(rate));
+    label({ x: -5, y: y(rate) + 3, "text-anchor": "end", fill: BLUE }, (2 * rate - 1) * span);
+    label({ x: width + 5, y: y(rate) + 3 }, percent(rate));
   }
-  const caption = `Black's win rate, from move 0 to ${moves.length}`;
+  const caption = `Black's lead in points (blue) and win rate (grey), from move 0 to ${moves.length}`;
   label({ x: width / 2, y: height + 14, "text-anchor": "middle" }, caption);
-  const points = positions.map(({ black }, index) => `${x(index)},${y(black)}`).join(" ");
-  draw(graph, "polyline", { points, fill: "none", stroke: BLUE, "stroke-width": 1.5 });
+  for (const [of, stroke] of [[({ black }) => black, "#aaa"], [share, BLUE]]) {
+    const corners = positions.map((position, index) => `${x(index)},${y(of(position))}`);
+    draw(graph, "polyline", { points: corners.join(" "), fill: "none", stroke, "stroke-width": 1.5 });
+  }
   for (const index of mistakes) {
-    draw(graph, "circle", { cx: x(index + 1), cy: y(positions[index + 1].black), r: 3, fill: RED });
+    draw(graph, "circle", { cx: x(index + 1), cy: y(share(positions[index + 1])), r: 3, fill: RED });
   }
   draw(graph, "path", { d: `M${x(current)} 0V${height}`, stroke: "#222" });
 }
@@ -89,15 +95,16 @@ function addRow(table, cells) {
 
 function show(index) {
   current = Math.min(Math.max(index, 0), moves.length);
-  const { color, black, candidates } = positions[current], table = byId("candidates");
+  const { color, black, lead, candidates } = positions[current], table = byId("candidates");
+  const leader = SIDES[lead < 0 ? "W" : "B"];
   const played = current ? `${SIDES[positions[current - 1].color]} ${vertex(moves[current - 1])}` : "";
   const where = current ? `Move ${current}: ${played}` : "Start";
-  byId("status").textContent = `${where}. Black wins ${percent(black)}.`;
+  byId("status").textContent = `${where}. ${leader} leads by ${Math.abs(lead).toFixed(1)}. Black wins ${percent(black)}.`;
   byId("mover").textContent = `Candidates for ${SIDES[color]}`;
   table.replaceChildren();
-  for (const { line, rate, visits } of candidates) {
+  for (const { line, lead, rate, visits } of candidates) {
     const [first, ...rest] = line.map(vertex);
-    const row = addRow(table, [first, percent(rate), visits, rest.slice(0, 6).join(" ")]);
+    const row = addRow(table, [first, signed(lead), percent(rate), visits, rest.slice(0, 6).join(" ")]);
     row.onmouseenter = row.onfocus = () => drawBoard(line);
     row.onmouseleave = row.onblur = () => drawBoard();
   }
@@ -109,7 +116,8 @@ for (const index of mistakes) {
   const { color, candidates: [{ line }] } = positions[index];
   const played = `${SIDES[color]} ${vertex(moves[index])}`;
   const better = line.slice(0, 4).map(vertex).join(" ");
-  const row = addRow(byId("mistakes"), [index + 1, played, percent(losses[index]), better]);
+  const lost = [points[index].toFixed(1), noise[index].toFixed(1), percent(losses[index])];
+  const row = addRow(byId("mistakes"), [index + 1, played, ...lost, better]);
   row.onclick = row.onfocus = () => show(index);
 }
 if (!mistakes.length) addRow(byId("mistakes"), ["None"]);

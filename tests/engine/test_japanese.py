@@ -1,0 +1,80 @@
+"""Territory scoring: the count, and when the engine passes."""
+
+import numpy as np
+import pytest
+
+import alphazero_jax as az
+from alphazero_jax.arena.judging import judgement_of
+from alphazero_jax.engine.goban import Goban
+from alphazero_jax.engine.scoring import RULES, rules_of
+from alphazero_jax.games.go.coordinates import to_vertex
+from tests.engine.talking import engine
+from tests.engine.test_games import COLUMN_C, COLUMN_D, in_turn
+from tests.helpers import stones
+
+JAPANESE = RULES["japanese"]
+
+
+def counted(black, white, size=9):
+    board = stones(size, black=black, white=white)
+    territories = judgement_of(board, owners=np.float32(board)).territories
+    return {to_vertex(point, size) for point in np.flatnonzero(territories > 0)}
+
+
+def test_prisoners_and_dead_stones_count_and_stones_do_not():
+    with engine(rules="japanese") as client:
+        client.run("komi 0.5")
+        client.run(in_turn("C1 D1 C2 D2 C3 D3 C4 D4 C5 D5"))
+        assert client.run("final_score") == "B+4.5"  # Ten points against five.
+        assert client.run("play w A1 / final_score") == "B+5.5"
+        assert client.run("play b A2 / play b B1 / final_score") == "B+3.5"
+        assert client.run("kgs-rules chinese / final_score") == "B+4.5"
+
+
+def test_the_eyes_of_a_seki_are_no_territory():
+    black, white = "B1 A2 B2 C2", "D2 D1 E2 F2 F1"  # Each has an eye, and they share C1.
+    around = {"black": "D3 E3 F3 G3 G2 G1 D4 D5 D6 D7 D8 D9", "white": "A3 B3 C3 C4 C5 C6 C7 C8 C9"}
+    found = counted(f"{black} {around['black']}", f"{white} {around['white']}")
+    assert "A1" not in found
+    assert len(found) == 6 * 5 + 3 * 2
+
+
+def test_a_connection_that_filling_the_dame_would_force_costs_a_point():
+    wall, opposite = "C2 C3 C4 C5 C6 C7 C8 C9 B1", "D2 D3 D4 D5 D6 D7 D8 D9 E2 F1 F2"
+    assert "C1" in counted(f"{wall} B2 D1 D2", opposite.removeprefix("D2"))
+    assert "C1" not in counted(f"{wall} B2 D1", opposite)
+
+
+@pytest.mark.parametrize("color", "bw")
+def test_both_sides_pass_at_the_end_whoever_leads(color):
+    with engine(rules="japanese", resign=0) as client:
+        client.run("komi 0.5")
+        client.set_up(black=f"{COLUMN_C} B2 A2 B4 A4", white=f"{COLUMN_D} E3 pass")
+        client.run(f"play {'w' if color == 'b' else 'b'} pass")
+        assert client.run(f"genmove {color}") == "pass"
+
+
+def test_the_search_gets_the_komi_that_makes_area_agree():
+    even, handicap = (Goban.set_up(9, 6.5, s, superko=False) for s in ((), (20, 60, 24)))
+    komis = [
+        JAPANESE.with_compensation(g, g.to_move).komi for g in (even, even.after(0, 40), handicap)
+    ]
+    assert komis == [7, 7, 9]
+
+
+@pytest.mark.parametrize(
+    ("root", "name", "is_named"),
+    [
+        ("RU[Japanese]KM[7.5]", "Japanese", True),
+        ("RU[korean]", "Japanese", True),
+        ("RU[中国]KM[0]", "Chinese", True),
+        ("RU[AGA]KM[0.5]", "AGA", True),
+        ("KM[6.5]", "Japanese", False),
+        ("RU[house]KM[7.5]", "Chinese", False),
+    ],
+)
+def test_a_files_rules_are_its_own_or_go_by_its_komi(root, name, is_named, tmp_path):
+    (tmp_path / "a.sgf").write_text(f"(;SZ[9]{root};B[ee])")
+    (reading,) = az.read_records(tmp_path / "a.sgf")
+    rules, named = rules_of(reading.record)
+    assert (rules.name, named) == (name, is_named)
