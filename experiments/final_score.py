@@ -57,6 +57,6 @@ if __name__ == "__main__":
     chosen = list(counted_games(records, folder, rules))[-_GAMES:]
     recorded = np.array([lead_of(game.result) for game in chosen])
     for name, found in zip(("final_score", "every stone alive"), leads(chosen, rules), strict=True):
-        right, gaps = (found * recorded > 0).sum(), np.abs(found - recorded)
+        right, gaps = (recorded * found > 0).sum(), np.abs(recorded - found)
         margins = f"{(gaps == 0).sum()} exact margins, {(gaps <= 1).sum()} within a point"
         print(f"{name}: {right} of {len(chosen)} winners, {margins}")

@@ -62,13 +62,15 @@ def ours(network: az.Network, goban: Goban) -> Answer:
     game = GoGame(size=goban.size, ko="superko" if goban.superko else "simple")
     legal = goban.legal_moves(goban.to_move)
     states = state_of(game, goban, goban.to_move, legal).replace(legal_action_mask=legal[None])
+    # A batch as large as a search's, since a small one takes another convolution.
+    states = jax.tree.map(lambda field: np.repeat(field, 1 + 500 // goban.size**2, axis=0), states)
     evaluator = NetworkEvaluator(network.config, game)
     found = _evaluate(evaluator, network.params, jax.random.key(0), states)
     return {
         "policy": np.asarray(jax.nn.softmax(found.logits[0])),
-        "win rate": (1 + np.asarray(found.value)) / 2,
+        "win rate": (1 + np.asarray(found.value[:1])) / 2,
         "ownership": np.asarray(found.ownership[0]),
-        "lead": np.asarray(found.score),
+        "lead": np.asarray(found.score[:1]),
     }
 
 

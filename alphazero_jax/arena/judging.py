@@ -26,6 +26,7 @@ from alphazero_jax.search.evaluators import NetworkEvaluator
 
 _PLAYOUTS_PER_COLOR = 16
 _SURE = 0.5
+_LARGEST_DEAD_EYE = 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,8 +62,10 @@ class Judgement:
         """
         stones, owners = self.alive, self.areas
         for sign in (1, -1):
-            in_seki = _flooded(self.seki & (stones == sign), within=owners == sign)
-            owners = owners * ~in_seki
+            for group in _parts(_flooded(self.seki & (stones == sign), within=owners == sign)):
+                eyes = group & (stones == 0)
+                lives_alone = len(_parts(eyes)) > 1 or eyes.sum() > _LARGEST_DEAD_EYE
+                owners = owners * (~group | lives_alone)
             while (forced := _last_liberties(stones, owners, sign)).any():
                 stones = np.where(forced, sign, stones)
         return np.asarray(owners * (stones == 0))
@@ -176,7 +179,7 @@ def _leaves_life(captured: np.ndarray) -> bool:
     points = np.flatnonzero(captured).tolist()
     reach = max((_grown(np.arange(captured.size) == p) & captured).sum() for p in points)
     has_square = ndimage.binary_erosion(_square(captured), np.ones((2, 2))).any()
-    return bool(len(points) > 6 or reach + has_square < len(points))
+    return bool(len(points) > _LARGEST_DEAD_EYE or reach + has_square < len(points))
 
 
 def _square(points: np.ndarray) -> np.ndarray:

@@ -117,6 +117,19 @@ def test_cshogi_plays_a_game_and_hears_a_declaration(tmp_path):
         engine.quit()
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("serve", "position", "move"),
+    [
+        (az.serve_uci, "startpos moves f2f3 e7e5 g2g4", "d8h4"),
+        (az.serve_usi, "sfen 4k4/9/4P4/9/9/9/9/9/4K4 b G 1", "G*5b"),
+    ],
+)
+def test_the_default_player_mates_in_one(serve, position, move):
+    said = replies(serve, "isready", f"position {position}", "go nodes 800", player=None)
+    assert said[-1].split()[:2] == ["bestmove", move]
+
+
 def test_a_player_that_cannot_play_ends_the_engine():
     with pytest.raises(az.UserError, match="chess"):
         replies(az.serve_uci, "uci", "isready", player="policy:net=go9")

@@ -142,6 +142,13 @@ def test_go19_is_small_plays_from_a_corner_to_a_pass_and_then_knows_who_komi_fav
     assert for_black[0] > 0.5 > -0.5 > for_black[2]
 
 
+@pytest.mark.parametrize("name", ["chess", "shogi", "connect_four", "othello"])
+def test_a_games_bundled_network_is_small_and_beats_random_play(name):
+    assert (ROOT / f"alphazero_jax/models/bundled/{name}.safetensors").stat().st_size < 2e6
+    ours, _ = az.match([f"policy:net={name}", "random"], {"pairs": 8}).players
+    assert ours.wins >= 12
+
+
 def test_an_export_holds_the_checkpoints_network(finished_run, tmp_path):
     network = az.load_network(finished_run)
     az.save_network(network, tmp_path / "new folder" / "net")
