@@ -30,7 +30,6 @@ from alphazero_jax.search.rules.puct import Puct
 from alphazero_jax.search.search import Search
 
 _MCTX_DEFAULTS = Gumbel(considered=16, gumbel_scale=1, value_scale=0.1, rescale_values=True)
-_ENGINE_SIMULATIONS = 2048
 
 
 def playout_row(size: int) -> BenchRow:
@@ -90,8 +89,8 @@ def tree_growth_row() -> BenchRow:
     return BenchRow("tree_8000", "simulations/s", value, "our loop at 800", baseline)
 
 
-def engine_row(size: int) -> BenchRow:
-    network, game = load_network(DEFAULT_NETWORK), make_game(f"go_{size}x{size}", ko="superko")
+def engine_row(size: int, source: str = DEFAULT_NETWORK, simulations: int = 2048) -> BenchRow:
+    network, game = load_network(source), make_game(f"go_{size}x{size}", ko="superko")
     mesh, position = runtime.make_mesh(), _openings(game, 1)
     network = jax.device_put(network, runtime.shardings(mesh, REPLICATED))
 
@@ -102,7 +101,7 @@ def engine_row(size: int) -> BenchRow:
         return jnp.asarray(tree.extra_data.size[0])
 
     def trial(leaves: int) -> Trial:
-        search = Search(Puct(), _ENGINE_SIMULATIONS, leaves=leaves, game=game, network=network)
+        search = Search(Puct(), simulations, leaves=leaves, game=game, network=network)
         return functools.partial(count, search, jax.random.key(0), position)
 
     inputs = jax.device_get(network.config.encode(game, _openings(game, 64)))

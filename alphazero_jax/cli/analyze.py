@@ -2,7 +2,7 @@
 
 usage: alphazero-jax analyze FILE.sgf [PLAYER] [--out=DIR]
 
-PLAYER is as in `match`. By default it is a search with go9, of 128 to 512 simulations.
+PLAYER is as in `match`. By default it is a search with go9 or go19, of 128 to 512 simulations.
 """
 
 from absl import flags

@@ -24,7 +24,6 @@ from alphazero_jax.engine.reviews import Review, ReviewedPosition
 from alphazero_jax.engine.scoring import Rules, ending, rules_of
 from alphazero_jax.errors import UserError, about, checks_arguments
 from alphazero_jax.games.go.game import as_go
-from alphazero_jax.models.files import DEFAULT_NETWORK
 from alphazero_jax.models.model import Network
 from alphazero_jax.recipes.players import make_player
 from alphazero_jax.records.sgf.reader import read_one_game
@@ -57,7 +56,7 @@ def analyze(
 
     Args:
         file: the SGF file.
-        player: as in a match; by default a search with `go9`.
+        player: as in a match; by default a search with `go9`, or from 15x15 up with `go19`.
         out: the directory for `NAME.review.html` and `NAME.review.sgf`; by default the file's.
         on_progress: gets the share of the positions that is done.
     """
@@ -85,7 +84,8 @@ def _reviewer(given: str | Player | Network | None, size: int) -> Player:
     """A network gets a search for the win and the lead, which is smaller on a larger board."""
     keys = f"simulations={512 if size <= 9 else 256 if size <= 13 else 128}"
     if not given:
-        given = f"gumbel:net={DEFAULT_NETWORK},{keys},score_utility=true"
+        # There go9 plays as well as go19, but its lead swings by tens of points.
+        given = f"gumbel:net={'go19' if size >= 15 else 'go9'},{keys},score_utility=true"
     elif isinstance(given, Network) and "value" in given.config.parts(given.params):
         has_score = "ownership" in given.config.square_outputs
         given = cast(

@@ -27,7 +27,7 @@ from alphazero_jax.storage.workdir import Workdir, numbered
 
 _log = logging.getLogger(__name__)
 DEFAULT_NETWORK = "go9"
-"""For every size of board: it is the stronger on 19x19 too."""
+"""For every size of board: on 19x19 too, go19 has not beaten it."""
 FORMAT_VERSION = 2
 _HEADER_KEY = "alphazero_jax"
 _BUNDLED = {path.stem: path for path in Path(__file__).with_name("bundled").glob("*.safetensors")}

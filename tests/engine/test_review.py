@@ -11,8 +11,6 @@ from sgfmill import sgf
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
-from alphazero_jax.engine.analysers import default_player
-from alphazero_jax.recipes.players import split_player
 from tests.engine.talking import PLAYER
 from tests.helpers import POOLED
 
@@ -114,12 +112,14 @@ def test_a_review_replaces_only_a_review_of_the_same_game(review, tmp_path):
         assert (folder / f"game.review.{name}").read_text() == text
 
 
-def test_the_default_network_sees_that_nine_star_points_beat_the_first_line(tmp_path):
+@pytest.mark.parametrize(
+    "player", ["policy:net=go19", pytest.param(None, marks=pytest.mark.thorough)]
+)
+def test_the_default_network_sees_that_nine_star_points_beat_the_first_line(tmp_path, player):
     turns = zip(["dd", "pp", "dp", "pd", "jj", "dj", "pj", "jd", "jp"], "abcdefghi", strict=True)
     moves = "".join(f";B[{star}];W[{column}a]" for star, column in turns)
     (tmp_path / "a.sgf").write_text(f"(;SZ[19]KM[7.5]{moves})")
-    _, keys = split_player(default_player())
-    review = az.analyze(tmp_path / "a.sgf", f"policy:net={keys['net']}")
+    review = az.analyze(tmp_path / "a.sgf", player)
     assert review.positions[-1].black_win_rate > review.positions[0].black_win_rate + 0.2
     assert review.record.colors[review.mistakes[0]] == "W"
 
