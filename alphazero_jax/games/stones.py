@@ -12,7 +12,7 @@ from alphazero_jax.games.go.coordinates import symmetries
 from alphazero_jax.games.layout import in_columns, on_squares
 from alphazero_jax.games.notation import Columns, Discs, Squares
 
-_LARGE_LEAD = 24  # Of discs.
+_LARGE_LEAD, _DANGER = 24, 6
 
 
 def connect_four() -> Game:
@@ -40,8 +40,14 @@ def tic_tac_toe() -> Game:
 
 
 def _discs(state: pgx.State) -> Array:
-    own, opposing = state.observation.sum(axis=(0, 1))
-    return jnp.asarray((own - opposing) / _LARGE_LEAD)
+    """The final lead, in which the empty squares go to the winner.
+
+    Before the end, discs are worth nothing unless a side has so few that it may lose them all.
+    """
+    own, opposing = counts = state.observation.sum(axis=(0, 1))
+    lead = own - opposing + jnp.sign(own - opposing) * (64 - own - opposing)
+    own_danger, opposing_danger = _DANGER / jnp.maximum(counts, 1) ** 2
+    return jnp.where(state.terminated, lead / _LARGE_LEAD, opposing_danger - own_danger)
 
 
 def _with_moves(state: pgx.State) -> dict[str, Array]:

@@ -27,7 +27,7 @@ RULE_CHANGES = [
 
 @pytest.fixture(scope="module")
 def client():
-    with engine() as shared:
+    with engine("gumbel:net=go9,simulations=40,leaves=4") as shared:
         yield shared
 
 

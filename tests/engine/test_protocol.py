@@ -74,6 +74,8 @@ def test_any_bytes_get_one_framed_reply_per_command(pieces):
     text = b"".join(pieces)
     *replies, rest = answers(text).split(b"\n\n")
     commands = list(filter(None, map(parse, text.split(b"\n"))))
+    ends = [n for n, each in enumerate(commands, 1) if (each.name, each.arguments) == ("quit", ())]
+    commands = commands[: min(ends, default=None)]
     assert (len(replies), rest) == (len(commands), b"")
     for command, reply in zip(commands, replies, strict=True):
         assert re.match(rb"[=?]%s " % command.id.encode(), reply)

@@ -112,14 +112,11 @@ def test_a_review_replaces_only_a_review_of_the_same_game(review, tmp_path):
         assert (folder / f"game.review.{name}").read_text() == text
 
 
-@pytest.mark.parametrize(
-    "player", ["policy:net=go19", pytest.param(None, marks=pytest.mark.thorough)]
-)
-def test_the_default_network_sees_that_nine_star_points_beat_the_first_line(tmp_path, player):
+def test_the_default_review_sees_that_nine_star_points_beat_the_first_line(tmp_path):
     turns = zip(["dd", "pp", "dp", "pd", "jj", "dj", "pj", "jd", "jp"], "abcdefghi", strict=True)
     moves = "".join(f";B[{star}];W[{column}a]" for star, column in turns)
     (tmp_path / "a.sgf").write_text(f"(;SZ[19]KM[7.5]{moves})")
-    review = az.analyze(tmp_path / "a.sgf", player)
+    review = az.analyze(tmp_path / "a.sgf")
     assert review.positions[-1].black_win_rate > review.positions[0].black_win_rate + 0.2
     assert review.record.colors[review.mistakes[0]] == "W"
 

@@ -97,8 +97,10 @@ def test_a_threat_in_connect_four_is_a_square_that_wins_in_pgx():
     assert found
 
 
-def test_othello_counts_discs_and_shows_its_moves():
+def test_othello_counts_a_last_disc_as_a_danger_and_a_wipeout_as_the_whole_board():
     game = az.make_game("othello")
     planes, _, lead = seen(game, arena_after(game, "d3").state(0))
-    assert 24 * lead == pytest.approx(1 - 4)
+    assert lead == pytest.approx(6 / 4**2 - 6)
+    wiped_out = arena_after(game, "e6 f4 e3 f6 g5 d6 e7 f5 c5").state(0)
+    assert 24 * seen(game, wiped_out)[2] == pytest.approx(-64)
     assert np.argwhere(planes[..., 2]).tolist() == [[2, 2], [2, 4], [4, 2]]  # c3, e3 and c5.

@@ -128,7 +128,7 @@ def test_go9_is_small_and_knows_who_komi_favours():
 
 
 def test_go19_is_small_plays_from_a_corner_to_a_pass_and_then_knows_who_komi_favours():
-    assert (ROOT / "alphazero_jax/models/bundled/go19.safetensors").stat().st_size < 5e6
+    assert (ROOT / "alphazero_jax/models/bundled/go19.safetensors").stat().st_size < 3e6
     network, game = az.load_network("go19"), az.make_game("go_19x19")
     judge, step = jax.jit(az.NetworkEvaluator(network.config, game)), jax.jit(game.step)
     states, moves = game.start(KEY, 3, np.array([-150, 7.5, 150])), []

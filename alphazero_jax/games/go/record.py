@@ -26,7 +26,7 @@ class GameRecord:
         colors: `B` or `W` for each move. Left empty, it becomes `BWBW...`.
         black_rank: as the file has it.
         white_rank: as the file has it.
-        rules: the name of the rule that counted it.
+        rules: the name of the rule that counted it. Records are equal whatever it is.
         to_play: `B` or `W`, if the record says who plays after its last move.
     """
 
@@ -42,7 +42,7 @@ class GameRecord:
     colors: str = ""
     black_rank: str = ""
     white_rank: str = ""
-    rules: str = ""
+    rules: str = dataclasses.field(default="", compare=False)
     to_play: str = ""
 
     suffix: ClassVar[str] = ".sgf"

@@ -28,7 +28,10 @@ _BY_GAME: dict[str, Preset] = {
     "chess": {"network.planes": "tactical", **_WITH_PIECES},
     "shogi": {"network.planes": "tactical", **_WITH_PIECES},
     "gardner_chess": _WITH_PIECES,
-    "othello": {"network.planes": "tactical", "replay.margin": 0.5, "search.value_scale": 0.6},
+    "othello": {
+        **{"network.planes": "tactical", "search.value_scale": 0.6},
+        **group("replay", margin=0.5, horizon=40.0),
+    },
     "connect_four": {"network.planes": "tactical", "selfplay.opening_moves": 10},
 }
 _OF_RESULTS = "solver", "uncertainty", "score_utility", "lcb", "dynamic_exploration"
