@@ -100,7 +100,7 @@ def test_winograds_convolution_is_the_plain_one(size):
     np.testing.assert_allclose(np.moveaxis(found, 2, 0), convolve(boards, kernel), atol=2e-4)
 
 
-def test_it_starts_a_run_and_is_exported_whole(tmp_path):
+def test_it_is_exported_whole_and_read_unpacked(tmp_path):
     path = tiny_katago(tmp_path / "net.bin.gz", 15)
     network = az.load_network(path)
     az.save_network(network, tmp_path / "ours.bin")
@@ -109,6 +109,11 @@ def test_it_starts_a_run_and_is_exported_whole(tmp_path):
         assert az.load_network(tmp_path / name).config == network.config
         assert_trees_close(az.load_network(tmp_path / name).params, network.params)
 
+
+@pytest.mark.thorough
+def test_it_starts_a_run(tmp_path):
+    path = tiny_katago(tmp_path / "net.bin.gz", 15)
+    network = az.load_network(path)
     small = {name: value for name, value in SMALLEST.items() if not name.startswith("network.")}
     az.train(tmp_path / "run", small, game="go_5x5", initial_network=str(path), iterations=3)
     trained = az.load_network(tmp_path / "run")
