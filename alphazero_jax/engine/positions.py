@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,20 +30,26 @@ def state_of(game: GoGame, goban: Goban, color: int, allowed: np.ndarray) -> pgx
     return jax.device_get(_play(game, state, color, NO_MOVE, allowed)[1])
 
 
-def states_along(
-    game: GoGame, gobans: Iterable[tuple[Goban, int, np.ndarray]]
-) -> Iterator[pgx.State]:
-    """Yields `state_of` each of these, which are a record's positions from its start on."""
+class Turn(NamedTuple):
+    """The arguments of `state_of` for one position."""
+
+    goban: Goban
+    color: int
+    allowed: np.ndarray
+
+
+def states_along(game: GoGame, turns: Iterable[Turn]) -> Iterator[tuple[Turn, pgx.State]]:
+    """Yields a record's turns, from its start on, each with its `state_of`. It replays once."""
     state = None
-    for goban, color, allowed in gobans:
+    for turn in turns:
+        goban, color, allowed = turn
         komi = jnp.asarray(within_board(goban.komi, goban.size**2))
         if goban.turns:
             state, _ = _play(game, state, *goban.turns[-1], allowed)
         else:
             state = _set_up(game, goban.stones, komi)
-        yield jax.device_get(
-            _play(game, game.bitset.with_komi(state, komi), color, NO_MOVE, allowed)[1]
-        )
+        _, batch = _play(game, game.bitset.with_komi(state, komi), color, NO_MOVE, allowed)
+        yield turn, jax.device_get(batch)
 
 
 def moves_between(old: Goban, old_color: int, new: Goban, new_color: int) -> list[int] | None:

@@ -14,10 +14,11 @@ from jax import Array
 from jax.sharding import Mesh
 
 from alphazero_jax import runtime
+from alphazero_jax.arena.arena import take_rows
 from alphazero_jax.arena.judging import judge_of
 from alphazero_jax.engine.analysers import engine_player, on_board, with_leads
 from alphazero_jax.engine.goban import Goban
-from alphazero_jax.engine.positions import states_along
+from alphazero_jax.engine.positions import Turn, states_along
 from alphazero_jax.engine.readings import Reading, of_decision, of_tree
 from alphazero_jax.engine.review_files import is_review_of, is_review_page, review_page, review_sgf
 from alphazero_jax.engine.reviews import Review, ReviewedPosition
@@ -110,19 +111,16 @@ def _batches(game: Goban, rules: Rules, player: Player) -> Iterator[tuple[Review
     count = min(rows * mesh.size, runtime.round_up(len(game.boards), mesh.size))
     search = functools.partial(_search, mesh, jax.device_put(player))
 
-    turns, again = itertools.tee(_turns(game, rules))
-    positions = zip(turns, states_along(as_go(player.game), again), strict=True)
+    positions = states_along(as_go(player.game), _turns(game, rules))
     while batch := list(itertools.islice(positions, count)):
-        padded = [state for _, state in itertools.islice(itertools.cycle(batch), count)]
+        turns, singles = zip(*batch, strict=True)
+        padded = itertools.islice(itertools.cycle(singles), count)
         states = jax.tree.map(lambda *fields: np.concatenate(fields), *padded)
-        if seconds and not batch[0][0][0].turns:
+        if seconds and not turns[0].goban.turns:
             jax.block_until_ready(search(states, budget))  # It compiles, and then learns its speed.
             budget = _timed(search, states, budget, seconds * count, most)[1]
         found, budget = _timed(search, states, budget, seconds and seconds * count, most)
-        yield tuple(
-            _reviewed(goban, color, *jax.tree.map(lambda field: field[row], found))  # noqa: B023
-            for row, ((goban, color, _), _) in enumerate(batch)
-        )
+        yield tuple(_reviewed(turn, *take_rows(found, row)) for row, turn in enumerate(turns))
 
 
 def _timed(
@@ -135,7 +133,7 @@ def _timed(
     return found, int(np.clip(fitting, 1, most))
 
 
-def _turns(game: Goban, rules: Rules) -> Iterator[tuple[Goban, int, np.ndarray]]:
+def _turns(game: Goban, rules: Rules) -> Iterator[Turn]:
     """Yields each position with its komi by area, the colour to move and the moves to search.
 
     A pass is among those only beside one of the game's own, and if the count makes it safe.
@@ -148,13 +146,12 @@ def _turns(game: Goban, rules: Rules) -> Iterator[tuple[Goban, int, np.ndarray]]
         if allowed[-1]:
             judgement = judge_of(goban.size)(counted.stones, counted.komi)
             allowed[-1] = ending(rules, goban, judgement, color, cleans_up=False).is_safe
-        yield counted, color, allowed
+        yield Turn(counted, color, allowed)
 
 
-def _reviewed(
-    goban: Goban, color: int, reading: Reading, owners: np.ndarray | None
-) -> ReviewedPosition:
+def _reviewed(turn: Turn, reading: Reading, owners: np.ndarray | None) -> ReviewedPosition:
     """Our judge speaks for a player without ownership or a lead."""
+    goban, color, _ = turn
     sign, candidates = 1 - 2 * color, reading.candidates()[:_CANDIDATES]
     if owners is None:
         owners = sign * judge_of(goban.size)(goban.stones, goban.komi).owners
