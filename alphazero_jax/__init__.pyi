@@ -34,6 +34,7 @@ from .learning.replay import ReplayBuffer as ReplayBuffer
 from .learning.selfplay import Adjudicator as Adjudicator
 from .learning.selfplay import SelfPlay as SelfPlay
 from .learning.selfplay import Transition as Transition
+from .learning.starts import Starts as Starts
 from .learning.system import System as System
 from .learning.system import TrainState as TrainState
 from .learning.update import Examples as Examples

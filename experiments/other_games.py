@@ -37,15 +37,11 @@ class _AttentionBlock(MixerBlock):
         return found.reshape(tokens.shape).transpose(2, 0, 1)
 
 
-class _AttentionNet(MixerNet):
-    block = _AttentionBlock
-
-
 class Attention(_Variant):
     """Two heads of attention over the squares, with a learned bias, in place of the kernels."""
 
     def module_for(self, game: az.Game) -> nn.Module:
-        return _AttentionNet(self.blocks, self.channels, game)
+        return MixerNet(self.blocks, self.channels, game, _AttentionBlock)
 
 
 class _OutcomesNet(MixerNet):

@@ -177,7 +177,8 @@ def test_the_fidelity_page_names_real_tests_and_settings():
     groups += "|rollout|supervised|reinforce|value_games|value|fine_tune"
     known = {
         name
-        for recipe in list(RECIPES)[1:]
+        for recipe in RECIPES
+        if "paper" in RECIPES[recipe].scales
         for name in run_of({"recipe": recipe, "scale": "paper"}).settings
     }
     assert set(re.findall(rf"`((?:{groups})\.[\w.]+)[`=]", page)) <= known

@@ -11,6 +11,7 @@ from jax import Array
 from alphazero_jax import runtime
 from alphazero_jax.arena.arena import Arena, take_rows
 from alphazero_jax.arena.gtp_player import stones_of
+from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.search.players import Decision
@@ -59,6 +60,10 @@ class SearchResult:
 def search_once(search: Search, moves: str, seed: int) -> SearchResult:
     """Searches the position after `moves`."""
     game = search.own_game()
+    if game.notation.reads_position and not search.plays_the_game:
+        raise UserError(
+            f"a learned model has no positions to name {game.name}'s moves by; set dynamics=game"
+        )
     runtime.require_memory(runtime.make_mesh(1), {"the simulations": search.tree_bytes()})
     arena = Arena.after(game, [game.read_line(moves)[0]], batch=1)
     found = take_rows(_search(search, jax.random.key(seed), arena.states), 0)

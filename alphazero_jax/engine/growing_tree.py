@@ -118,8 +118,9 @@ def _start(
 def _grow(
     search: Search, key: Array, trees: mctx.Tree, count: Array, narrow: Narrow | None
 ) -> mctx.Tree:
-    narrowing = [functools.partial(narrow, search.own_game())] if narrow else []
-    return search.grow(key, trees, count, *narrowing)
+    if narrow and search.plays_the_game:
+        return search.grow(key, trees, count, functools.partial(narrow, search.own_game()))
+    return search.grow(key, trees, count)
 
 
 def _allowed(states: pgx.State, trees: mctx.Tree) -> Array:

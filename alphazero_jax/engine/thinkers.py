@@ -25,7 +25,7 @@ def for_thinking(player: Player | Engine, text: str | None) -> tuple[Player | En
     if text is None:
         return player, None if player.seconds else player.simulations
     _, keys = split_player(text)
-    if player.loop == "linear" and "reuse_tree" not in keys:
+    if player.loop == "linear" and player.plays_the_game and "reuse_tree" not in keys:
         player = player.replace(reuse_tree=True)
     return player, player.simulations if "simulations" in keys else None
 

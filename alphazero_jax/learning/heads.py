@@ -57,6 +57,15 @@ class Head(Settings):
         """Returns one target under `symmetry`."""
         return target
 
+    def inputs(self, target: Any) -> dict[str, Array]:
+        """Returns what else the model reads in training, such as the moves that followed."""
+        return {}
+
+    @property
+    def passes(self) -> int:
+        """How many more evaluations those inputs cost the model."""
+        return 0
+
     def predict(self, features: Array) -> Any:
         """Puts Flax layers on the model's `[B, ..., C]` features. By default it gives `[B]`."""
         pooled = features.reshape(len(features), -1, features.shape[-1]).mean(axis=1)

@@ -30,6 +30,7 @@ class Steps(struct.PyTreeNode):
         kept: whether training may draw this step.
         returns: each head's, by its name.
         finished: whether the game has ended.
+        played: what it takes to search the position again; or None without reanalysis.
     """
 
     inputs: Inputs
@@ -38,6 +39,7 @@ class Steps(struct.PyTreeNode):
     kept: Array
     returns: Any = None
     finished: Any = None
+    played: Any = None
 
     def with_returns(self, heads: Sequence[Head]) -> "Steps":
         """Passes what is known back along `[G, T]` consecutive moves."""
@@ -70,7 +72,7 @@ class ReplayBuffer(Settings):
         0.0, "Share of all positions so far that is added to that.", low=0, high=1, needs="games=0"
     )
     finished_only: bool = setting(False, "Draw no position whose game is still going on.")
-    reuse: float = setting(4.0, "Examples drawn per position played.", low=0.01, high=1000)
+    reuse: float = setting(4.0, "Examples drawn per position searched.", low=0.01, high=1000)
     symmetries: bool = setting(False, "Draw each example under a random symmetry of the board.")
     decided_share: float = setting(1.0, "Share of decided positions kept.", low=0, high=1)
     decided_value: float = setting(
@@ -80,11 +82,19 @@ class ReplayBuffer(Settings):
         high=1,
         needs="decided_share<1",
     )
+    reanalysis: float = setting(
+        0.0, "Share of the searches that renew a stored position's targets.", low=0, high=0.99
+    )
     least_age: int = 0
 
     def length(self, selfplay: SelfPlay) -> int:
         """Returns the moves that it holds of each parallel game."""
         return max(selfplay.moves, self.capacity // selfplay.games)
+
+    def rounds(self, selfplay: SelfPlay) -> int:
+        """Returns the stored positions per parallel game that an iteration searches again."""
+        wanted = selfplay.moves * self.reanalysis / (1 - self.reanalysis)
+        return max(round(wanted), int(wanted > 0))
 
     def init(self, like: Steps, selfplay: SelfPlay) -> Replay:
         """Returns an empty buffer for steps with the shapes of `like` `[1, 1, ...]`."""
@@ -146,6 +156,15 @@ class ReplayBuffer(Settings):
 
     def take(self, replay: Replay, slots: Array) -> Steps:
         return jax.tree.map(lambda field: field[jnp.divmod(slots, field.shape[1])], replay.steps)
+
+    def renewed(self, replay: Replay, slots: Array, records: Any, heads: Sequence[Head]) -> Replay:
+        """Replaces the `records` at `slots`. The returns of earlier moves follow them."""
+        places = jnp.divmod(slots, replay.steps.kept.shape[1])
+        merged = jax.tree.map(
+            lambda old, new: old.at[places].set(new), replay.steps.records, records
+        )
+        replay = replay.replace(steps=replay.steps.replace(records=merged))
+        return self.refresh(replay, heads, replay.steps.kept.shape[1])
 
 
 def _put(ring: Any, rows: Any, first: Array) -> Any:

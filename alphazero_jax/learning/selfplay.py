@@ -11,6 +11,7 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax.games.game import Game
+from alphazero_jax.learning.starts import Starts
 from alphazero_jax.search.players import NO_MOVE, Decision, Memory, Player
 from alphazero_jax.settings import Settings, setting
 
@@ -42,6 +43,26 @@ class Transition(struct.PyTreeNode):
     next_state: pgx.State
     sign: Array
     adjudicated: Array
+
+    @classmethod
+    def of(
+        cls, game: Game, states: pgx.State, move: Array, decision: Decision, sign: Array
+    ) -> "Transition":
+        after = game.step(states, move)
+        reward, discount = game.outcome(states, after)
+        return cls(
+            state=states,
+            move=move,
+            policy=decision.policy,
+            value=decision.value,
+            best_value=decision.value if decision.best_value is None else decision.best_value,
+            outputs=decision.outputs,
+            reward=reward,
+            discount=discount,
+            next_state=after,
+            sign=sign,
+            adjudicated=jnp.zeros(len(move), bool),
+        )
 
     def ended_by(self, stops: Array, rewards: Array | float) -> "Transition":
         """Ends the `[B]` games that `stops` marks, with those rewards."""
@@ -100,6 +121,7 @@ class ParallelGames(struct.PyTreeNode):
         moves: `[G, max_moves]` the moves so far.
         finished: the games before these.
         adjudication: the adjudicator's memory.
+        archive: the stored games that new ones may start from, or None.
     """
 
     states: pgx.State
@@ -107,6 +129,7 @@ class ParallelGames(struct.PyTreeNode):
     moves: Array
     finished: Any = None
     adjudication: Any = None
+    archive: Any = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -127,13 +150,15 @@ class SelfPlay(Settings):
         needs="sampled_moves>0",
     )
     adjudicator: Adjudicator = Adjudicator()
+    starts: Starts = Starts()
 
     def start(self, game: Game, key: Array) -> ParallelGames:
         """Returns all the parallel games at the start of their first game."""
         (start_key, key), zeros = jax.random.split(key), jnp.zeros(self.games)
         new = self._new_games(game, start_key, jnp.zeros((self.games, game.max_moves), jnp.int16))
         finished = FinishedGames(new.moves, jnp.int32(zeros), zeros, zeros != 0, new.states)
-        return new.replace(finished=finished, adjudication=self.adjudicator.init(key, self.games))
+        adjudication, archive = self.adjudicator.init(key, self.games), self.starts.init(new.moves)
+        return new.replace(finished=finished, adjudication=adjudication, archive=archive)
 
     def play(
         self,
@@ -147,9 +172,10 @@ class SelfPlay(Settings):
 
         The player's memory starts empty, so a checkpoint need not hold its trees.
         """
+        stored = games.archive and self._stored_starts(player.own_game(), key, games)
 
         def move(carry: tuple[ParallelGames, Memory], key: Array) -> tuple[Any, Any]:
-            *carried, transitions = self.move(player, key, *carry, simulations)
+            *carried, transitions = self.move(player, key, *carry, simulations, stored)
             return tuple(carried), keep(transitions)
 
         keys = jax.random.split(key, self.moves)
@@ -163,38 +189,47 @@ class SelfPlay(Settings):
         games: ParallelGames,
         memory: Memory = None,
         simulations: Array | None = None,
+        stored: ParallelGames | None = None,
     ) -> tuple[ParallelGames, Memory, Transition]:
+        """A game that ends may be followed by one of the `stored` ones."""
         decide_key, restart_key, variety_key, judge_key = jax.random.split(key, 4)
         game, states = player.own_game(), games.states
         decision = player.decide(decide_key, states, memory, simulations)
         move = self._varied(variety_key, states, decision)
-        after = game.step(states, move)
-        reward, discount = game.outcome(states, after)
-        played = Transition(
-            state=states,
-            move=move,
-            policy=decision.policy,
-            value=decision.value,
-            best_value=decision.value if decision.best_value is None else decision.best_value,
-            outputs=decision.outputs,
-            reward=reward,
-            discount=discount,
-            next_state=after,
-            sign=jnp.int8(jnp.where(states.current_player == games.first_players, 1, -1)),
-            adjudicated=jnp.zeros(len(move), bool),
-        )
+        sign = jnp.int8(jnp.where(states.current_player == games.first_players, 1, -1))
+        played = Transition.of(game, states, move, decision, sign)
+        after = played.next_state
         played, adjudication = self.adjudicator.judge(game, judge_key, played, games.adjudication)
 
         ended, moves = played.discount == 0, _noted(games.moves, states, move)
         length, outcome = after._step_count - played.adjudicated, played.reward * played.sign
         finished = FinishedGames(moves, length, outcome, played.adjudicated, after)
+        archive = games.archive and self.starts.remember(
+            games.archive, moves, states._step_count, played.best_value * played.sign, ended
+        )
         games = _where(
             ended,
-            self._new_games(game, restart_key, moves).replace(finished=finished),
-            games.replace(states=after, moves=moves, adjudication=None),
+            self._next_games(game, restart_key, moves, stored).replace(finished=finished),
+            ParallelGames(after, games.first_players, moves, games.finished),
         )
         memory = player.observe(decision.memory, jnp.where(ended, NO_MOVE, move))
-        return games.replace(adjudication=adjudication), memory, played
+        return games.replace(adjudication=adjudication, archive=archive), memory, played
+
+    def _stored_starts(self, game: Game, key: Array, games: ParallelGames) -> ParallelGames:
+        """They are played again from their moves, which is too slow to do after every move."""
+        draw_key, start_key = jax.random.split(jax.random.fold_in(key, self.moves))
+        return after_moves(game, start_key, *self.starts.draw(games.archive, draw_key))
+
+    def _next_games(
+        self, game: Game, key: Array, moves: Array, stored: ParallelGames | None
+    ) -> ParallelGames:
+        new = self._new_games(game, key, moves)
+        if stored is None:
+            return new
+        share_key, order_key = jax.random.split(jax.random.fold_in(key, 3))
+        order = jax.random.permutation(order_key, len(moves))
+        is_stored = jax.random.bernoulli(share_key, self.starts.share, order.shape)
+        return _where(is_stored, jax.tree.map(lambda field: field[order], stored), new)
 
     def _new_games(self, game: Game, key: Array, moves: Array) -> ParallelGames:
         """Plays each new game's random moves, but none that would end it."""
@@ -206,11 +241,7 @@ class SelfPlay(Settings):
         lengths = jax.random.randint(length_key, (len(moves),), 0, self.opening_moves + 1)
 
         def play(games: ParallelGames, key: Array) -> tuple[ParallelGames, None]:
-            states, move = games.states, opening_move(game, key, games.states)
-            after = game.step(states, move)
-            goes_on = (states._step_count < lengths) & ~after.terminated & ~after.truncated
-            longer = games.replace(states=after, moves=_noted(games.moves, states, move))
-            return _where(goes_on, longer, games), None
+            return _played_on(game, games, opening_move(game, key, games.states), lengths), None
 
         return jax.lax.scan(play, games, jax.random.split(moves_key, self.opening_moves))[0]
 
@@ -220,6 +251,26 @@ class SelfPlay(Settings):
             return decision.move
         drawn = jax.random.categorical(key, flattened(decision.policy, self.likeliest))
         return jnp.where(states._step_count < self.sampled_moves, drawn, decision.move)
+
+
+def after_moves(game: Game, key: Array, moves: Array, lengths: Array) -> ParallelGames:
+    """Returns new games after `[G]` of their `[G, max_moves]` moves, or short of their end."""
+
+    def play(_: Array, games: ParallelGames) -> ParallelGames:
+        due = moves[jnp.arange(len(moves)), games.states._step_count]
+        return _played_on(game, games, jnp.int32(due), lengths)
+
+    states = game.start(key, len(moves))
+    games = ParallelGames(states, game.first_players(states), moves)
+    return jax.lax.fori_loop(0, lengths.max(), play, games)
+
+
+def _played_on(game: Game, games: ParallelGames, move: Array, lengths: Array) -> ParallelGames:
+    """Plays `[G]` moves in the games that are below their `lengths`, and that would go on."""
+    states, after = games.states, game.step(games.states, move)
+    goes_on = (states._step_count < lengths) & ~after.terminated & ~after.truncated
+    longer = games.replace(states=after, moves=_noted(games.moves, states, move))
+    return _where(goes_on, longer, games)
 
 
 def opening_move(game: Game, key: Array, states: pgx.State) -> Array:

@@ -18,6 +18,7 @@ from alphazero_jax.games.game import Game
 from alphazero_jax.learning import packing
 from alphazero_jax.learning.heads import Head, PolicyHead, ValueHead
 from alphazero_jax.learning.optimizers import Optimizer, Weights
+from alphazero_jax.learning.reanalysis import Played
 from alphazero_jax.learning.replay import Replay, ReplayBuffer, Steps
 from alphazero_jax.learning.selfplay import ParallelGames, SelfPlay, Transition
 from alphazero_jax.learning.update import Examples, Learner
@@ -115,7 +116,7 @@ class System(Settings):
     ) -> tuple[TrainState, Transition]:
         """Plays one iteration into the buffer, and returns its `[G, T]` transitions too.
 
-        The devices exchange nothing. `simulations` may lower the search's own.
+        Any reanalysis follows. The devices exchange nothing. `simulations` may lower the search's.
         """
 
         def on_device(params: Params, games: Any, replay: Replay, key: Array, budget: Any) -> Any:
@@ -124,7 +125,11 @@ class System(Settings):
                 self.actor(params), play_key, games, budget, lambda t: (t, self._stored(t))
             )
             steps = steps.replace(kept=self.buffer.keeps(keep_key, played.value))
-            return games, self.buffer.add(replay, steps, self.heads, self.game.max_moves), played
+            replay = self.buffer.add(replay, steps, self.heads, self.game.max_moves)
+            if self.buffer.reanalysis:
+                own_key = jax.random.fold_in(keep_key, 1)
+                replay = self._reanalysed(self.actor(params), own_key, replay, budget)
+            return games, replay, played
 
         specs = REPLICATED, SHARDED, SHARDED, REPLICATED, REPLICATED
         program = runtime.on_each_device(on_device, self.devices, specs, SHARDED)
@@ -208,9 +213,13 @@ class System(Settings):
         return self.selfplay.games * self.selfplay.moves
 
     @property
+    def searches_per_iteration(self) -> int:
+        return self.selfplay.games * (self.selfplay.moves + self.buffer.rounds(self.selfplay))
+
+    @property
     def steps_per_iteration(self) -> int:
         optimizer = self.learner.optimizer
-        examples = self.buffer.reuse * self.positions_per_iteration
+        examples = self.buffer.reuse * self.searches_per_iteration
         return optimizer.steps or max(1, round(examples / optimizer.batch))
 
     @functools.cached_property
@@ -227,6 +236,19 @@ class System(Settings):
         shapes: Steps = jax.eval_shape(one_step, jax.random.key(0))
         return shapes
 
+    def _reanalysed(self, player: Player, key: Array, replay: Replay, budget: Any) -> Replay:
+        """Searches batches as large as this device's share of the parallel games."""
+        rounds, (slot_key, key) = self.buffer.rounds(self.selfplay), jax.random.split(key)
+        slots = self.buffer.sample(replay, slot_key, rounds * len(replay.moves), self.selfplay)
+
+        def search(batch: tuple[Array, Array]) -> Any:
+            played: Played = self.buffer.take(replay, batch[0]).played
+            return self._stored(played.reanalysed(player, batch[1], budget)).records
+
+        found = jax.lax.map(search, (slots.reshape(rounds, -1), jax.random.split(key, rounds)))
+        records = jax.tree.map(lambda field: jax.lax.collapse(field, 0, 2), found)
+        return self.buffer.renewed(replay, slots, records, self.heads)
+
     def _stored(self, played: Transition) -> Steps:
         game, states = self.game, played.state
         return Steps(
@@ -234,4 +256,5 @@ class System(Settings):
             records={head.name: head.record(game, played) for head in self.heads},
             discount=played.discount.astype(jnp.int8),
             kept=jnp.ones(len(played.move), bool),
+            played=Played.of(played) if self.buffer.reanalysis else None,
         )

@@ -84,10 +84,13 @@ class Learner:
         self, params: Params, key: Array, batch: Examples
     ) -> tuple[Params, Params, LossSums]:
         """Returns the gradients, batch statistics and losses of this device's examples."""
+        inputs = dict(batch.inputs)
+        for head in self.heads:
+            inputs |= head.inputs(batch.targets[head.name])
 
         def total_loss(trainable: Params) -> tuple[Array, tuple[Params, LossSums]]:
             evaluation, statistics = self.model.apply_in_training(
-                self.game, {**params, "params": trainable}, batch.inputs, key, AXIS
+                self.game, {**params, "params": trainable}, inputs, key, AXIS
             )
             total, sums = jnp.float32(0), {}
             for head in self.heads:

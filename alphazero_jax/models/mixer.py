@@ -7,9 +7,11 @@ Features are `[C, B, N]`, which makes each of the two mixings one large product.
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -31,7 +33,7 @@ class Mixer(Tower):
         return MixerNet(self.blocks, self.channels, game)
 
 
-class _Linear(nn.Module):
+class Linear(nn.Module):
     """`[C, ...]` to `[features, ...]`. Muon knows the weights by their name."""
 
     features: int
@@ -43,6 +45,15 @@ class _Linear(nn.Module):
         normal = nn.initializers.normal(self.gain / len(inputs) ** 0.5)
         matrix = self.param(self.weights, normal, (self.features, len(inputs)))
         return (matrix @ inputs.reshape(len(inputs), -1)).reshape(-1, *inputs.shape[1:])
+
+
+def channels_first(features: Array) -> Array:
+    """`[B, H, W, C]` to `[C, B, N]`."""
+    return jax.lax.collapse(features, 1, 3).transpose(2, 0, 1)
+
+
+def channels_last(trunk: Array, board: tuple[int, int]) -> Array:
+    return trunk.transpose(1, 2, 0).reshape(-1, *board, len(trunk))
 
 
 def _reach(height: int, width: int) -> np.ndarray:
@@ -74,67 +85,88 @@ class MixerBlock(nn.Module):
     def __call__(self, trunk: Array) -> Array:
         channels = len(trunk)
         bias = self.param("bias", _ZEROS, (channels, 1, 1))
-        hidden = _Linear(channels, 0.7, name="own")(trunk)
-        hidden += _Linear(channels, 0.7, name="others")(self.mixed(trunk))
-        return trunk + _Linear(channels, 0, name="second")(nn.relu(hidden + bias))
+        hidden = Linear(channels, 0.7, name="own")(trunk)
+        hidden += Linear(channels, 0.7, name="others")(self.mixed(trunk))
+        return trunk + Linear(channels, 0, name="second")(nn.relu(hidden + bias))
 
     def mixed(self, trunk: Array) -> Array:
         reach, squares = _reach(*self.board), trunk.shape[-1]
         count = math.gcd(len(trunk), _KERNELS)
         kernels = self.param("kernels", nn.initializers.normal(0.25), (count, *reach.shape))
         rows, columns = (_offsets(size).astype(trunk.dtype) for size in self.board)
-        kernels *= reach.astype(trunk.dtype)
-        spread = jnp.einsum("kij,iab,jcd->kacbd", kernels, rows, columns)
+        spread = jnp.einsum(
+            "kij,iab,jcd->kacbd", kernels * reach.astype(trunk.dtype), rows, columns
+        )
         groups = trunk.reshape(count, -1, squares)
         return (groups @ spread.reshape(-1, squares, squares)).reshape(trunk.shape)
 
 
 class MixerNet(nn.Module):
-    """The policy is read off the squares of each move, and the value off the sum of all."""
+    """The policy is read off the squares of each move, and the value off the sum of all.
+
+    Other networks are made of its steps, or with another `block` for a board of `(H, W)`.
+    """
 
     blocks: int
     channels: int
     game: Game
-    block = MixerBlock
+    block: Callable[..., nn.Module] = MixerBlock
 
     @nn.compact
     def __call__(self, planes: Array, scalars: Array | None = None) -> tuple[Any, ...]:
-        count, height, width, _ = planes.shape
-        planes = planes.reshape(count, height * width, -1).transpose(2, 0, 1)
-        trunk = _Linear(self.channels, min(len(planes) ** 0.5 / 3, 2), name="stem")(planes)
-        trunk += self.param("squares", _ZEROS, (self.channels, 1, height * width))
-        if scalars is not None:
-            trunk += _Linear(self.channels, 0.5, name="scalars")(scalars.T)[..., None]
-        for block in range(1, self.blocks + 1):
-            layer = type(self).block((height, width), name=f"block_{block}")
-            trunk = layer(stored(trunk))
-        trunk = nn.relu(trunk)
+        board = planes.shape[1], planes.shape[2]
+        return self.predicted(self.tower(self.embedded(planes, scalars), board), board)
 
+    @nn.nowrap
+    def embedded(self, planes: Array, scalars: Array | None) -> Array:
+        """`[B, H, W, planes]` to `[C, B, N]`."""
+        planes = channels_first(planes)
+        trunk = Linear(self.channels, min(len(planes) ** 0.5 / 3, 2), name="stem")(planes)
+        trunk += self.param("squares", _ZEROS, (self.channels, 1, planes.shape[-1]))
+        if scalars is not None:
+            trunk += Linear(self.channels, 0.5, name="scalars")(scalars.T)[..., None]
+        return trunk
+
+    @nn.nowrap
+    def tower(self, trunk: Array, board: tuple[int, int]) -> Array:
+        for block in range(1, self.blocks + 1):
+            trunk = self.block(board, name=f"block_{block}")(stored(trunk))
+        return trunk
+
+    @nn.nowrap
+    def predicted(
+        self, trunk: Array, board: tuple[int, int]
+    ) -> tuple[Array, Array, dict[str, Any]]:
+        trunk = nn.relu(trunk)
         totals = _total(trunk)
         totals -= totals.mean(axis=0)
-        hidden = _Linear(self.channels, 1.0, name="summary")(totals).T
+        hidden = Linear(self.channels, 1.0, name="summary")(totals).T
         hidden = nn.leaky_relu(hidden + self.param("bias", _ZEROS, (self.channels,)), 0.1)
-        summary = jnp.concatenate([hidden, totals.T], axis=-1) / 4
-        value, outputs = self.judged(summary)
-        features = trunk.transpose(1, 2, 0).reshape(count, height, width, -1)
-        if self.game.layout:
-            logits = self._on_the_board(trunk, self.game.layout)
-        else:
-            moves = nn.Dense(self.game.num_actions, kernel_init=_ZEROS, name="moves")
-            logits = moves(features.reshape(count, -1) / height)
-        return logits, value, outputs | {"features": features}
+        value, outputs = self.judged(jnp.concatenate([hidden, totals.T], axis=-1) / 4)
+        logits = self.per_move(trunk, board)
+        return logits, value, outputs | {"features": channels_last(trunk, board)}
 
+    @nn.nowrap
     def judged(self, summary: Array) -> tuple[Array, dict[str, Array]]:
         """Returns the `[B]` value and any more outputs."""
         return jnp.tanh(nn.Dense(1, kernel_init=_ZEROS, name="value")(summary)), {}
 
-    def _on_the_board(self, trunk: Array, layout: MoveLayout) -> Array:
+    @nn.nowrap
+    def per_move(self, trunk: Array, board: tuple[int, int], prefix: str = "") -> Array:
+        """Returns `[B, A]`, from layers whose names have that prefix."""
+        if self.game.layout:
+            return self._on_the_board(trunk, self.game.layout, prefix)
+        moves = nn.Dense(self.game.num_actions, kernel_init=_ZEROS, name=prefix + "moves")
+        return moves(channels_last(trunk, board).reshape(trunk.shape[1], -1) / board[0])
+
+    @nn.nowrap
+    def _on_the_board(self, trunk: Array, layout: MoveLayout, prefix: str) -> Array:
         """A piece's move also gets the product of its two squares' features, as in Leela Chess."""
         (_, count, squares), kinds = trunk.shape, int(layout.kinds.max()) + 1
-        by_kind = _Linear(kinds, 0, "kernel", name="kinds")(trunk).transpose(1, 0, 2)
+        by_kind = Linear(kinds, 0, "kernel", name=prefix + "kinds")(trunk).transpose(1, 0, 2)
         if not layout.moves_pieces:
             return _columns(by_kind, layout.kinds[:, None] * squares + layout.squares).sum(axis=-1)
-        ends = _Linear(2 * _PAIR_CHANNELS, 0.3, name="pairs")(trunk).transpose(1, 0, 2)
+        ends = Linear(2 * _PAIR_CHANNELS, 0.3, name=prefix + "pairs")(trunk).transpose(1, 0, 2)
         pairs = jnp.einsum("bcn,bcm->bnm", *jnp.split(ends, 2, axis=1))
         steps = len(layout.kinds) // squares
         own = by_kind[..., layout.squares[::steps, 0]].transpose(0, 2, 1)

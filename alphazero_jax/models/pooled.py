@@ -1,6 +1,7 @@
 """Convolutions and global pooling, after KataGo. In Go one network plays any board size."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -31,7 +32,7 @@ class Pooled(Tower):
         return PooledResNet(*size, moves, game.board_turns, self.counting)
 
 
-def _pool(features: Array) -> Array:
+def pool(features: Array) -> Array:
     """`[B, H, W, C]` to `[B, 2C]`: each channel's mean and maximum."""
     return jnp.concatenate([features.mean(axis=(1, 2)), features.max(axis=(1, 2))], axis=-1)
 
@@ -48,7 +49,7 @@ class _Block(nn.Module):
         hidden = Conv3x3(channels, _KEEP_VARIANCE, name="first")(active)
         if self.pools:
             bias = nn.Dense(channels, use_bias=False, kernel_init=_ZEROS, name="pooling")
-            hidden += bias(_pool(active))[:, None, None]
+            hidden += bias(pool(active))[:, None, None]
         return trunk + Conv3x3(channels, _ZEROS, name="second")(nn.relu(hidden))
 
 
@@ -64,6 +65,7 @@ class PooledResNet(nn.Module):
     moves: int | None = None
     board_turns: int | None = None
     counting: bool = False
+    block: Callable[..., nn.Module] = _Block
 
     @nn.compact
     def __call__(self, planes: Array, scalars: Array | None = None) -> tuple[Any, ...]:
@@ -73,7 +75,7 @@ class PooledResNet(nn.Module):
             trunk += bias(scalars)[:, None, None]
         for block in range(1, self.blocks + 1):
             pools = self.pooling_every > 0 and block % self.pooling_every == 0
-            trunk = _Block(pools, name=f"block_{block}")(trunk)
+            trunk = self.block(pools, name=f"block_{block}")(trunk)
         trunk = nn.relu(trunk)
 
         summary = self._summary(trunk, scalars)
@@ -96,7 +98,7 @@ class PooledResNet(nn.Module):
 
     def _summary(self, trunk: Array, scalars: Array | None) -> Array:
         """`[B, 2C]`. On large boards, noisy results would switch every plain ReLU off for good."""
-        pooled = jax.nn.standardize(_pool(trunk)) if self.counting else _pool(trunk)
+        pooled = jax.nn.standardize(pool(trunk)) if self.counting else pool(trunk)
         if scalars is not None:
             pooled = jnp.concatenate([pooled, scalars], axis=-1)
         hidden = nn.Dense(2 * self.channels, name="summary")(pooled)

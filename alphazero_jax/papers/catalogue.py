@@ -14,8 +14,9 @@ from alphazero_jax.models.mixer import Mixer
 from alphazero_jax.models.model import Model, Network
 from alphazero_jax.models.pooled import Pooled
 from alphazero_jax.models.towers import GoModel, Tower
+from alphazero_jax.models.trunks import Bottleneck, Transformer
 from alphazero_jax.options import Options
-from alphazero_jax.papers import alphazero, gumbel
+from alphazero_jax.papers import alphazero, gumbel, klent
 from alphazero_jax.papers.alphago import recipe as alphago
 from alphazero_jax.papers.alphago.networks import AlphaGo
 from alphazero_jax.papers.alphago_zero import recipe as alphago_zero
@@ -23,6 +24,8 @@ from alphazero_jax.papers.alphago_zero.network import DualConv, DualRes, SepConv
 from alphazero_jax.papers.darkforest import recipe as darkforest
 from alphazero_jax.papers.darkforest.network import Darkforest
 from alphazero_jax.papers.fast import recipe as fast
+from alphazero_jax.papers.muzero import recipe as muzero
+from alphazero_jax.papers.muzero.network import MuZero
 from alphazero_jax.search.backups import RunningMean, WeightedMean
 from alphazero_jax.search.rules.classical import FlatMonteCarlo, Rave, Uct
 from alphazero_jax.search.rules.gumbel import Gumbel
@@ -44,9 +47,21 @@ RECIPES = {
     "alphago_zero": alphago_zero.RECIPE,
     "alphago": alphago.RECIPE,
     **darkforest.RECIPES,
+    "muzero": muzero.RECIPE,
+    "klent": klent.RECIPE,
 }
 _OF_ZERO = DualRes, SepRes, DualConv, SepConv
-_TOWERS = gumbel.PgxExample, Pooled, Isotropic, Mixer, *_OF_ZERO, AlphaGo, Darkforest
+_OF_ONE_RECIPE = AlphaGo, Darkforest, MuZero, klent.Klent
+_TOWERS = (
+    gumbel.PgxExample,
+    Pooled,
+    Isotropic,
+    Mixer,
+    Bottleneck,
+    Transformer,
+    *_OF_ZERO,
+    *_OF_ONE_RECIPE,
+)
 ARCHITECTURES: dict[str, type[Model]] = {cls.name: cls for cls in _TOWERS} | {KataGo.name: KataGo}
 RULES: dict[str, type[Rule]] = {
     "gumbel": Gumbel,
@@ -63,7 +78,8 @@ BACKUPS = {"mean": RunningMean, "recomputed": WeightedMean}
 def has_stages(settings: Mapping[str, Any]) -> bool:
     """Whether a run with these settings learns from records, and not by self-play."""
     recipe = RECIPES.get(settings.get("recipe", ""))
-    return bool((recipe and recipe.stages) or settings.get("records") or settings.get("stage"))
+    on_records_alone = settings.get("records") and not settings.get("mix.games")
+    return bool((recipe and recipe.stages) or on_records_alone or settings.get("stage"))
 
 
 def choose(options: Options, name: str, ours: Mapping[str, type], *bases: type) -> Any:

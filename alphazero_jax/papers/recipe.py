@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from alphazero_jax.game_names import is_go
 from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.learning.optimizers import Optimizer, Scheduled
 from alphazero_jax.options import Options
@@ -34,6 +35,12 @@ class Recipe:
 def group(prefix: str, /, **values: Any) -> Preset:
     """Returns values by their dotted names."""
     return {f"{prefix}.{name}": value for name, value in values.items()}
+
+
+def with_masks_in_go(options: Options, game: str) -> None:
+    """A `Recipe.adapt`. Without them a young network passes at once, and learns nothing."""
+    if is_go(game):
+        options.change(f"for {game}", group("network", mask_eyes=True, pass_after=0.62))
 
 
 def build_optimizer(options: Options, prefix: str, *skip: str) -> Optimizer:

@@ -43,8 +43,8 @@ def resumed(run: Workdir, given: Mapping[str, Any], described: Mapping[str, Any]
         fixed.pop("replay.capacity", None)
     if not has_stages(stored):
         fixed["stage"] = None
-    elif not os.path.exists(stored["records"] or ""):  # They have moved, or were not needed so far.
-        del fixed["records"]
+    if (has_stages(stored) or stored["records"]) and not os.path.exists(stored["records"] or ""):
+        del fixed["records"]  # They have moved, or were not needed so far.
     if described:
         absent = dict.fromkeys(name for name in stored if name.startswith("system."))
         ours, theirs = absent | dict(described), dict.fromkeys(described) | stored

@@ -18,6 +18,8 @@ from alphazero_jax.papers.catalogue import BACKUPS, RULES, load_network
 from alphazero_jax.papers.darkforest import search as darkforest
 from alphazero_jax.papers.fast.territory import ScoreSearch
 from alphazero_jax.papers.katago import UtilitySearch
+from alphazero_jax.papers.muzero.network import MuZero
+from alphazero_jax.papers.muzero.search import LatentSearch
 from alphazero_jax.recipes.engines import ENGINE_KINDS, build_engine
 from alphazero_jax.search.backups import Backup
 from alphazero_jax.search.players import Player, PolicyPlayer, RandomPlayer
@@ -35,6 +37,7 @@ _PAPERS = {"alphago": alphago.build_player, "darkforest": darkforest.build_playe
 _PRIOR = Setting("Which of AlphaGo's policy networks.", choices=("supervised", "reinforced"))
 _BACKUP = Setting("How values are backed up: auto, mean, recomputed, or your FILE.py:CLASS.")
 _UTILITY = Setting("In Go, add a bounded term in the lead to each result.", kind=bool)
+_DYNAMICS = Setting("What MuZero searches: its model, or the game.", choices=("learned", "game"))
 _OF_A_NETWORK = "random_symmetry", "uncertainty", "score_utility"
 _COMMAND = re.compile(r"""^((?:'[^']*'|"[^"]*"|[^,])*)""")  # Up to a comma outside quotes.
 _TEXT = Setting("A name.", optional=True)
@@ -128,7 +131,10 @@ def build_search(
         keys.explain([prefix + "virtual_loss"], "has no use in rmcts, where no simulation waits")
         unread.append("virtual_loss")
     if cls is not Search:
-        keys.explain([prefix + "score_utility"], f"needs {prefix}objective=result")
+        lacked = (
+            "the real game inside the tree" if cls is LatentSearch else f"{prefix}objective=result"
+        )
+        keys.explain([prefix + "score_utility"], f"needs {lacked}")
     elif rule.grows_tree and "score_utility" not in skip:
         cls = UtilitySearch if keys.read(prefix + "score_utility", _UTILITY, False) else Search
     backup = _backup(keys, prefix) if rule.grows_tree else None
@@ -158,6 +164,10 @@ def _with_network(kind: str, keys: Options, network: Network | None) -> Player:
         fastest = core if jax.default_backend() == "cpu" else _FASTEST_ACCELERATOR
         most = round(seconds * fastest * jax.device_count())
         keys.preset["simulations"] = min(max(most, 16), MAX_SIMULATIONS)
+    is_learned = _is_in_a_learned_model(keys, network)
+    if is_learned and (kind in _PAPERS or keys.get("objective") == "score"):
+        what = f"{kind}'s rollouts need" if kind in _PAPERS else "objective=score needs"
+        raise UserError(f"{what} the real game inside the tree, not a learned model")
     if network and kind in _PAPERS:
         return _PAPERS[kind](keys, network)
     if kind == "search" and ":" not in (keys.read("rule", _TEXT) or ""):
@@ -167,5 +177,11 @@ def _with_network(kind: str, keys: Options, network: Network | None) -> Player:
     if network is None:
         keys.explain([*_OF_A_NETWORK, "prior", "architecture"], "needs a network")
     skip = () if network else _OF_A_NETWORK
-    search = build_search(keys, "", ScoreSearch if for_score else Search, rule, skip)
-    return search.replace(network=network)
+    cls = ScoreSearch if for_score else LatentSearch if is_learned else Search
+    return build_search(keys, "", cls, rule, skip).replace(network=network)
+
+
+def _is_in_a_learned_model(keys: Options, network: Network | None) -> bool:
+    keys.explain(["dynamics"], "needs a network of MuZero")
+    has_model = network is not None and isinstance(network.config, MuZero)
+    return has_model and keys.read("dynamics", _DYNAMICS, "learned") == "learned"

@@ -22,6 +22,7 @@ from alphazero_jax.models.towers import PLANES_WITH_AGES, judges_territory
 from alphazero_jax.options import Options
 from alphazero_jax.papers.catalogue import RECIPES, build_model, has_stages
 from alphazero_jax.papers.fast.komi import VariedKomi
+from alphazero_jax.papers.fast.recipe import WITH_TERRITORY
 from alphazero_jax.papers.on_records import on_records
 from alphazero_jax.papers.recipe import Recipe, build_optimizer, group
 from alphazero_jax.recipes import inheriting, self_play
@@ -48,7 +49,16 @@ _OF_GO = (
     *("board", "komi", "ko", "selfplay.komi_share", "selfplay.komi_spread"),
     *("growth.boards", *self_play.OF_TERRITORY),
 )
-_OF_SELF_PLAY = ("search.", "selfplay.", "resign.", "gate.", "replay.", "growth.", "heads")
+_OF_SELF_PLAY = (
+    "search.",
+    "selfplay.",
+    "resign.",
+    "gate.",
+    "replay.",
+    "growth.",
+    "starts.",
+    "heads",
+)
 
 
 def make_run(
@@ -141,7 +151,12 @@ def _of_recipe(
     start, source, records, _ = (options.read(*each) for each in _SOURCES.items())
     if records:  # So that the run resumes from anywhere.
         options.resolved["records"] = os.path.abspath(os.path.expanduser(records))
+        if options.get("mix.games") and not (recipe.stages or source):
+            options.read("mix.games", describe(Supervised)["games"])
+    options.explain(["mix."], "needs --records and --mix.games, in a recipe of self-play")
     is_staged = has_stages(options.resolved)
+    if name in ("muzero", "klent") and (records or source):
+        raise UserError(f"{name} learns from its own games; leave out records and games_from")
     if is_staged and not recipe.stages:
         options.preset |= on_records(options.preset, scale)
     if source and is_staged and "value_games" not in (recipe.shares or ()):
@@ -164,7 +179,7 @@ def _of_recipe(
     options.change("for this device", sizes)
 
     model = build_model(options, game_name, lambda: make_game(game_name).num_actions)
-    for paper in ("alphago", "darkforest"):
+    for paper in ("alphago", "darkforest", "muzero", "klent"):
         if (recipe.preset["network.architecture"] == paper) != (model.architecture == paper):
             raise UserError(f"recipe={paper} and network.architecture={paper} only work together")
     game = _game(options, game_name, model, plays=not (is_staged or source), is_staged=is_staged)
@@ -177,7 +192,7 @@ def _of_recipe(
     if not source:
         only = self_play.self_play_stage(options, self_play.build_system(options, game, model))
         return game, model, initial, [only], {only.name: 1.0}
-    has_owners = not games or games["network.architecture"] in ("pooled", "isotropic")
+    has_owners = not games or games["network.architecture"] in WITH_TERRITORY
     if judges_territory(model, game) and not has_owners:
         raise UserError("those games hold no ownership for this network; choose another")
     only = self_play.stored_games_stage(options, game, model, source)

@@ -8,25 +8,31 @@ import jax
 from alphazero_jax import runtime
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
-from alphazero_jax.games.go.game import GoGame
+from alphazero_jax.games.go.game import GoGame, as_go
 from alphazero_jax.learning.heads import Head, PolicyHead, ValueHead
 from alphazero_jax.learning.replay import ReplayBuffer
 from alphazero_jax.learning.selfplay import Adjudicator, SelfPlay
+from alphazero_jax.learning.starts import Starts
 from alphazero_jax.learning.system import System
 from alphazero_jax.models.model import Model
 from alphazero_jax.models.towers import judges_territory
 from alphazero_jax.options import Options
+from alphazero_jax.papers import klent
 from alphazero_jax.papers.alphago_zero.gate import Gate
 from alphazero_jax.papers.alphago_zero.resignation import Resignation
 from alphazero_jax.papers.catalogue import RULES, choose
 from alphazero_jax.papers.fast.growth import Growth
 from alphazero_jax.papers.fast.material import MaterialValueHead
+from alphazero_jax.papers.fast.mixing import Mixing, SelfJudged
 from alphazero_jax.papers.fast.territory import OwnershipHead, ScoreHead, ScoreSearch, Settled
+from alphazero_jax.papers.muzero.network import MuZero
+from alphazero_jax.papers.muzero.search import LatentSearch
+from alphazero_jax.papers.muzero.unrolling import UnrolledHead
 from alphazero_jax.papers.recipe import build_optimizer
 from alphazero_jax.recipes.players import OBJECTIVE, build_search
-from alphazero_jax.runs.self_play import SelfPlayStage
+from alphazero_jax.runs.self_play import Callback, SelfPlayStage
 from alphazero_jax.runs.stored_games import SplitBuffer, StoredGamesStage
-from alphazero_jax.search.players import PolicyPlayer
+from alphazero_jax.search.players import Player, PolicyPlayer
 from alphazero_jax.search.rules.rule import Rule
 from alphazero_jax.search.search import Search
 from alphazero_jax.settings import Setting, describe
@@ -49,15 +55,15 @@ _LEAST_AGE = 4  # A lambda-return of fewer moves is mostly the network's own pre
 
 def build_system(options: Options, game: Game, model: Model) -> System:
     has_territory = _has_territory(options, game, model)
-    for_score = has_territory and options.read("search.objective", OBJECTIVE, "result") == "score"
-    heads = build_heads(options, game, model, "score" if for_score else "value")
+    is_klent = isinstance(model, klent.Klent)
+    player, heads = klent.build_parts(options) if is_klent else _searching(options, game, model)
     heads += _own_heads(options)
     adjudicator = _adjudicator(options, has_territory)
     optimizer = build_optimizer(options, "")
     age = _LEAST_AGE * (options.resolved.get("replay.ownership_lambda", 1) < 1)
     buffer = options.build(ReplayBuffer, "replay.", skip=_unread(options, game), least_age=age)
-    selfplay = options.build(SelfPlay, "selfplay.", adjudicator=adjudicator)
-    player = _player(options, game, ScoreSearch if for_score else Search, has_territory)
+    starts = options.build(Starts, "starts.", skip=["regret"] * ("mix.games" in options.resolved))
+    selfplay = options.build(SelfPlay, "selfplay.", adjudicator=adjudicator, starts=starts)
     return System(game, model, player, heads, optimizer, buffer, selfplay, _dtype(options, model))
 
 
@@ -69,14 +75,16 @@ def self_play_stage(options: Options, system: System) -> SelfPlayStage:
         raise UserError("this run cannot change its board; set growth.boards=''")
     if growth.simulations < 1 and not has_budget:
         raise UserError("this player has one budget, as in mctx's loop; set growth.simulations=1")
-    callbacks = (growth,) * (growth != Growth()) + (gate,) * bool(gate.every)
+    callbacks: tuple[Callback, ...] = (growth,) * (growth != Growth())
+    callbacks += (_mixing(options, system),) if "mix.games" in options.resolved else ()
+    callbacks += (gate,) * bool(gate.every)
     mean = growth.mean_simulations(getattr(player, "simulations", 0))
     return SelfPlayStage(system, callbacks, mean)
 
 
 def stored_games_stage(options: Options, game: Game, model: Model, source: str) -> StoredGamesStage:
     """Its buffer has the shape of the other run's, whose settings it has inherited."""
-    groups = "search.", "selfplay.", "replay.", "gate.", "resign.", "growth.", "heads"
+    groups = "search.", "selfplay.", "replay.", "gate.", "resign.", "growth.", "starts.", "heads"
     options.explain(groups, "is for self-play, and a run with games_from plays no games")
     _has_territory(options, game, model)
     heads = build_heads(options, game, model, "value", "ownership_lambda")
@@ -105,6 +113,35 @@ def build_heads(
     if game.material and not (value.horizon or value.margin):
         value = build(ValueHead)
     return policy, value, *map(build, of_territory)
+
+
+def _searching(options: Options, game: Game, model: Model) -> tuple[Player, tuple[Head, ...]]:
+    """Returns the search of self-play, and the heads that learn from it."""
+    has_territory = judges_territory(model, game)
+    for_score = has_territory and options.read("search.objective", OBJECTIVE, "result") == "score"
+    heads, search = build_heads(options, game, model, "score" if for_score else "value"), Search
+    if isinstance(model, MuZero):
+        inner: Any = {"policy": heads[0], "value": heads[1]}
+        heads += (options.build(UnrolledHead, "unroll.", {"weight": "loss.unrolled"}, **inner),)
+        search = LatentSearch
+    return _player(options, game, ScoreSearch if for_score else search, has_territory), heads
+
+
+def _mixing(options: Options, system: System) -> Mixing:
+    game, model = as_go(system.game), system.model
+    if game.board != "bitset" or jax.process_count() > 1:
+        raise UserError("mix.games needs board=bitset and one host; leave it out")
+    options.explain(["starts.regret"], "is for positions of self-play, and these are from records")
+    options.explain(["mix.komi_spread"], "needs a network that reads the komi")
+    heads = build_heads(options, game, model, "", "ownership_lambda", "legal_only")
+    objects: Any = {"game": game, "model": model, "whole": model, "heads": heads}
+    objects["optimizer"] = system.learner.optimizer
+    skip = ["komi_spread"] * ("scalars" not in model.input_shapes(game))
+    options.preset |= {"mix.positions": 16}
+    lessons = options.build(SelfJudged, "mix.", skip=skip, **objects)
+    if lessons.games % jax.device_count():
+        raise UserError(f"mix.games must be a multiple of the {jax.device_count()} devices")
+    return Mixing(lessons)
 
 
 def _own_heads(options: Options) -> tuple[Head, ...]:

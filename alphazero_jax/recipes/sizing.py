@@ -61,8 +61,8 @@ def make_sized_run(options: Options, *, times: bool = False, **more: Any) -> Run
 
 
 def _for_speed(stage: SelfPlayStage, minutes: float, teraflops: float) -> dict[str, int]:
-    system, devices = stage.system, jax.device_count()
-    evaluations = (stage.mean_simulations or 0) + 1 + FLOPS_OF_A_STEP * system.buffer.reuse
+    system, devices, cost = stage.system, jax.device_count(), stage.cost()
+    evaluations = (cost.played + FLOPS_OF_A_STEP * cost.learned) / system.positions_per_iteration
     each = evaluations * position_cost(system.model, system.game).flops
     positions = 60 * minutes * _SUSTAINED * teraflops * 1e12 / each  # On one device.
 

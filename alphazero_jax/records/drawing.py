@@ -1,5 +1,6 @@
 """Positions from a data set. The host picks games and moves, and the device replays them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,9 +11,11 @@ from jax import Array
 
 from alphazero_jax.games.go import bitset
 from alphazero_jax.games.go.playouts import final_owners
-from alphazero_jax.games.go.position import NO_KO, Position
+from alphazero_jax.games.go.position import NO_KO
 from alphazero_jax.records.datasets import UNKNOWN, WHITE_BIT, DataSet
 
+Judge = Callable[[bitset.Board, Array], Array]
+"""From the `[G]` last boards of records and a key to `[G, P]` owners, 1 for the mover."""
 _POINT = (1 << WHITE_BIT) - 1
 
 
@@ -48,7 +51,7 @@ class Drawn(struct.PyTreeNode):
         outcomes: for the mover; NaN if unknown.
         opponent_ranks: as in `Draw`.
         weights: as in `Draw`.
-        owners: `[N, P]` after one random playout from the record's end, 1 for the mover; if asked.
+        owners: `[N, P]` as judged at the record's end, 1 for the mover; or None without a judge.
     """
 
     boards: bitset.Board
@@ -100,7 +103,7 @@ def draw_games(
     return Draw(*fields)
 
 
-def replay(size: int, draw: Draw, steps: int = 1, *, owners: bool = False) -> Drawn:
+def replay(size: int, draw: Draw, steps: int = 1, judge: Judge | None = None) -> Drawn:
     """Plays the games side by side. Returns their `G * K` positions, each with `steps` moves."""
     (count, kept), rows = draw.picks.shape, jnp.arange(len(draw.picks))
     moves, colors = jnp.int32(draw.words & _POINT), jnp.int32(draw.words >> WHITE_BIT)
@@ -123,7 +126,7 @@ def replay(size: int, draw: Draw, steps: int = 1, *, owners: bool = False) -> Dr
 
     boards = jax.vmap(start)(draw.stones, draw.komi)
     blank = jax.tree.map(lambda field: jnp.repeat(field[:, None], kept, axis=1), boards)
-    times = jnp.where(moves < size * size, np.arange(moves.shape[1]), -1) if owners else draw.picks
+    times = jnp.where(moves < size * size, np.arange(moves.shape[1]), -1) if judge else draw.picks
     ends, found = jax.lax.fori_loop(0, times.max() + 1, step, (boards, blank))
     ahead, movers = (rows[:, None, None], draw.picks[..., None] + np.arange(steps)), found.position
     played = moves.at[ahead].get(mode="fill", fill_value=size * size)
@@ -132,15 +135,23 @@ def replay(size: int, draw: Draw, steps: int = 1, *, owners: bool = False) -> Dr
     ranks = jnp.take_along_axis(draw.ranks, 1 - movers.color, axis=1)
     outcomes = draw.outcomes[:, None] * movers.sign
     owned = None
-    if owners:  # The picks are random, and so serve as a seed.
-        blacks = _blacks_area(ends.position, jax.random.key(draw.picks.sum()))
+    if judge:  # The picks are random, and so serve as a seed.
+        blacks = judge(ends, jax.random.key(draw.picks.sum())) * ends.position.sign[:, None]
         owned = blacks[:, None] * movers.sign[..., None].astype(jnp.int8)
     drawn = Drawn(found, played[..., 0], later, outcomes, ranks, draw.weights, owned)
     return jax.tree.map(lambda field: field.reshape(count * kept, *field.shape[2:]), drawn)
 
 
-def _blacks_area(ends: Position, key: Array) -> Array:
-    """Returns `[G, P]` int8. A record stops short of the end, so a playout finishes it."""
-    zeros = jnp.zeros_like(ends.passes)
-    resumed = ends.replace(passes=zeros, move_number=zeros)
-    return final_owners(resumed, key, 2 * ends.size**2) * ends.sign[:, None].astype(jnp.int8)
+def by_playout(ends: bitset.Board, key: Array) -> Array:
+    """A `Judge`. A record stops short of the end, so one random playout finishes it."""
+    zeros = jnp.zeros_like(ends.position.passes)
+    resumed = ends.position.replace(passes=zeros, move_number=zeros)
+    return final_owners(resumed, key, 2 * resumed.size**2)
+
+
+def as_alternating(data: DataSet, size: int, number: int) -> np.ndarray:
+    """Returns a game's set-up and moves as moves from the empty board, with passes in the gaps."""
+    game = data.games[number]
+    words = data.words[game["start"] :][: game["setup"] + game["moves"]]
+    out_of_turn = np.diff(words >> WHITE_BIT, prepend=1) == 0
+    return np.insert(words & _POINT, np.flatnonzero(out_of_turn), size * size)

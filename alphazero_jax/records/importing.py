@@ -145,8 +145,7 @@ def _kept(
         else:
             seen.add(whole)
             # By its opening, so that copies which stop at different moves fall on one side.
-            opening = _fingerprint(record, round(_SPLIT_SHARE * record.size**2))
-            is_held_out = opening / 2**64 < config.held_out
+            is_held_out = split_of(record) < config.held_out
             counts["held_out" if is_held_out else "training"] += 1
             words, setup = _words(record), len(record.black_stones) + len(record.white_stones)
             komi = np.nan if record.komi is None else record.komi
@@ -164,6 +163,11 @@ def _words(record: GameRecord) -> np.ndarray:
     is_white = np.frombuffer(colors.encode(), np.uint8) == ord("W")
     points = np.array((*record.black_stones, *record.white_stones, *record.moves), WORD)
     return np.asarray(points | is_white.astype(WORD) << WHITE_BIT)
+
+
+def split_of(record: GameRecord) -> float:
+    """Returns a number below 1 from a game's opening. A larger share of `held_out` has it."""
+    return _fingerprint(record, round(_SPLIT_SHARE * record.size**2)) / 2**64
 
 
 def _fingerprint(record: GameRecord, moves: int | None = None) -> int:

@@ -87,7 +87,9 @@ def plot_errors_by_move(runs: Mapping[str, Sequence[Mapping[str, Any]]]) -> Figu
     return figure
 
 
-def add_legend(axes: Axes, handles: Sequence[Any], labels: Iterable[str], **place: Any) -> None:
+def add_legend(
+    axes: Axes | Figure, handles: Sequence[Any], labels: Iterable[str], **place: Any
+) -> None:
     """The labels are set afterwards, since a legend drops any that starts with an underscore."""
     legend = axes.legend(handles, ["."] * len(handles), frameon=False, **place)
     for text, label in zip(legend.get_texts(), labels, strict=True):

@@ -20,11 +20,12 @@ from jax.sharding import Mesh
 
 from alphazero_jax import hosts, runtime
 from alphazero_jax.arena.solved import read_solved, score_on
+from alphazero_jax.learning.selfplay import after_moves
 from alphazero_jax.learning.system import LAYOUT, System, TrainState
 from alphazero_jax.models.files import save_network
 from alphazero_jax.models.model import Params
 from alphazero_jax.runs import samples
-from alphazero_jax.runs.costs import Cost, position_cost
+from alphazero_jax.runs.costs import FLOPS_OF_A_STEP, Cost, position_cost
 from alphazero_jax.runs.rating import Rater, is_behind
 from alphazero_jax.runs.stage import Context, Counters, Stage
 from alphazero_jax.search.search import Search
@@ -38,6 +39,9 @@ _SELF_PLAY, _UPDATE = 2, 3  # Every key is folded from the seed, one of these an
 @dataclasses.dataclass(frozen=True)
 class Callback(Settings):
     """What a paper adds to the loop between iterations. It remembers by `context.note`."""
+
+    def check(self, context: Context) -> None:
+        """Refuses what it cannot work with, before anything stored has changed."""
 
     def start(self, state: TrainState) -> TrainState:
         """Changes the first state, under `jit`."""
@@ -82,6 +86,7 @@ class SelfPlayStage(Stage):
 
     def cost(self) -> Cost:
         system, each = self.system, position_cost(self.model, self.game)
+        passes = 1 + sum(head.passes for head in system.heads)
         selfplay, batch = system.selfplay, system.learner.optimizer.batch
         player, per_game, simulations = system.actor(None), each.playing_bytes, 0.0
         if isinstance(player, Search):  # A kept tree is cut down into a second one.
@@ -94,12 +99,16 @@ class SelfPlayStage(Stage):
             # A checkpoint copies the buffer once more.
             "replay.capacity, selfplay.games or selfplay.moves": 2 * stored + 8 * draws,
             "selfplay.games or search.simulations": selfplay.games * per_game,
-            "optimizer.batch or the network's size": batch * each.learning_bytes,
+            "optimizer.batch or the network's size": batch * passes * each.learning_bytes,
         }
         weights = 12 * runtime.tree_bytes(self.model.param_shapes(self.game))
         memory = {name: size // self.mesh.size for name, size in sharded.items()}
-        played = round(system.positions_per_iteration * (simulations + 1)) * self.plays
-        return Cost(played, draws, memory | {"network.channels or network.blocks": weights})
+        memory["network.channels or network.blocks"] = weights
+        return Cost(*self._evaluations(simulations), memory)
+
+    def check(self, context: Context) -> None:
+        for callback in self.callbacks:
+            callback.check(context)
 
     def trace(self) -> None:
         list(self._lowered(Counters()))
@@ -161,7 +170,8 @@ class SelfPlayStage(Stage):
             state, *arguments, np.float32(progress)
         )
         line |= {name: value.item() for name, value in jax.device_get(metrics).items()}
-        line |= {"selfplay_seconds": played - began} | ({} if is_finite else {"loss": math.nan})
+        line |= {"flops": self._flops(context.counters), "selfplay_seconds": played - began}
+        line |= {} if is_finite else {"loss": math.nan}
         speed = line["positions"] / (time.time() - began)
         return state, line | ({"positions_per_second": speed} if speed else {})
 
@@ -196,6 +206,19 @@ class SelfPlayStage(Stage):
     @functools.cached_property
     def _rater(self) -> Rater:
         return Rater(self.game.for_matches(), self.model)
+
+    def _evaluations(self, simulations: float) -> tuple[int, int]:
+        """Returns those of an iteration's searches, and those of its update."""
+        system = self.system
+        examples = system.steps_per_iteration * system.learner.optimizer.batch
+        searched = round(system.searches_per_iteration * (simulations + 1)) * self.plays
+        return searched, examples * (1 + sum(head.passes for head in system.heads))
+
+    def _flops(self, counters: Counters) -> int:
+        most = getattr(self.system.player, "simulations", 0)
+        searched, learned = self._evaluations(counters.notes.get("simulations", most))
+        each = position_cost(self.model, self._system_at(counters).game).flops
+        return each * (searched + FLOPS_OF_A_STEP * learned)
 
     def _lowered(self, counters: Counters) -> Iterator[Callable[[], Any]]:
         """Yields what compiles `play`, if the stage has a use for it, and then `update`."""
@@ -284,16 +307,9 @@ def refreshed(system: System, state: TrainState) -> TrainState:
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
 def replayed(system: System, state: TrainState) -> TrainState:
     """Makes the games in progress again from their moves, if they were stored on another board."""
-    game, games = system.game, state.games
-
-    def step(number: Array, states: Any) -> Any:
-        after = game.step(states, jnp.int32(games.moves[:, number]))
-        pick = functools.partial(jax.vmap(jnp.where), number < games.states._step_count)
-        return jax.tree.map(pick, after, states)
-
-    starts = game.start(jax.random.key(0), len(games.moves))
-    states = jax.lax.fori_loop(0, games.states._step_count.max(), step, starts)
-    games = games.replace(states=states, first_players=game.first_players(starts))
+    games = state.games
+    again = after_moves(system.game, jax.random.key(0), games.moves, games.states._step_count)
+    games = games.replace(states=again.states, first_players=again.first_players)
     where = runtime.shardings(system.devices, LAYOUT)
     return jax.lax.with_sharding_constraint(state.replace(games=games), where)
 

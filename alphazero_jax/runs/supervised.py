@@ -25,7 +25,7 @@ from alphazero_jax.learning.update import Examples, Learner
 from alphazero_jax.models.model import Inputs, Model, Network, Params, continued
 from alphazero_jax.models.towers import PLANES_WITH_AGES, judges_territory
 from alphazero_jax.records.datasets import GAME, WORD, DataSet
-from alphazero_jax.records.drawing import Draw, Drawn, draw_games, replay
+from alphazero_jax.records.drawing import Draw, Drawn, Judge, by_playout, draw_games, replay
 from alphazero_jax.runs.costs import Cost, position_cost
 from alphazero_jax.runs.data import DataSets, Split
 from alphazero_jax.runs.stage import Context, Counters, Stage
@@ -127,6 +127,10 @@ class Supervised(OneHostStage):
         """Returns the games as they are learned. Held-out games are tested as they are."""
         return draw
 
+    def judge(self, params: Params) -> Judge:
+        """Returns what says who owns each point at a record's end, given the network so far."""
+        return by_playout
+
     def targets(self, drawn: Drawn, is_considered: Array) -> dict[str, tuple[Any, Any]]:
         """Returns by a head's name its targets, and whether each is known."""
         played = jax.nn.one_hot(drawn.moves, self.game.num_actions, dtype=bool), is_considered
@@ -184,7 +188,10 @@ class Supervised(OneHostStage):
         numbers = random.choice(source.training, self.games)
         draw = draw_games(source.data, self.game.size, numbers, self.per_game, random)
         draw = self.augmented(draw, random)
-        examples, began = jax.block_until_ready(self.load(draw).examples), time.time()
+        examples, began = (
+            jax.block_until_ready(self.load(draw, state.playing).examples),
+            time.time(),
+        )
         state, means = self._learn(state, examples, context.key(self.name), np.float32(progress))
         losses = {name: float(mean) for name, mean in means.items()}
         counts = {"games": len(numbers), "positions": int((draw.weights > 0).sum())}
@@ -212,7 +219,7 @@ class Supervised(OneHostStage):
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Returns the measures of each position of those games, and its weight."""
         results = [
-            jax.device_get((self._measure(params, self.load(draw)), draw.weights.ravel()))
+            jax.device_get((self._measure(params, self.load(draw, params)), draw.weights.ravel()))
             for draw in self.draws(source, numbers, positions)
         ]
         joined = jax.tree.map(lambda *each: np.concatenate(each), *results or [({}, np.zeros(0))])
@@ -226,7 +233,7 @@ class Supervised(OneHostStage):
             yield draw_games(source.data, self.game.size, some, positions, random)
 
     @functools.partial(jax.jit, static_argnums=0)
-    def load(self, draw: Draw) -> Positions:
+    def load(self, draw: Draw, params: Params = None) -> Positions:
         game, model = self.game, self.model
 
         def seen(drawn: Drawn) -> tuple[Inputs, Array]:
@@ -236,9 +243,9 @@ class Supervised(OneHostStage):
                 inputs["planes"] = jax.vmap(with_rank)(inputs["planes"], drawn.opponent_ranks)
             return inputs, model.considered_moves(game, states)[:, :-1]
 
-        def on_device(draw: Draw) -> Positions:
-            owners = judges_territory(model, game)
-            drawn = replay(game.size, self._with_komi(draw), self.moves_ahead, owners=owners)
+        def on_device(draw: Draw, params: Params) -> Positions:
+            judge = self.judge(params) if judges_territory(model, game) else None
+            drawn = replay(game.size, self._with_komi(draw), self.moves_ahead, judge)
             inputs, considered = runtime.in_groups(seen, drawn)
             # A move that fills its player's own eye teaches nothing, and counts as a miss.
             is_played = np.arange(game.size**2) == drawn.moves[:, None]
@@ -252,7 +259,9 @@ class Supervised(OneHostStage):
             )
             return Positions(examples, considered, drawn.moves, drawn.outcomes)
 
-        positions: Positions = self.on_devices(on_device, SHARDED, SHARDED)(draw)
+        positions: Positions = self.on_devices(on_device, (SHARDED, REPLICATED), SHARDED)(
+            draw, params
+        )
         return positions
 
     def _with_komi(self, draw: Draw) -> Draw:

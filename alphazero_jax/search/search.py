@@ -110,6 +110,7 @@ class Search(Player):
     devices: int = 1
     keeps_leads: bool = False
     judges_results: ClassVar[bool] = True
+    plays_the_game: ClassVar[bool] = True
     needs: ClassVar[tuple[str, ...]] = ("policy", "value")
 
     def __post_init__(self) -> None:
@@ -244,9 +245,8 @@ class Search(Player):
         logits = jnp.zeros((count, game.listed_moves or game.num_actions))
         moves = jnp.int16(logits) if game.listed_moves else None
         estimates = None if estimate is None else jnp.full(count, estimate)
-        like = Leaf(
-            game.stripped(states), logits, logits[:, 0], jnp.int8(logits), estimates, moves=moves
-        )
+        held = self.embeddings(states)
+        like = Leaf(held, logits, logits[:, 0], jnp.int8(logits), estimates, moves=moves)
         like = like.replace(outputs={"score": like.value} if self.keeps_leads else {})
 
         def empty(leaf: Leaf) -> mctx.Tree:
@@ -271,6 +271,10 @@ class Search(Player):
 
     def searched_game(self) -> Game:
         return self.own_game()
+
+    def embeddings(self, states: pgx.State) -> Any:
+        """Returns something with the shapes of what nodes hold of a batch of positions."""
+        return self.own_game().stripped(states)
 
     def leaf_evaluator(self) -> Evaluator:
         return self.own_evaluator(random_symmetry=self.random_symmetry)

@@ -14,7 +14,7 @@ from alphazero_jax.reports import html
 from alphazero_jax.reports.curves import plot_errors_by_move
 from alphazero_jax.storage.files import write_atomically, write_json, writing
 from alphazero_jax.studies.design import Design
-from alphazero_jax.studies.plots import plot_grids, plot_measures, plot_ratings
+from alphazero_jax.studies.plots import plot_compute, plot_grids, plot_measures, plot_ratings
 from alphazero_jax.studies.results import (
     UNDECIDED,
     Comparison,
@@ -26,6 +26,7 @@ from alphazero_jax.studies.results import (
 )
 
 _PLOTS = {
+    "compute.svg": "Elo against the FLOPs and the minutes of training",
     "grids.svg": "Elo along each grid",
     "ratings.svg": "Each variant's Elo",
     "measures.svg": "Accuracy and value error along each grid",
@@ -36,7 +37,7 @@ _PLOTS = {
 def write_outputs(design: Design, result: StudyResult, folder: Path) -> None:
     errors = plot_errors_by_move(result.errors_by_move) if result.errors_by_move else None
     grids, measures = (plot(design.variants, result) for plot in (plot_grids, plot_measures))
-    drawn = grids, plot_ratings(result), measures, errors
+    drawn = plot_compute(design.variants, result), grids, plot_ratings(result), measures, errors
     figures = zip(_PLOTS, drawn, strict=True)
     plots = {name: html.svg(figure) for name, figure in figures if figure}
     files: dict[str, bytes | str] = {

@@ -13,6 +13,8 @@ from alphazero_jax.studies.results import MEASURES, StudyResult, VariantResult
 from alphazero_jax.studies.variants import Variant
 
 _Line = list[tuple[float, VariantResult]]
+_TOTALS = "minutes", "iterations"
+_COSTS = ("training_flops", "FLOPs of training", 1), ("training_seconds", "Minutes of training", 60)
 
 
 def plot_ratings(result: StudyResult) -> Figure:
@@ -45,6 +47,30 @@ def plot_grids(variants: Sequence[Variant], result: StudyResult) -> Figure | Non
     """Returns a panel for each setting that a grid gives several numbers; None without one."""
     panels = _lines_by_axis(variants, result, "elo").items()
     return _plot_panels([(axis, "elo", lines) for axis, lines in panels], result)
+
+
+def plot_compute(variants: Sequence[Variant], result: StudyResult) -> Figure | None:
+    """Returns Elo against what training cost, with a line along each grid of runs' totals."""
+    by_axis = _lines_by_axis(variants, result, "training_flops")
+    lines = {
+        name: [each for _, each in sorted(line, key=lambda point: point[0]) if each.elo is not None]
+        for axis in _TOTALS
+        for name, line in by_axis.get(axis, {}).items()
+    }
+    if not lines:
+        return None
+    figure = Figure(figsize=(10, 4.6 + 0.25 * -(-len(lines) // 4)), layout="constrained")
+    for axes, (field, label, unit) in zip(figure.subplots(1, 2, sharey=True), _COSTS, strict=True):
+        handles = []
+        for index, line in enumerate(lines.values()):
+            costs = np.array([getattr(each, field) / unit for each in line])
+            handles += axes.plot(costs, [each.elo for each in line], "o-", color=run_color(index))
+            _draw(axes, costs, line, run_color(index), sideways=False)
+        _style(axes)
+        axes.set(xscale="log", xlabel=label)
+    add_legend(figure, handles, map(_label, lines), loc="outside upper center", ncols=4)
+    figure.supylabel(_scale(result), fontsize="medium", parse_math=False)
+    return figure
 
 
 def _plot_panels(panels: list[tuple[str, str, Any]], result: StudyResult) -> Figure | None:

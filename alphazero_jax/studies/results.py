@@ -18,6 +18,7 @@ MEASURES = {
     "promotions": ("Promotions", "{:.1f}"),
     "solved_accuracy": ("Keeps the true result", "{:.1%}"),
     "solved_error": ("Error on solved positions", "{:.3f}"),
+    "training_flops": ("Training FLOPs", "{:.1e}"),
 }
 """The metrics of a run that the table shows, with their headings and formats."""
 
@@ -44,6 +45,7 @@ class VariantResult:
     rollout_error: float | None = None
     solved_accuracy: float | None = None
     solved_error: float | None = None
+    training_flops: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)

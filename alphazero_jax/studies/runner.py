@@ -227,7 +227,10 @@ class _Runner:
             on_iteration=lambda line: self._show(run.label, line["progress"]),
             started=time.time(),
         )
-        last = {name: value for line in read_metrics(path) for name, value in line.items()}
+        lines = read_metrics(path)
+        last = {name: value for line in lines for name, value in line.items()}
+        if all("flops" in line for line in lines):
+            last["training_flops"] = sum(line["flops"] for line in lines)
         digest = network_digest(self._network(run))
         measures = {name: last[name] for name in MEASURES if name in last}
         machine = runtime.describe_machine()

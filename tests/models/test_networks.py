@@ -13,6 +13,7 @@ import safetensors.numpy
 import alphazero_jax as az
 from alphazero_jax.games.go.coordinates import from_vertex, to_vertex
 from alphazero_jax.models.convolution import Conv3x3
+from alphazero_jax.models.trunks import _AttentionBlock
 from alphazero_jax.papers.catalogue import ARCHITECTURES
 from tests.helpers import FIXTURES, POOLED, ROOT, assert_trees_close, batch_of, play
 
@@ -175,3 +176,41 @@ def test_foreign_and_damaged_files_are_refused(tmp_path):
         (tmp_path / "net").write_bytes(content)
         with pytest.raises(az.UserError, match=message):
             az.load_network(tmp_path / "net")
+
+
+@pytest.mark.parametrize("name", ["bottleneck", "transformer"])
+def test_a_later_trunk_fits_every_board_of_go_and_reads_other_games_moves_off_theirs(name):
+    model = ARCHITECTURES[name](blocks=2, channels=8)
+    small, large = (model.param_shapes(az.make_game(f"go_{n}x{n}")) for n in (5, 13))
+    assert small == large
+    shapes = model.param_shapes(az.make_game("connect_four"))["params"]
+    assert "kinds" in shapes
+    assert "moves" not in shapes
+
+
+def test_the_transformers_block_is_flaxs_attention_with_a_bias_for_each_offset():
+    block, trunk = _AttentionBlock(heads=2), jax.random.normal(KEY, (2, 3, 11, 8))
+    random = np.random.default_rng(0)
+    shapes = jax.eval_shape(block.init, KEY, trunk)["params"]
+    own = jax.tree.map(lambda like: np.float32(0.3 * random.normal(size=like.shape)), shapes)
+    own["_Pointwise_3"] = jax.tree.map(np.zeros_like, own["_Pointwise_3"])
+
+    squares = np.indices((3, 11)).reshape(2, -1)
+    rows, columns = np.clip(squares[:, :, None] - squares[:, None], -8, 8)
+    bias = 4 * own["offsets"][:, rows + 8, columns + 8]
+    bias -= 2 * np.log1p(np.maximum(abs(rows), abs(columns)))
+    seen = nn.RMSNorm().apply({"params": own["RMSNorm_0"]}, trunk)
+    seen = seen @ own["_Pointwise_0"]["matrix"] + own["_Pointwise_0"]["bias"]
+    found = nn.dot_product_attention(*jnp.unstack(seen.reshape(2, 33, 3, 2, 4), axis=2), bias)
+    added = found.reshape(trunk.shape) @ own["_Pointwise_1"]["matrix"] + own["_Pointwise_1"]["bias"]
+    np.testing.assert_allclose(block.apply({"params": own}, trunk), trunk + added, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["go9", "connect_four"])
+def test_using_a_network_leaves_its_numpy_weights_as_they_are(name):
+    network = az.load_network(name)
+    game, params = az.make_game(network.game), jax.tree.map(np.array, network.params)
+    jax.eval_shape(
+        functools.partial(network.config.apply, game, params), network.config.input_shapes(game)
+    )
+    assert_trees_close(params, network.params, rtol=0)

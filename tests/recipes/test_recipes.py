@@ -4,7 +4,7 @@ import jax
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.recipes.runs import SCALES
+from alphazero_jax.papers.catalogue import RECIPES
 from tests.helpers import POOLED, run_of
 
 
@@ -27,9 +27,8 @@ def test_gumbel_at_gpu_scale_is_the_pgx_example():
     ("recipe", "scale"),
     [
         (recipe, scale)
-        for recipe in ("fast", "gumbel", "alphazero", "alphago_zero")
-        for scale in SCALES
-        if (recipe, scale) != ("fast", "paper")
+        for recipe in ("fast", "gumbel", "alphazero", "alphago_zero", "muzero", "klent")
+        for scale in RECIPES[recipe].scales
     ],
 )
 def test_every_scale_has_one_total_and_suits_twelve_cores(recipe, scale, monkeypatch):

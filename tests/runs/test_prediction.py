@@ -7,7 +7,7 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax.papers.darkforest.network import LaterMovesHead
-from alphazero_jax.records.drawing import draw_games
+from alphazero_jax.records.drawing import as_alternating, draw_games
 from alphazero_jax.runs.data import open_records
 from alphazero_jax.runs.supervised import measure_on_records
 from tests.helpers import TINY, assert_trees_close, random_record, run_of
@@ -166,3 +166,24 @@ def test_a_varied_komi_keeps_a_favoured_winner_and_doubts_any_other(records):
     assert (np.diff(outcomes[np.argsort(changes)]) <= 0).all()
     assert outcomes[changes.argmax()] < -0.9
     assert np.isnan(varied.outcomes[~is_won]).all()
+
+
+def test_a_record_becomes_a_start_with_passes_where_its_colours_do_not_alternate(tmp_path):
+    game = az.GameRecord(5, 0.5, (0, 1, 2), "B+R", "a", "b", black_stones=(6, 18), colors="WBB")
+    (tmp_path / "game.sgf").write_bytes(game.to_sgf())
+    az.import_records(tmp_path / "game.sgf", tmp_path / "set", {"held_out": 0})
+    line = as_alternating(open_records(str(tmp_path / "set"), None, "go_5x5").data, 5, 0).tolist()
+    assert (sorted(line[:3:2]), line[1], line[3:]) == ([6, 18], 25, [0, 1, 25, 2])
+
+
+@pytest.mark.thorough
+def test_self_play_can_learn_from_records_too_and_start_its_games_from_them(records, tmp_path):
+    settings = TINY | {"records": records, "mix.games": 16, "starts.share": 1, "monitor.pairs": 0}
+    az.train(tmp_path / "run", settings | {"iterations": 4})
+    az.train(tmp_path / "run", {"iterations": 12})
+    lines = az.read_metrics(tmp_path / "run")
+    assert lines[-1]["records_policy_loss"] < 0.95 * lines[0]["records_policy_loss"]
+    assert lines[-1]["move_accuracy"] > 0.1  # Guessing finds about 0.055.
+    known = {random_record(5, seed, 14).moves[:4] for seed in range(120)}
+    played = [each.record.moves[:4] for each in az.read_records(tmp_path / "run" / "games")]
+    assert sum(moves in known for moves in played) >= 3

@@ -11,7 +11,7 @@ from alphazero_jax.cli.main import run
 from alphazero_jax.storage.files import locked
 from alphazero_jax.studies import provenance
 from alphazero_jax.studies.cells import StudyDir
-from alphazero_jax.studies.plots import plot_measures
+from alphazero_jax.studies.plots import plot_compute, plot_measures
 from alphazero_jax.studies.results import VariantResult
 from alphazero_jax.studies.variants import read_variants
 from tests.helpers import (
@@ -192,6 +192,8 @@ def test_trained_variants_get_a_run_per_seed_and_one_that_diverges_is_left_out(t
     assert "spread between training seeds" in result.method
     runs = sorted((tmp_path / "work" / "runs").iterdir())
     assert sorted(len(az.read_metrics(path)) for path in runs) == [0, 2, 2]
+    most = az.dry_run(TINY | {"growth.simulations": 1, "growth.boards": ""}).flops_per_iteration
+    assert most < result.variants[1].training_flops < 2 * most  # Its simulations were still rising.
 
     # As if a run had been trained again to other weights.
     cell = next((tmp_path / "work" / "cells").glob("run-*"))
@@ -211,6 +213,17 @@ def test_the_measures_of_runs_are_drawn_along_a_grid_of_training():
     ]
     (axes,) = plot_measures(variants, az.StudyResult("", "", tuple(rated), (), {}, ())).axes
     assert axes.lines[0].get_xydata().tolist() == [[1, 0.2], [4, 0.3]]
+
+
+def test_a_grid_of_totals_is_drawn_against_flops_and_minutes():
+    variants = read_variants([{"name": "a", "train": {"iterations": [4, 1]}}], {})
+    rated = [
+        VariantResult(each.name, 2, elo, 0, 99, 1, 6 * elo, "", training_flops=1e9 * elo)
+        for each, elo in zip(variants, (50, 10), strict=True)
+    ]
+    panels = plot_compute(variants, az.StudyResult("", "", tuple(rated), (), {}, ())).axes
+    drawn = [axes.lines[0].get_xydata().tolist() for axes in panels]
+    assert drawn == [[[1e10, 10], [5e10, 50]], [[1, 10], [5, 50]]]
 
 
 def test_a_damaged_cell_is_played_again_and_a_newer_one_is_refused(tmp_path):

@@ -18,6 +18,7 @@ from alphazero_jax.games.go.env import BitsetGo, GoEnv, PgxGo
 from alphazero_jax.games.go.planes import sensible_moves
 from alphazero_jax.games.go.position import WHITE, Position, area_score, true_eyes
 from alphazero_jax.games.go.record import GameRecord, result_text
+from alphazero_jax.games.layout import on_squares
 from alphazero_jax.games.notation import Vertices
 from alphazero_jax.games.transcript import Transcript
 from alphazero_jax.settings import Settings, setting
@@ -68,6 +69,7 @@ class GoGame(Game, Settings):
             source=env.id,
             max_moves=most,
             notation=Vertices(size),
+            layout=on_squares(size**2, has_pass=True),
             symmetry_table=Symmetry(moves[:, :-1], moves),
         )
 

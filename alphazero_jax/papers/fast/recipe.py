@@ -9,6 +9,8 @@ from alphazero_jax.game_names import is_go, names_code
 from alphazero_jax.options import Options
 from alphazero_jax.papers.recipe import Preset, Recipe, group
 
+WITH_TERRITORY = "isotropic", "pooled", "bottleneck", "transformer"
+"""The architectures that judge ownership and score in Go."""
 _FOR_THE_RESULT = {
     **group("search", objective="result", value_scale=0.2, rescale_values=True),
     **{"replay.decided_share": 0.35, "loss.value": 1.2},
@@ -45,7 +47,7 @@ def _adapt(options: Options, game: str) -> None:
     architecture, rule = get("network.architecture"), get("search.rule")
     if architecture != "isotropic":
         change(f"for a {architecture} network", {"replay.symmetries": True})
-    if is_go(game) and architecture not in ("pooled", "isotropic"):
+    if is_go(game) and architecture not in WITH_TERRITORY:
         change(f"for a {architecture} network", _FOR_THE_RESULT | {"growth.boards": ""})
     if names_code(architecture):
         of_go = {"network.komi_input": False, "selfplay.komi_share": 0.0}
