@@ -67,6 +67,7 @@ from .runs.costs import Estimate as Estimate
 from .runtime import default_scale as default_scale
 from .runtime import start_runtime as start_runtime
 from .search.backups import Backup as Backup
+from .search.backups import PrunedMean as PrunedMean
 from .search.backups import RunningMean as RunningMean
 from .search.backups import WeightedMean as WeightedMean
 from .search.evaluators import NetworkEvaluator as NetworkEvaluator

@@ -17,7 +17,7 @@ from alphazero_jax.games.go.game import GoGame, as_go
 from alphazero_jax.games.go.playouts import final_owners
 from alphazero_jax.games.go.position import within_board
 from alphazero_jax.games.go.record import GameRecord, result_text
-from alphazero_jax.models.files import DEFAULT_NETWORK, read_network
+from alphazero_jax.models.files import go_network, read_network
 from alphazero_jax.models.isotropic import Isotropic
 from alphazero_jax.models.model import Params
 from alphazero_jax.models.towers import judges_territory
@@ -84,7 +84,7 @@ class Judge:
     """Asks a network and random playouts, whose mistakes differ."""
 
     def __init__(self, size: int) -> None:
-        network = read_network(DEFAULT_NETWORK, lambda stored, _: Options(stored).build(Isotropic))
+        network = read_network(go_network(size), lambda stored, _: Options(stored).build(Isotropic))
         evaluator = NetworkEvaluator(network.config, GoGame(size=size))
         self._owners = functools.partial(_owners, evaluator, jax.device_put(network.params))
 

@@ -10,6 +10,7 @@ import mctx
 import numpy as np
 import pgx
 from jax import Array
+from jax.sharding import Mesh
 
 from alphazero_jax import runtime
 from alphazero_jax.benchmarks.selfplay import network_trials
@@ -17,7 +18,7 @@ from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_r
 from alphazero_jax.games.catalogue import make_game
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import GoGame
-from alphazero_jax.models.files import DEFAULT_NETWORK
+from alphazero_jax.models.files import go_network
 from alphazero_jax.models.model import Evaluation, Params
 from alphazero_jax.options import Options
 from alphazero_jax.papers.alphago.networks import AlphaGo
@@ -89,20 +90,21 @@ def tree_growth_row() -> BenchRow:
     return BenchRow("tree_8000", "simulations/s", value, "our loop at 800", baseline)
 
 
-def engine_row(size: int, source: str = DEFAULT_NETWORK, simulations: int = 2048) -> BenchRow:
-    network, game = load_network(source), make_game(f"go_{size}x{size}", ko="superko")
+@functools.partial(jax.jit, static_argnums=0)
+def nodes_made(mesh: Mesh, search: Search, states: pgx.State) -> Array:
+    """A node is made once, however many simulations of a batch reach it."""
+    tree: mctx.Tree = search.on_mesh(Search.decide, mesh, jax.random.key(0), states).tree
+    return jnp.asarray(tree.extra_data.size[0])
+
+
+def engine_row(size: int) -> BenchRow:
+    network, game = load_network(go_network(size)), make_game(f"go_{size}x{size}", ko="superko")
     mesh, position = runtime.make_mesh(), _openings(game, 1)
     network = jax.device_put(network, runtime.shardings(mesh, REPLICATED))
 
-    @jax.jit
-    def count(search: Search, key: Array, states: pgx.State) -> Array:
-        """A node is made once, however many simulations of a batch reach it."""
-        tree: mctx.Tree = search.on_mesh(Search.decide, mesh, key, states).tree
-        return jnp.asarray(tree.extra_data.size[0])
-
     def trial(leaves: int) -> Trial:
-        search = Search(Puct(), simulations, leaves=leaves, game=game, network=network)
-        return functools.partial(count, search, jax.random.key(0), position)
+        search = Search(Puct(), 2048, leaves=leaves, game=game, network=network)
+        return functools.partial(nodes_made, mesh, search, position)
 
     inputs = jax.device_get(network.config.encode(game, _openings(game, 64)))
     per_core = (8, 16, 32, 64, 128) if size <= 9 else (2, 4, 8, 16, 32)

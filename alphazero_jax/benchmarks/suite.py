@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from alphazero_jax.benchmarks.boards import board_row, pieces_row
+from alphazero_jax.benchmarks.katago import katago_row
 from alphazero_jax.benchmarks.searches import (
     chess_tree_row,
     engine_row,
@@ -14,12 +15,15 @@ from alphazero_jax.benchmarks.searches import (
 from alphazero_jax.benchmarks.selfplay import NetworkBench, pipeline_row
 from alphazero_jax.benchmarks.starting import start_row
 from alphazero_jax.benchmarks.timing import BenchRow
-from alphazero_jax.errors import checks_arguments, unknown
+from alphazero_jax.errors import UserError, checks_arguments, unknown
 
 
 @checks_arguments
-def bench(rows: Sequence[str] | None = None) -> Iterator[BenchRow]:
-    """Times the named rows, or all of them, and yields each when it is done."""
+def bench(rows: Sequence[str] | None = None, *, katago: str | None = None) -> Iterator[BenchRow]:
+    """Times the named rows, or all of them, and yields each when it is done.
+
+    The row `katago_9` needs the program `katago`, and one of its networks' files as `katago`.
+    """
     network = NetworkBench()
     measures: dict[str, Callable[[], BenchRow]] = {
         "board_9": lambda: board_row(9),
@@ -42,6 +46,10 @@ def bench(rows: Sequence[str] | None = None) -> Iterator[BenchRow]:
         "pipeline_9": pipeline_row,
         "start_9": start_row,
     }
+    if katago:
+        measures["katago_9"] = lambda: katago_row(katago)
+    elif "katago_9" in (rows or ()):
+        raise UserError("the row katago_9 needs one of KataGo's networks; add --katago=FILE")
     for name in rows or ():
         if name not in measures:
             raise unknown("row", name, measures)

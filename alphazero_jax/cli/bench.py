@@ -18,12 +18,13 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_list(
         "rows", None, "The rows to time, with commas; by default all.", flag_values=values
     )
+    define(values, "katago", "A network of KataGo, for the row that times it beside that program.")
     define(values, "json", "Print JSON and nothing else.", False)
 
 
 def run(values: flags.FlagValues, positional: list[str]) -> None:
     require_no_arguments(positional)
-    rows = alphazero_jax.bench(values.rows)
+    rows = alphazero_jax.bench(values.rows, katago=values.katago)
     if values.json:
         measured = [dataclasses.asdict(row) | {"ratio": row.ratio} for row in rows]
         print(json.dumps({"rows": measured}, indent=2))

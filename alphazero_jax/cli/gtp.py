@@ -2,7 +2,7 @@
 
 usage: alphazero-jax gtp [PLAYER] [flags]
 
-PLAYER is as in `match`. By default it is a search with go9, which thinks for one
+PLAYER is as in `match`. By default it is a search with go9 or go19, which thinks for one
 second without a clock. docs/engine.md says how to attach each client.
 """
 

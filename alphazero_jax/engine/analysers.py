@@ -18,7 +18,7 @@ from alphazero_jax.errors import UserError, about
 from alphazero_jax.game_names import GO_SIZES
 from alphazero_jax.games.go.coordinates import to_vertex
 from alphazero_jax.games.go.game import as_go
-from alphazero_jax.models.files import DEFAULT_NETWORK
+from alphazero_jax.models.files import go_network
 from alphazero_jax.models.model import Network
 from alphazero_jax.recipes.matches import seated
 from alphazero_jax.recipes.players import as_player, make_player
@@ -28,10 +28,13 @@ from alphazero_jax.search.search import Search
 _LEAVES_PER_CORE, _LEAVES_PER_ACCELERATOR = 16, 64
 
 
-def default_player() -> str:
+def default_player(size: int) -> str:
+    return f"gumbel:net={go_network(size)},{_default_keys()}"
+
+
+def _default_keys() -> str:
     per_device = _LEAVES_PER_CORE if jax.default_backend() == "cpu" else _LEAVES_PER_ACCELERATOR
-    leaves = per_device * min(jax.local_device_count(), 8)
-    return f"gumbel:net={DEFAULT_NETWORK},leaves={leaves},considered=16"
+    return f"leaves={per_device * min(jax.local_device_count(), 8)},considered=16"
 
 
 def engine_player(given: str | Player | Network) -> tuple[Player | Engine, int | None]:
@@ -40,7 +43,7 @@ def engine_player(given: str | Player | Network) -> tuple[Player | Engine, int |
     A network gets the default search.
     """
     if isinstance(given, Network) and "value" in given.config.parts(given.params):
-        network, given = given, default_player().replace(f"net={DEFAULT_NETWORK},", "")
+        network, given = given, f"gumbel:{_default_keys()}"
         player = make_player(given, network)
     else:
         player = as_player(given)

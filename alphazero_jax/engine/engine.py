@@ -44,7 +44,8 @@ class GoEngine:
         worker: concurrent.futures.Executor,
     ) -> None:
         self._config, self._inbox, self._worker = config, inbox, worker
-        self._player, self._limit = engine_player(player or default_player())
+        self._is_default = not player
+        self._player, self._limit = engine_player(player or default_player(_DEFAULT_SIZE))
         self._analysis: concurrent.futures.Future[Analysis] | None = None
         self._own_move: Goban | None = None  # The game just after the last move that it made.
         network = player and getattr(self._player, "network", None)
@@ -58,6 +59,8 @@ class GoEngine:
         """Raises `UserError` if the player cannot play on that board."""
         if goban.size != self.goban.size:
             on_board(self._player, goban.size)
+            if self._is_default:
+                self._player, _ = engine_player(default_player(goban.size))
             self.close()
             self._analysis = None
         self.goban = goban

@@ -25,6 +25,7 @@ from alphazero_jax.engine.reviews import Review, ReviewedPosition
 from alphazero_jax.engine.scoring import Rules, ending, rules_of
 from alphazero_jax.errors import UserError, about, checks_arguments
 from alphazero_jax.games.go.game import as_go
+from alphazero_jax.models.files import go_network
 from alphazero_jax.models.model import Network
 from alphazero_jax.recipes.players import make_player
 from alphazero_jax.records.sgf.reader import read_one_game
@@ -85,8 +86,7 @@ def _reviewer(given: str | Player | Network | None, size: int) -> Player:
     """A network gets a search for the win and the lead, which is smaller on a larger board."""
     keys = f"simulations={512 if size <= 9 else 256 if size <= 13 else 128}"
     if not given:
-        # There go9 plays as well as go19, but its lead swings by tens of points.
-        given = f"gumbel:net={'go19' if size >= 15 else 'go9'},{keys},score_utility=true"
+        given = f"gumbel:net={go_network(size)},{keys},score_utility=true"
     elif isinstance(given, Network) and "value" in given.config.parts(given.params):
         has_score = "ownership" in given.config.square_outputs
         given = cast(

@@ -37,7 +37,7 @@ def serve_gtp(
     Args:
         source: a stream of bytes, such as `sys.stdin.buffer`.
         sink: a stream that gets the replies alone.
-        player: as in a match; by default a search with `go9`.
+        player: as in a match; by default a search with `go9`, or from 15x15 up with `go19`.
         settings: values by the names of the `gtp` command's flags, such as `{"ponder": True}`.
 
     Raises:

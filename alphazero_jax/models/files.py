@@ -15,7 +15,7 @@ import safetensors.numpy
 from flax import traverse_util
 
 from alphazero_jax.errors import UserError, checks_arguments, first_line
-from alphazero_jax.game_names import PGX_GAMES, is_go, names_code
+from alphazero_jax.game_names import GO_SIZES, PGX_GAMES, is_go, names_code
 from alphazero_jax.games.catalogue import make_game
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.katago_file import is_katago_file, read_katago
@@ -26,8 +26,6 @@ from alphazero_jax.storage.metrics import read_lines
 from alphazero_jax.storage.workdir import Workdir, numbered
 
 _log = logging.getLogger(__name__)
-DEFAULT_NETWORK = "go9"
-"""For every size of board: on 19x19 too, go19 has not beaten it."""
 FORMAT_VERSION = 2
 _HEADER_KEY = "alphazero_jax"
 _BUNDLED = {path.stem: path for path in Path(__file__).with_name("bundled").glob("*.safetensors")}
@@ -78,9 +76,14 @@ def is_bundled(source: str) -> bool:
     return source in _BUNDLED and not is_own
 
 
+def go_network(size: int) -> str:
+    """Returns the name of our network for that size of board."""
+    return "go19" if size >= 15 else "go9"
+
+
 def bundled_for(game: str) -> Path | None:
     """Returns the file of our network for a game, if we have one."""
-    return _BUNDLED.get(DEFAULT_NETWORK if is_go(game) else game)
+    return _BUNDLED.get(go_network(GO_SIZES[game]) if is_go(game) else game)
 
 
 def read_network(source: PathLike, make_model: ModelMaker) -> Network:

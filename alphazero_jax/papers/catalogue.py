@@ -26,7 +26,7 @@ from alphazero_jax.papers.darkforest.network import Darkforest
 from alphazero_jax.papers.fast import recipe as fast
 from alphazero_jax.papers.muzero import recipe as muzero
 from alphazero_jax.papers.muzero.network import MuZero
-from alphazero_jax.search.backups import RunningMean, WeightedMean
+from alphazero_jax.search.backups import PrunedMean, RunningMean, WeightedMean
 from alphazero_jax.search.rules.classical import FlatMonteCarlo, Rave, Uct
 from alphazero_jax.search.rules.gumbel import Gumbel
 from alphazero_jax.search.rules.ments import Ments
@@ -72,7 +72,7 @@ RULES: dict[str, type[Rule]] = {
 }
 RULES |= {"regularized": Regularized, "puct_v": PuctV, "thompson": Thompson, "ments": Ments}
 RULES |= {"rmcts": Rmcts}
-BACKUPS = {"mean": RunningMean, "recomputed": WeightedMean}
+BACKUPS = {"mean": RunningMean, "recomputed": WeightedMean, "pruned": PrunedMean}
 
 
 def has_stages(settings: Mapping[str, Any]) -> bool:

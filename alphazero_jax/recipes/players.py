@@ -35,7 +35,7 @@ NETWORK_KINDS = ("policy", *SEARCH_KINDS)
 OBJECTIVE = Setting("Play for the result, or in Go for the score.", choices=("result", "score"))
 _PAPERS = {"alphago": alphago.build_player, "darkforest": darkforest.build_player}
 _PRIOR = Setting("Which of AlphaGo's policy networks.", choices=("supervised", "reinforced"))
-_BACKUP = Setting("How values are backed up: auto, mean, recomputed, or your FILE.py:CLASS.")
+_BACKUP = Setting("How values are backed up: auto, mean, recomputed, pruned, or FILE.py:CLASS.")
 _UTILITY = Setting("In Go, add a bounded term in the lead to each result.", kind=bool)
 _DYNAMICS = Setting("What MuZero searches: its model, or the game.", choices=("learned", "game"))
 _OF_A_NETWORK = "random_symmetry", "uncertainty", "score_utility"

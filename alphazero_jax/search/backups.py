@@ -3,9 +3,12 @@
 import abc
 import dataclasses
 
+import jax.numpy as jnp
 from jax import Array
 
 from alphazero_jax.search.rules.rule import Node
+
+_CLEAR_GAP, _DOUBT, _TINY = 0.15, 0.25, 1e-20
 
 
 class Backup(abc.ABC):
@@ -31,3 +34,27 @@ class WeightedMean(Backup):
 @dataclasses.dataclass(frozen=True)
 class RunningMean(WeightedMean):
     """The mean of the simulations' results. The loop adds each as it comes, which is quicker."""
+
+
+@dataclasses.dataclass(frozen=True)
+class PrunedMean(WeightedMean):
+    """KataGo's mean, in which the visits that only refuted a weak move count for less."""
+
+    def value(self, node: Node) -> Array:
+        weights = _without_excess(node)
+        total = weights.sum() + _TINY
+        errors = (node.q - weights @ node.q / total) * jnp.sqrt(1.5 * jnp.sqrt(weights) / 3)
+        chances = 0.5 + (errors / (1 + errors**2) + jnp.arctan(errors)) / jnp.pi  # Student's, at 3.
+        shares = weights * (chances + 1e-4) ** _DOUBT
+        below = total * (shares @ node.q) / (shares.sum() + _TINY)
+        return (node.raw_weight * node.raw_value + below) / (node.raw_weight + total)
+
+
+def _without_excess(node: Node) -> Array:
+    """A move that is worse than the likelier ones keeps little over twice its prior's share."""
+    weights, prior = jnp.float32(node.weights), node.prior * (node.weights > 0)
+    is_likelier = jnp.float32(prior > prior[:, None])
+    weight, total, mass = (is_likelier @ each for each in (weights, weights * node.q, prior))
+    gaps = jnp.where(weight > 0, jnp.maximum(total / (weight + _TINY) - node.q, 0), 0)
+    excess = jnp.maximum(weights - 2 * weight * prior / (mass + _TINY), 0)
+    return weights + excess * jnp.expm1(-gaps / _CLEAR_GAP)

@@ -113,10 +113,11 @@ def test_a_client_may_play_what_its_rules_allow():
         assert "move B1" in client.ask("lz-genmove_analyze b allow b B1 1")[0]
 
 
-def test_go9_thinks_by_default_on_the_full_board():
-    with az.sit_down(settings={"game": "go_19x19"}) as sitting:
-        assert "net=go9" in sitting.record.white
-    assert "net=go9" in default_player()
+@pytest.mark.parametrize(("size", "name"), [(13, "go9"), (19, "go19")])
+def test_the_default_network_goes_by_the_board(size, name):
+    with az.sit_down(settings={"game": f"go_{size}x{size}"}) as sitting:
+        assert f"net={name}," in sitting.record.white
+    assert f"net={name}," in default_player(size)
 
 
 def test_a_seki_lives_but_a_killing_shape_does_not_make_one():

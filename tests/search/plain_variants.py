@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import math
 
-from scipy import optimize
+from scipy import optimize, stats
 
 from tests.search import reference
 from tests.search.reference import play, result
@@ -39,6 +39,27 @@ class Node(reference.Node):
 def weighted_mean(node, raw, edges):
     total = node.own * raw + sum(edge.weight * edge.q for edge in edges.values())
     return total / (node.own + sum(edge.weight for edge in edges.values()))
+
+
+def pruned_mean(node, raw, edges):
+    tried, kept = {move: edge for move, edge in edges.items() if edge.weight}, {}
+    for move, edge in tried.items():
+        kept[move] = edge.weight
+        if likelier := [other for other in tried if node.prior[other] > node.prior[move]]:
+            weight = sum(tried[other].weight for other in likelier)
+            gap = sum(tried[other].weight * tried[other].q for other in likelier) / weight - edge.q
+            fair = weight * node.prior[move] / sum(node.prior[other] for other in likelier)
+            if gap > 0 and edge.weight > 2 * fair:
+                kept[move] -= (edge.weight - 2 * fair) * (1 - math.exp(-gap / 0.15))
+    if not tried:
+        return raw
+    total, shares = sum(kept.values()), {}
+    mean = sum(kept[move] * tried[move].q for move in tried) / total
+    for move, edge in tried.items():
+        deviation = (1.5 * math.sqrt(kept[move])) ** -0.5
+        shares[move] = kept[move] * (stats.t.cdf((edge.q - mean) / deviation, 3) + 1e-4) ** 0.25
+    scale = total / sum(shares.values())
+    return weighted_mean(node, raw, {m: tried[m]._replace(weight=scale * shares[m]) for m in tried})
 
 
 @dataclasses.dataclass

@@ -46,6 +46,7 @@ def searched(search, lines=LINES):
 
 PLAIN = {
     "a backup of one's own": (make().replace(backup=Greedy()), plain.puct, greedy),
+    "pruned": (make().replace(backup=az.PrunedMean()), plain.puct, plain.pruned_mean),
     **{name: (make(**{name: True}), plain.puct) for name in SWITCHES},
     "all four": (make(**dict.fromkeys(SWITCHES, True), lcb=True), plain.puct),
     "dynamic exploration": (make(dynamic_exploration=True, lcb=True), plain.dynamic_puct),
