@@ -141,7 +141,9 @@ def _mixing(options: Options, system: System) -> Mixing:
     lessons = options.build(SelfJudged, "mix.", skip=skip, **objects)
     if lessons.games % jax.device_count():
         raise UserError(f"mix.games must be a multiple of the {jax.device_count()} devices")
-    return Mixing(lessons)
+    options.explain(["mix.handicap"], "needs starts.share>0")
+    unread = [] if system.selfplay.starts.share else ["handicap"]
+    return options.build(Mixing, "mix.", skip=unread, lessons=lessons)
 
 
 def _own_heads(options: Options) -> tuple[Head, ...]:

@@ -113,6 +113,9 @@ def replay(size: int, draw: Draw, steps: int = 1, judge: Judge | None = None) ->
         .set(jnp.arange(kept), mode="drop", wrap_negative_indices=False)
     )
 
+    times = jnp.where(moves < size * size, np.arange(moves.shape[1]), -1) if judge else draw.picks
+    last = times.max(axis=1)
+
     def start(stones: Array, komi: Array) -> bitset.Board:
         return bitset.set_up(bitset.empty_board(size, komi, remembered=0, ages=True), stones)
 
@@ -120,14 +123,15 @@ def replay(size: int, draw: Draw, steps: int = 1, judge: Judge | None = None) ->
         boards, found = carry
         old, color = boards.position, colors[:, time]  # A record need not alternate.
         position = old.replace(color=color, ko=jnp.where(color == old.color, old.ko, NO_KO))
-        boards, where = boards.replace(position=position), (rows, slots[:, time])
-        found = jax.tree.map(lambda all, one: all.at[where].set(one, mode="drop"), found, boards)
-        return jax.vmap(bitset.play)(boards, moves[:, time]), found
+        before, where = boards.replace(position=position), (rows, slots[:, time])
+        found = jax.tree.map(lambda all, one: all.at[where].set(one, mode="drop"), found, before)
+        # A shorter game rests after its last stone. Its padding would pass the turn to White.
+        after, keep = jax.vmap(bitset.play)(before, moves[:, time]), jax.vmap(jnp.where)
+        return jax.tree.map(lambda new, old: keep(time <= last, new, old), after, boards), found
 
     boards = jax.vmap(start)(draw.stones, draw.komi)
     blank = jax.tree.map(lambda field: jnp.repeat(field[:, None], kept, axis=1), boards)
-    times = jnp.where(moves < size * size, np.arange(moves.shape[1]), -1) if judge else draw.picks
-    ends, found = jax.lax.fori_loop(0, times.max() + 1, step, (boards, blank))
+    ends, found = jax.lax.fori_loop(0, last.max() + 1, step, (boards, blank))
     ahead, movers = (rows[:, None, None], draw.picks[..., None] + np.arange(steps)), found.position
     played = moves.at[ahead].get(mode="fill", fill_value=size * size)
     out_of_turn = colors[ahead] != (movers.color[..., None] + np.arange(steps)) % 2

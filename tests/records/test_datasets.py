@@ -17,7 +17,7 @@ import alphazero_jax as az
 from alphazero_jax.cli.main import run
 from alphazero_jax.games.go.coordinates import symmetries, to_row_column
 from alphazero_jax.records.datasets import DataSetWriter, open_data_set
-from alphazero_jax.records.drawing import draw_games, replay
+from alphazero_jax.records.drawing import by_playout, draw_games, replay
 from alphazero_jax.records.sgf import sources
 from tests.helpers import FIXTURES, random_record
 
@@ -217,6 +217,6 @@ def test_drawn_owners_are_those_of_a_settled_end_for_the_mover(tmp_path):
     draw = draw_games(
         open_data_set(tmp_path / "set"), 5, np.array([0]), 2, np.random.default_rng(0)
     )
-    drawn = jax.jit(functools.partial(replay, 5, owners=True))(draw)
+    drawn = jax.jit(functools.partial(replay, 5, judge=by_playout))(draw)
     for owners, number in zip(drawn.owners, draw.picks[0], strict=True):
         assert (owners * (-1) ** number).tolist() == [1, 1, 1, -1, -1] * 5

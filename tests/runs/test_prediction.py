@@ -2,12 +2,13 @@
 
 import dataclasses
 
+import jax
 import numpy as np
 import pytest
 
 import alphazero_jax as az
 from alphazero_jax.papers.darkforest.network import LaterMovesHead
-from alphazero_jax.records.drawing import as_alternating, draw_games
+from alphazero_jax.records.drawing import as_alternating, draw_games, replay
 from alphazero_jax.runs.data import open_records
 from alphazero_jax.runs.supervised import measure_on_records
 from tests.helpers import TINY, assert_trees_close, random_record, run_of
@@ -187,3 +188,18 @@ def test_self_play_can_learn_from_records_too_and_start_its_games_from_them(reco
     known = {random_record(5, seed, 14).moves[:4] for seed in range(120)}
     played = [each.record.moves[:4] for each in az.read_records(tmp_path / "run" / "games")]
     assert sum(moves in known for moves in played) >= 3
+
+
+def test_each_record_is_judged_where_it_ends_and_with_the_right_side_to_move(tmp_path):
+    games = [random_record(5, 0, moves) for moves in (3, 4, 9)]
+    (tmp_path / "games.sgf").write_bytes(b"".join(game.to_sgf() for game in games))
+    az.import_records(tmp_path / "games.sgf", tmp_path / "set", {"held_out": 0})
+    data = open_records(str(tmp_path / "set"), None, "go_5x5").data
+    draw = draw_games(data, 5, np.arange(3), 1, np.random.default_rng(0))
+
+    def judge(ends, key):
+        """The mover is ahead by the number of the move."""
+        return ends.position.move_number[:, None] + 100 * ends.position.passes[:, None]
+
+    drawn = jax.jit(lambda draw: replay(5, draw, judge=judge))(draw)
+    assert (drawn.owners[:, 0] * drawn.boards.position.sign).tolist() == [-3, 4, -9]

@@ -17,6 +17,7 @@ from alphazero_jax.papers.fast.komi import VariedKomi
 from alphazero_jax.records.drawing import Judge, as_alternating
 from alphazero_jax.runs.self_play import Callback
 from alphazero_jax.runs.stage import Context
+from alphazero_jax.settings import setting
 from alphazero_jax.storage.metrics import Metrics
 
 
@@ -39,6 +40,7 @@ class Mixing(Callback):
     """After each iteration it learns from some records, and offers others as stored starts."""
 
     lessons: SelfJudged
+    handicap: int = setting(0, "Most of one side's moves that such a start loses.", low=0, high=100)
 
     def check(self, context: Context) -> None:
         self.lessons.check(context)
@@ -56,12 +58,15 @@ class Mixing(Callback):
         return state.replace(weights=weights, games=games), losses | measures
 
     def _archive(self, old: Archive, context: Context) -> Archive:
-        """A position weighs its move's number, since records say least about how games end."""
+        """Each row offers one position: the start of a record, in which one side has lost moves."""
         source, (count, longest) = context.data.records, old.moves.shape
         moves, priorities = np.zeros((count, longest), np.int16), np.full((count, longest), -np.inf)
-        for row, number in enumerate(context.random("starts").choice(source.training, count)):
-            line = as_alternating(source.data, self.lessons.game.size, number)[: longest - 1]
-            moves[row, : len(line)] = line
-            priorities[row, : len(line) + 1] = np.log1p(np.arange(len(line) + 1))
+        random, size = context.random("starts"), self.lessons.game.size
+        for row, number in enumerate(random.choice(source.training, count)):
+            line = as_alternating(source.data, size, number)[: longest - 1]
+            line = line[: random.integers(len(line) + 1)]
+            one_sides = random.permutation(np.arange(random.integers(2), len(line), 2))
+            line[one_sides[: random.integers(self.handicap + 1)]] = size**2
+            moves[row, : len(line)], priorities[row, len(line)] = line, 0
         placed = functools.partial(jax.device_put, device=old.moves.sharding)
         return old.replace(moves=placed(moves), priorities=placed(np.float32(priorities)))
