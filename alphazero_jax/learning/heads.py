@@ -100,6 +100,11 @@ def lambda_return(
     return jax.lax.scan(earlier, beyond, (rewards, discounts, estimates), reverse=True)[1]
 
 
+def has_finished(discounts: Array) -> Array:
+    """Returns `[T]` whether each move's game ends within these consecutive moves."""
+    return lambda_return(discounts == 0, jnp.abs(discounts)) > 0
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PolicyHead(Head):
     """Learns the player's policy. Cross-entropy has the same gradient as KL(pi || p)."""

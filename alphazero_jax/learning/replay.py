@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from alphazero_jax.learning.heads import Head, lambda_return
+from alphazero_jax.learning.heads import Head, has_finished
 from alphazero_jax.learning.selfplay import SelfPlay
 from alphazero_jax.models.model import Inputs
 from alphazero_jax.settings import Settings, setting
@@ -46,7 +46,7 @@ class Steps(struct.PyTreeNode):
 
         def of_game(records: dict[str, Any], discounts: Array) -> tuple[Any, Array]:
             returns = {head.name: head.returns(records[head.name], discounts) for head in heads}
-            return returns, lambda_return(discounts == 0, jnp.abs(discounts)) > 0
+            return returns, has_finished(discounts)
 
         returns, finished = jax.vmap(of_game)(self.records, jnp.float32(self.discount))
         return self.replace(returns=returns, finished=finished)

@@ -51,7 +51,8 @@ RECIPES = {
     "klent": klent.RECIPE,
 }
 _OF_ZERO = DualRes, SepRes, DualConv, SepConv
-_OF_ONE_RECIPE = AlphaGo, Darkforest, MuZero, klent.Klent
+OF_ONE_RECIPE = AlphaGo, Darkforest, MuZero, klent.Klent
+"""Each only works with the recipe of its name."""
 _TOWERS = (
     gumbel.PgxExample,
     Pooled,
@@ -60,7 +61,7 @@ _TOWERS = (
     Bottleneck,
     Transformer,
     *_OF_ZERO,
-    *_OF_ONE_RECIPE,
+    *OF_ONE_RECIPE,
 )
 ARCHITECTURES: dict[str, type[Model]] = {cls.name: cls for cls in _TOWERS} | {KataGo.name: KataGo}
 RULES: dict[str, type[Rule]] = {

@@ -20,7 +20,7 @@ from alphazero_jax.learning.system import System
 from alphazero_jax.models.model import Model, Params
 from alphazero_jax.models.towers import PLANES_WITH_AGES, judges_territory
 from alphazero_jax.options import Options
-from alphazero_jax.papers.catalogue import RECIPES, build_model, has_stages
+from alphazero_jax.papers.catalogue import OF_ONE_RECIPE, RECIPES, build_model, has_stages
 from alphazero_jax.papers.fast.komi import VariedKomi
 from alphazero_jax.papers.fast.recipe import WITH_TERRITORY
 from alphazero_jax.papers.on_records import on_records
@@ -49,16 +49,6 @@ _OF_GO = (
     *("board", "komi", "ko", "selfplay.komi_share", "selfplay.komi_spread"),
     *("growth.boards", *self_play.OF_TERRITORY),
 )
-_OF_SELF_PLAY = (
-    "search.",
-    "selfplay.",
-    "resign.",
-    "gate.",
-    "replay.",
-    "growth.",
-    "starts.",
-    "heads",
-)
 
 
 def make_run(
@@ -81,7 +71,7 @@ def make_run(
     if system:
         options.resolved |= described(system)
         options.explain(
-            [*_SOURCES, "recipe", "scale", "game", "network.", *_OF_SELF_PLAY],
+            [*_SOURCES, "recipe", "scale", "game", "network.", *self_play.OF_SELF_PLAY],
             "is for a recipe, and the System decides it",
         )
         shares: Mapping[str, float] = {"selfplay": 1.0}
@@ -179,7 +169,7 @@ def _of_recipe(
     options.change("for this device", sizes)
 
     model = build_model(options, game_name, lambda: make_game(game_name).num_actions)
-    for paper in ("alphago", "darkforest", "muzero", "klent"):
+    for paper in (cls.name for cls in OF_ONE_RECIPE):
         if (recipe.preset["network.architecture"] == paper) != (model.architecture == paper):
             raise UserError(f"recipe={paper} and network.architecture={paper} only work together")
     game = _game(options, game_name, model, plays=not (is_staged or source), is_staged=is_staged)
@@ -234,7 +224,9 @@ def _on_records(options: Options, recipe: Recipe, game: GoGame, model: Model) ->
 def _explain(options: Options, recipe: str, game: str, is_staged: bool) -> None:
     options.explain(() if is_go(game) else _OF_GO, f"is for Go, not {game}")
     if is_staged:
-        options.explain(_OF_SELF_PLAY, "is for self-play, and this run learns from records")
+        options.explain(
+            self_play.OF_SELF_PLAY, "is for self-play, and this run learns from records"
+        )
         options.explain(["optimizer."], "is a stage's own here, as --supervised.optimizer.batch")
     else:
         options.explain(["supervised."], "needs --records")

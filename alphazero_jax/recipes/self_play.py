@@ -49,6 +49,7 @@ OF_TERRITORY = (
     *("loss.ownership", "loss.score", "replay.ownership_lambda"),
     *("search.objective", "search.score_utility", "selfplay.settled"),
 )
+OF_SELF_PLAY = "search.", "selfplay.", "resign.", "gate.", "replay.", "growth.", "starts.", "heads"
 OF_MATERIAL = "replay.horizon", "replay.margin"
 _LEAST_AGE = 4  # A lambda-return of fewer moves is mostly the network's own prediction.
 
@@ -84,8 +85,7 @@ def self_play_stage(options: Options, system: System) -> SelfPlayStage:
 
 def stored_games_stage(options: Options, game: Game, model: Model, source: str) -> StoredGamesStage:
     """Its buffer has the shape of the other run's, whose settings it has inherited."""
-    groups = "search.", "selfplay.", "replay.", "gate.", "resign.", "growth.", "starts.", "heads"
-    options.explain(groups, "is for self-play, and a run with games_from plays no games")
+    options.explain(OF_SELF_PLAY, "is for self-play, and a run with games_from plays no games")
     _has_territory(options, game, model)
     heads = build_heads(options, game, model, "value", "ownership_lambda")
     optimizer = build_optimizer(options, "")

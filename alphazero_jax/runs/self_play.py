@@ -86,7 +86,6 @@ class SelfPlayStage(Stage):
 
     def cost(self) -> Cost:
         system, each = self.system, position_cost(self.model, self.game)
-        passes = 1 + sum(head.passes for head in system.heads)
         selfplay, batch = system.selfplay, system.learner.optimizer.batch
         player, per_game, simulations = system.actor(None), each.playing_bytes, 0.0
         if isinstance(player, Search):  # A kept tree is cut down into a second one.
@@ -99,7 +98,7 @@ class SelfPlayStage(Stage):
             # A checkpoint copies the buffer once more.
             "replay.capacity, selfplay.games or selfplay.moves": 2 * stored + 8 * draws,
             "selfplay.games or search.simulations": selfplay.games * per_game,
-            "optimizer.batch or the network's size": batch * passes * each.learning_bytes,
+            "optimizer.batch or the network's size": batch * self._passes * each.learning_bytes,
         }
         weights = 12 * runtime.tree_bytes(self.model.param_shapes(self.game))
         memory = {name: size // self.mesh.size for name, size in sharded.items()}
@@ -207,12 +206,17 @@ class SelfPlayStage(Stage):
     def _rater(self) -> Rater:
         return Rater(self.game.for_matches(), self.model)
 
+    @property
+    def _passes(self) -> int:
+        """The evaluations that one example costs in training."""
+        return 1 + sum(head.passes for head in self.system.heads)
+
     def _evaluations(self, simulations: float) -> tuple[int, int]:
         """Returns those of an iteration's searches, and those of its update."""
         system = self.system
         examples = system.steps_per_iteration * system.learner.optimizer.batch
         searched = round(system.searches_per_iteration * (simulations + 1)) * self.plays
-        return searched, examples * (1 + sum(head.passes for head in system.heads))
+        return searched, examples * self._passes
 
     def _flops(self, counters: Counters) -> int:
         most = getattr(self.system.player, "simulations", 0)

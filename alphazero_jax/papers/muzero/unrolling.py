@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from alphazero_jax.games.game import Game, Symmetry
-from alphazero_jax.learning.heads import Head, PolicyHead, ValueHead, lambda_return
+from alphazero_jax.learning.heads import Head, PolicyHead, ValueHead, has_finished
 from alphazero_jax.learning.selfplay import Transition
 from alphazero_jax.models.model import Evaluation
 from alphazero_jax.settings import setting
@@ -41,15 +41,14 @@ class UnrolledHead(Head):
         times = jnp.arange(length)[:, None] + jnp.arange(self.steps + 1)
         is_stored, now, after = times < length, times[:, :-1] % length, times[:, 1:] % length
         turns = jnp.cumprod(discounts[now], axis=1)  # 0 once the game is over.
-        is_live = jnp.pad(turns[:, :-1] != 0, ((0, 0), (1, 0)), constant_values=True)
         before = jnp.pad(turns[:, :-1], ((0, 0), (1, 0)), constant_values=1)
         rewards = jnp.cumsum(before * records["value"]["reward"][now], axis=1)
         values = rewards + turns * self.value.returns(records["value"], discounts)[after]
-        is_final = lambda_return(discounts == 0, jnp.abs(discounts)) > 0
+        is_final = has_finished(discounts)
         has_ended = jnp.cumsum((turns == 0) & is_stored[:, :-1], axis=1) > 0
         goes_on = (turns != 0) & is_stored[:, 1:]
         return {
-            "moves": jnp.where(is_live, records["move"][now], records["random"][now]),
+            "moves": jnp.where(before != 0, records["move"][now], records["random"][now]),
             "policies": jax.tree.map(lambda field: field[after], records["policy"]),
             "has_policy": goes_on,
             "values": values * (-1) ** jnp.arange(1, self.steps + 1),
