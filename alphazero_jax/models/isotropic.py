@@ -13,7 +13,16 @@ from jax import Array
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import GoGame
-from alphazero_jax.models.spreading import Chains, convolve, is_dense, product, shifts, spread
+from alphazero_jax.models.spreading import (
+    FAR,
+    NEAR,
+    Chains,
+    convolve,
+    is_dense,
+    product,
+    shifts,
+    spread,
+)
 from alphazero_jax.models.towers import Tower, score_unit
 from alphazero_jax.runtime import stored
 from alphazero_jax.settings import setting
@@ -27,12 +36,18 @@ _OFF_BOARD, _SHAPES = 3, 1107
 class Isotropic(Tower):
     name, square_outputs, plays_any_size, is_isotropic = "isotropic", ("ownership",), True, True
     pooling_every: int = setting(0, "Every n-th block pools the board and the chains.", low=0)
+    far: int = setting(0, "Channels that the other blocks also see two lines away.", low=0)
     is_faster_in_half = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.far > self.channels:
+            raise UserError(f"far must be at most the {self.channels} channels, not {self.far}")
 
     def module_for(self, game: Game) -> nn.Module:
         if not isinstance(game, GoGame):
             raise UserError("an isotropic network is for Go; set network.architecture=pooled")
-        return IsotropicNet(self.blocks, self.channels, self.pooling_every, self.dtype)
+        return IsotropicNet(self.blocks, self.channels, self.pooling_every, self.far, self.dtype)
 
     def cast(self, arrays: Any) -> Any:
         return arrays  # Only its products are rounded. The score is a sum over the board.
@@ -98,16 +113,17 @@ class _Linear(nn.Module):
 class _Convolution(_Linear):
     @nn.compact
     def __call__(self, inputs: Array, chains: Chains | None = None) -> Array:
-        matrix = self.matrix(inputs.shape[-1] * (3 if chains is None else 4))
+        matrix = self.matrix(inputs.shape[-1] * (len(NEAR) + (chains is not None)))
         if self.dtype != "float32":
-            return product(spread(inputs, chains), matrix, self.dtype)
-        return convolve(inputs, chains, matrix)
+            return product(spread(NEAR, inputs, chains), matrix, self.dtype)
+        return convolve(NEAR, inputs, chains, matrix)
 
 
 class _Block(nn.Module):
     """It starts as the identity, so the tower needs no normalisation."""
 
     pools: bool
+    far: int
     dtype: str
 
     @nn.compact
@@ -117,8 +133,11 @@ class _Block(nn.Module):
         if self.pools:
             bias += _Linear(channels, 0, name="pooling")(_mean(trunk))
         first = _Convolution(channels, 1.0, self.dtype, name="first")
-        hidden = nn.relu(first(trunk, chains if self.pools else None) + bias)
-        return trunk + _Linear(channels, 0, self.dtype, name="second")(hidden)
+        hidden = first(trunk, chains if self.pools else None)
+        if self.far and not self.pools:
+            far = _Linear(channels, 0.5, self.dtype, name="far")
+            hidden += far(spread(FAR, trunk[..., : self.far], None))
+        return trunk + _Linear(channels, 0, self.dtype, name="second")(nn.relu(hidden + bias))
 
 
 class IsotropicNet(nn.Module):
@@ -131,6 +150,7 @@ class IsotropicNet(nn.Module):
     blocks: int
     channels: int
     pooling_every: int
+    far: int
     dtype: str = "float32"
 
     @nn.compact
@@ -148,7 +168,7 @@ class IsotropicNet(nn.Module):
         trunk += _embed_shapes(jnp.asarray(table), stones, self.dtype)
         for block in range(1, self.blocks + 1):
             pools = self.pooling_every > 0 and block % self.pooling_every == 0
-            trunk = _Block(pools, self.dtype, name=f"block_{block}")(trunk, chains)
+            trunk = _Block(pools, self.far, self.dtype, name=f"block_{block}")(trunk, chains)
         trunk = nn.relu(trunk)
 
         per_point = product(trunk, self.param("points", _ZEROS, (self.channels, 2)))

@@ -2,6 +2,7 @@
 
 A point sees itself, the sum of its four neighbours, the sum of its four diagonals, and perhaps its
 chain. That is a third of a 3x3 kernel's work, and no weight has to be learned in eight directions.
+The sums over its jumps and its knight's moves reach farther in the same way.
 Features are `[H, W, B, C]`, so that a shift of the board moves long rows.
 """
 
@@ -16,7 +17,14 @@ from jax import Array
 from alphazero_jax.games.go.position import DIAGONALS, SIDES
 from alphazero_jax.runtime import stored
 
-_NEIGHBOURS_SHARE = 0.4  # Keeps a sum of four correlated points near the size of one.
+Offsets = tuple[tuple[int, int], ...]
+Rings = tuple[tuple[Offsets, float], ...]
+"""Points that look alike under symmetry, each with a share that keeps their sum the size of one."""
+
+NEAR: Rings = ((((0, 0),), 1.0), (SIDES, 0.4), (DIAGONALS, 0.4))
+_JUMPS = tuple((2 * y, 2 * x) for y, x in SIDES)
+_KNIGHTS = tuple((a * y, b * x) for y, x in DIAGONALS for a, b in ((1, 2), (2, 1)))
+FAR: Rings = ((_JUMPS, 0.4), (_KNIGHTS, 0.25))
 
 
 def is_dense() -> bool:
@@ -58,19 +66,21 @@ class Chains(struct.PyTreeNode):
         return (sums.reshape(len(self.scales), -1) * self.scales).reshape(features.shape)
 
 
-def shifts(padded: Array, offsets: tuple[tuple[int, int], ...]) -> list[Array]:
-    """Returns the board as seen at each offset, from a board with a margin of one."""
-    height, width = padded.shape[0] - 2, padded.shape[1] - 2
-    return [padded[1 + y : 1 + y + height, 1 + x : 1 + x + width] for y, x in offsets]
+def shifts(padded: Array, offsets: Offsets, margin: int = 1) -> list[Array]:
+    """Returns the board as seen at each offset, from a board with that margin."""
+    height, width = (side - 2 * margin for side in padded.shape[:2])
+    corners = ((margin + y, margin + x) for y, x in offsets)
+    return [padded[top : top + height, left : left + width] for top, left in corners]
 
 
-def spread(features: Array, chains: Chains | None) -> Array:
-    """Returns `[H, W, B, 3C]` what each point sees, or `4C` with `chains`."""
-    padded = jnp.pad(features, ((1, 1), (1, 1), (0, 0), (0, 0)))
-    (own,) = shifts(padded, ((0, 0),))
-    parts = [own]
-    for offsets in (SIDES, DIAGONALS):
-        parts.append(functools.reduce(operator.add, shifts(padded, offsets)) * _NEIGHBOURS_SHARE)
+def spread(rings: Rings, features: Array, chains: Chains | None) -> Array:
+    """Returns `[H, W, B, K C]` what each point sees: a sum for each ring, and for its chain."""
+    margin = max(y for offsets, _ in rings for y, _ in offsets)
+    padded = jnp.pad(features, ((margin, margin), (margin, margin), (0, 0), (0, 0)))
+    parts = [
+        functools.reduce(operator.add, shifts(padded, offsets, margin)) * share
+        for offsets, share in rings
+    ]
     if chains is not None:
         parts.append(chains.pooled(features))
     return jnp.concatenate(parts, axis=-1)
@@ -87,19 +97,19 @@ def product(features: Array, matrix: Array, dtype: str = "float32") -> Array:
     return result.reshape(*features.shape[:-1], -1)
 
 
-@jax.custom_vjp
-def convolve(features: Array, chains: Chains | None, matrix: Array) -> Array:
-    """Returns `product(spread(features, chains), matrix)`."""
-    return product(spread(features, chains), matrix)
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def convolve(rings: Rings, features: Array, chains: Chains | None, matrix: Array) -> Array:
+    """Returns `product(spread(rings, features, chains), matrix)`."""
+    return product(spread(rings, features, chains), matrix)
 
 
 def _convolve_backwards(
-    saved: tuple[Array, Chains | None, Array], upstream: Array
+    rings: Rings, saved: tuple[Array, Chains | None, Array], upstream: Array
 ) -> tuple[Array, None, Array]:
     """Spreading is symmetric, so it is its own transpose, and one serves both gradients."""
     features, chains, matrix = saved
     channels, outputs = features.shape[-1], matrix.shape[-1]
-    seen = spread(upstream, chains)
+    seen = spread(rings, upstream, chains)
     transposed = matrix.reshape(-1, channels, outputs).swapaxes(1, 2).reshape(-1, channels)
     sums = _outer_sums(features.reshape(-1, channels), seen.reshape(-1, seen.shape[-1]))
     to_matrix = sums.reshape(channels, -1, outputs).swapaxes(0, 1).reshape(matrix.shape)
@@ -130,7 +140,7 @@ def _rounded(values: Array, dtype: str) -> Array:
     return jax.lax.bitcast_convert_type(jnp.uint16(bits + 0x8000 >> 16), jnp.bfloat16)
 
 
-convolve.defvjp(lambda *given: (convolve(*given), given), _convolve_backwards)
+convolve.defvjp(lambda *given: (convolve(*given), given[1:]), _convolve_backwards)
 _product = jax.custom_vjp(lambda rows, matrix: rows @ matrix)
 _product.defvjp(
     lambda rows, matrix: (rows @ matrix, (rows, matrix)),

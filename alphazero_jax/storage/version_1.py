@@ -10,7 +10,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "architecture": "resnet_v2", "blocks": 6, "channels": 128, "pooling_every": 0,
         "counting": False, "stem_channels": None, "steps": 1, "planes": "observation",
         "komi_input": False, "mask_eyes": False, "pass_after": 0.0, "square_slots": 69338,
-        "diamond_slots": 32207,
+        "diamond_slots": 32207, "far": 0,
     },
     "search.": {
         "rule": "gumbel", "simulations": 64, "loop": "linear", "objective": "result",

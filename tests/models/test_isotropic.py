@@ -9,11 +9,11 @@ import pytest
 import alphazero_jax as az
 from alphazero_jax.games.go.coordinates import from_vertex, to_vertex
 from alphazero_jax.models.isotropic import Isotropic, shape_codes
-from alphazero_jax.models.spreading import Chains, convolve
+from alphazero_jax.models.spreading import FAR, NEAR, Chains, convolve, spread
 from tests.helpers import assert_trees_close, batch_of, play
 
 GAME = az.make_game("go_5x5")
-MODEL = Isotropic(blocks=2, channels=8, pooling_every=2, planes="chains", komi_input=True)
+MODEL = Isotropic(blocks=2, channels=8, pooling_every=2, far=4, planes="chains", komi_input=True)
 
 
 @pytest.mark.parametrize("backend", ["cpu", "tpu"])
@@ -38,13 +38,22 @@ def test_the_convolution_and_its_gradients_equal_a_3x3_kernel_and_a_sum_over_cha
         return near + jnp.einsum("yxijb,ijbc->yxbc", weights, features) @ chain
 
     def ours(features, matrix):
-        return convolve(features, Chains.of(labels, occupied), matrix)
+        return convolve(NEAR, features, Chains.of(labels, occupied), matrix)
 
     def gradients(function):
         loss = jax.value_and_grad(lambda *given: jnp.sin(function(*given)).sum(), argnums=(0, 1))
         return jax.jit(loss)(features, matrix)
 
     assert_trees_close(gradients(ours), gradients(plain), atol=1e-3)
+
+
+def test_the_far_rings_are_the_jumps_and_the_knights_moves():
+    rows, columns = np.indices((7, 7))
+    apart = (rows - 1) ** 2 + (columns - 3) ** 2
+    seen = spread(FAR, np.float32(apart == 0)[..., None, None], None)[:, :, 0]
+    np.testing.assert_array_equal(seen > 0, np.stack([apart == 4, apart == 5], axis=-1))
+    with pytest.raises(az.UserError, match="far must be at most the 8 channels"):
+        dataclasses.replace(MODEL, far=9)
 
 
 def test_there_are_as_many_shapes_as_burnside_counts():
