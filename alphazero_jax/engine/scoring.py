@@ -5,6 +5,7 @@ import dataclasses
 from alphazero_jax.arena.judging import Judgement, areas
 from alphazero_jax.engine.goban import Goban, Latitude
 from alphazero_jax.games.go.record import GameRecord
+from alphazero_jax.records.sgf.phrases import CHINESE_RULES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +60,7 @@ RULES = {
 }
 _AS_WRITTEN = {
     "japanese": ("jap", "jp", "kor", "日", "韓", "韩", "한국"),
-    "chinese": ("chin", "cn", "中", "goe", "ing"),
+    "chinese": (*CHINESE_RULES, "goe", "ing"),
     "aga": ("aga", "bga", "french"),
     "new_zealand": ("nz", "new"),
     "tromp-taylor": ("tromp", "tt"),

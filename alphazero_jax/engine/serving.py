@@ -50,11 +50,8 @@ def serve_gtp(
             from alphazero_jax.engine.commands import Commands
             from alphazero_jax.engine.engine import GoEngine
 
-            try:
+            with inbox.closed_on_error():
                 return Commands(GoEngine(player, config, inbox, worker))
-            except Exception:
-                inbox.close()  # The error need not wait for a command.
-                raise
 
         def run(name: str, *words: str) -> Any:
             return call(getattr(loading.result(), name.replace("-", "_")), words)

@@ -60,11 +60,8 @@ def _serve(
     def load() -> "UciGame":
         from alphazero_jax.engine.uci_game import UciGame
 
-        try:
+        with inbox.closed_on_error():
             return UciGame(PROTOCOLS[protocol], player, config.seed)
-        except Exception:
-            inbox.close()  # The error need not wait for a command.
-            raise
 
     with concurrent.futures.ThreadPoolExecutor(1) as worker:
         game = worker.submit(load).result

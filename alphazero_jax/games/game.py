@@ -49,6 +49,10 @@ class Symmetry(NamedTuple):
         flat = jnp.asarray(planes).reshape(-1, *planes.shape[2:])
         return flat[self.squares].reshape(planes.shape)
 
+    def turn_moves(self, moves: Array) -> Array:
+        """Returns what moves of any shape are in the turned position."""
+        return jnp.argsort(self.moves)[moves]
+
 
 @dataclasses.dataclass(frozen=True)
 class Game:

@@ -11,7 +11,7 @@ from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import MOVE_CAP
 from alphazero_jax.games.positions import Positions, Start, read_color, read_rows, write_rows
 from alphazero_jax.games.shogi_board import Position, has_entered, set_up
-from alphazero_jax.games.shogi_moves import DROPS, OPPOSING
+from alphazero_jax.games.shogi_moves import DROPS, OPPOSING, from_the_other_side
 
 PIECES = ("P", "L", "N", "S", "B", "R", "G", "K", "+P", "+L", "+N", "+S", "+B", "+R")
 _LETTERS = (*PIECES, *map(str.lower, PIECES), "")
@@ -53,8 +53,7 @@ class Sfen(Positions):
 
 
 def _turned(position: Position) -> Position:
-    board = np.asarray(position.board)
-    board = np.where(board < 0, board, (board + OPPOSING) % (2 * OPPOSING))[::-1]
+    board = np.asarray(from_the_other_side(position.board))
     return Position(np.int32(1) - position.color, board, position.hand[::-1])  # type: ignore[arg-type]
 
 

@@ -64,10 +64,10 @@ def _reach(height: int, width: int) -> np.ndarray:
     return np.where(is_line, 1 / distance, 2 / distance**2).astype(np.float32)
 
 
-def _offsets(size: int) -> np.ndarray:
-    """Returns `[2S - 1, S, S]`, which is 1 where two rows or columns are that far apart."""
-    apart = np.arange(size)[:, None] - np.arange(size) + size - 1
-    return np.asarray(apart == np.arange(2 * size - 1)[:, None, None], np.float32)
+def offsets(size: int, farthest: int) -> np.ndarray:
+    """Returns `[2F + 1, S, S]`: 1 where two rows or columns are that far apart, or beyond F."""
+    apart = np.clip(np.arange(size)[:, None] - np.arange(size), -farthest, farthest) + farthest
+    return np.asarray(apart == np.arange(2 * farthest + 1)[:, None, None], np.float32)
 
 
 def _total(features: Array) -> Array:
@@ -93,7 +93,7 @@ class MixerBlock(nn.Module):
         reach, squares = _reach(*self.board), trunk.shape[-1]
         count = math.gcd(len(trunk), _KERNELS)
         kernels = self.param("kernels", nn.initializers.normal(0.25), (count, *reach.shape))
-        rows, columns = (_offsets(size).astype(trunk.dtype) for size in self.board)
+        rows, columns = (offsets(size, size - 1).astype(trunk.dtype) for size in self.board)
         spread = jnp.einsum(
             "kij,iab,jcd->kacbd", kernels * reach.astype(trunk.dtype), rows, columns
         )

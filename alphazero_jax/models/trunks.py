@@ -18,7 +18,7 @@ from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.models.convolution import Conv3x3
-from alphazero_jax.models.mixer import MixerNet, channels_first, channels_last
+from alphazero_jax.models.mixer import MixerNet, channels_first, channels_last, offsets
 from alphazero_jax.models.pooled import PooledResNet, pool
 from alphazero_jax.models.towers import Tower
 from alphazero_jax.settings import setting
@@ -124,12 +124,7 @@ class _AttentionBlock(nn.Module):
         apart = np.arange(-_FARTHEST, _FARTHEST + 1)
         distance = np.maximum(abs(apart[:, None]), abs(apart))
         table = self.param("offsets", nn.initializers.normal(0.25), (self.heads, *distance.shape))
-        rows, columns = (
-            np.float32(
-                np.subtract(*np.indices((size, size))).clip(apart[0], apart[-1])[..., None] == apart
-            )
-            for size in (height, width)
-        )
+        rows, columns = offsets(height, _FARTHEST), offsets(width, _FARTHEST)
         table = 4 * table - 2 * np.log1p(distance)
-        spread = jnp.einsum("kij,abi,cdj->kacbd", table, rows, columns)
+        spread = jnp.einsum("kij,iab,jcd->kacbd", table, rows, columns)
         return spread.reshape(self.heads, height * width, -1)

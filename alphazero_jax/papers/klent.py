@@ -87,7 +87,7 @@ class ActionValueHead(Head):
         return (records["move"], returns), jnp.ones_like(finished)
 
     def turn(self, target: Any, symmetry: Symmetry) -> Any:
-        return (symmetry.moves == target[0]).argmax(), target[1]
+        return symmetry.turn_moves(target[0]), target[1]
 
     def loss(self, game: Game, prediction: Array, target: Any) -> Array:
         moves, returns = target

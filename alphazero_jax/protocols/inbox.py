@@ -1,9 +1,10 @@
 """The commands that a client has sent, and that are not answered yet."""
 
 import collections
+import contextlib
 import dataclasses
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 LONGEST_LINE = 1 << 16
@@ -59,6 +60,15 @@ class Inbox:
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def closed_on_error(self) -> Iterator[None]:
+        """For work in another thread, whose error then need not wait for a command."""
+        try:
+            yield
+        except Exception:
+            self.close()
+            raise
 
     def _read(self, source: BinaryIO) -> None:
         try:

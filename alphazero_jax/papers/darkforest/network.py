@@ -87,7 +87,7 @@ class LaterMovesHead(Head):
     name: str = "later"
 
     def turn(self, target: Array, symmetry: Symmetry) -> Array:
-        return jnp.argsort(symmetry.moves)[target]
+        return symmetry.turn_moves(target)
 
     def loss(self, game: Game, prediction: Array, target: Array) -> Array:
         surprises = optax.softmax_cross_entropy_with_integer_labels(prediction, target)

@@ -63,7 +63,7 @@ class UnrolledHead(Head):
         return returns | {"policies": policies}, jnp.ones_like(finished)
 
     def turn(self, target: Any, symmetry: Symmetry) -> Any:
-        moves = (symmetry.moves == target["moves"][:, None]).argmax(axis=1)
+        moves = symmetry.turn_moves(target["moves"])
         return target | {"moves": moves, "policies": target["policies"][:, symmetry.moves]}
 
     def inputs(self, target: Any) -> dict[str, Array]:

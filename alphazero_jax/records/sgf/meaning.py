@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from alphazero_jax.games.go.coordinates import from_vertex, handicap_points, rectangle
 from alphazero_jax.games.go.record import GameRecord
 from alphazero_jax.games.go.referee import Referee
-from alphazero_jax.records.sgf.phrases import read_komi, read_number, read_result
+from alphazero_jax.records.sgf.phrases import CHINESE_RULES, read_komi, read_number, read_result
 from alphazero_jax.records.sgf.syntax import Properties, simple_text
 
 MOST_MOVES = 10_000
@@ -103,7 +103,7 @@ def _size(texts: list[str]) -> int:
 
 def _komi(written: Mapping[str, list[str]]) -> float | None:
     is_fox = any("fox" in program.lower() for program in written.get("AP", ()))
-    is_chinese = written.get("RU", [""])[0].lower().startswith(("chin", "cn", "中"))
+    is_chinese = written.get("RU", [""])[0].lower().startswith(CHINESE_RULES)
     texts = written.get("KM") or written.get("KO", [])  # The Nihon Ki-in's name for it.
     values = {read_komi(text, is_fox=is_fox, is_chinese=is_chinese) for text in texts}
     return values.pop() if len(values) == 1 else None

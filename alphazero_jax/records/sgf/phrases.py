@@ -65,6 +65,10 @@ def read_number(text: str) -> float | None:
     return -(size + half) if is_negative else size + half
 
 
+CHINESE_RULES = "chin", "cn", "中"
+"""How their name starts, in lower case."""
+
+
 def read_komi(text: str, *, is_fox: bool = False, is_chinese: bool = False) -> float | None:
     """Returns points. Fox writes hundredths, and Chinese counting is in stones, of two points."""
     komi = read_number(text)
