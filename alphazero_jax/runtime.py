@@ -153,10 +153,10 @@ def stored(array: _T) -> _T:
 _barrier = jax.jit(jax.lax.optimization_barrier)
 
 
-def in_groups(function: Callable[[Any], _T], rows: Any) -> _T:
+def in_groups(function: Callable[[Any], _T], rows: Any, on_a_cpu: int = 64) -> _T:
     """Applies a batched function to a few rows at a time, which keeps its work in the cache."""
     count = len(jax.tree.leaves(rows)[0])
-    groups = -(-count // (64 if jax.default_backend() == "cpu" else 1024))
+    groups = -(-count // (on_a_cpu if jax.default_backend() == "cpu" else 1024))
     padded = round_up(count, groups)
 
     def split(field: jax.Array) -> jax.Array:

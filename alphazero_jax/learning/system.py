@@ -65,7 +65,7 @@ class System(Settings):
         optimizer: an optax transformation, or an `Optimizer` with its batch size.
         buffer: which positions are drawn.
         selfplay: how many games and moves an iteration has.
-        dtype: the type in which the model computes in self-play.
+        dtype: the type in which the model computes in self-play. It may learn in that too.
         mesh: the devices that share the games and each batch; by default one.
     """
 
@@ -206,7 +206,8 @@ class System(Settings):
     def learner(self) -> Learner:
         given = self.optimizer
         optimizer = given if isinstance(given, Optimizer) else Optimizer(given)
-        return Learner(self.game, self.model, tuple(self.heads), optimizer)
+        model = self.model.for_learning(self.dtype)
+        return Learner(self.game, model, tuple(self.heads), optimizer)
 
     @property
     def positions_per_iteration(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import optax
 from flax import struct
 from jax import Array
 from jax.flatten_util import ravel_pytree
@@ -84,29 +85,19 @@ class Learner:
         self, params: Params, key: Array, batch: Examples
     ) -> tuple[Params, Params, LossSums]:
         """Returns the gradients, batch statistics and losses of this device's examples."""
-        inputs = dict(batch.inputs)
-        for head in self.heads:
-            inputs |= head.inputs(batch.targets[head.name])
+        count, least = len(batch.inputs["planes"]), self.model.cached_batch(self.game)
+        if jax.default_backend() != "cpu" or not least or count < 2 * least:
+            return self._gradients(params, key, batch)
+        groups = count // next(size for size in range(least, count + 1) if count % size == 0)
+        split = jax.tree.map(lambda rows: rows.reshape(groups, -1, *rows.shape[1:]), batch)
 
-        def total_loss(trainable: Params) -> tuple[Array, tuple[Params, LossSums]]:
-            evaluation, statistics = self.model.apply_in_training(
-                self.game, {**params, "params": trainable}, inputs, key, AXIS
-            )
-            total, sums = jnp.float32(0), {}
-            for head in self.heads:
-                if (prediction := head.prediction(evaluation)) is None:
-                    own = {"params": trainable[HEADS][head.name]}
-                    prediction = _Layers(head).apply(own, evaluation.outputs["features"])
-                weights = jnp.float32(batch.weights[head.name])
-                losses = head.loss(self.game, prediction, batch.targets[head.name])
-                if losses.shape != weights.shape:
-                    raise UserError(f"the {head.name} loss is {losses.shape}; give one per example")
-                total += head.weight * (weights * losses).mean()
-                sums[head.name] = jnp.stack([weights * losses, weights]).sum(axis=-1)
-            return total, (statistics, sums)
+        def add(total: Params, group: tuple[Array, Examples]) -> tuple[Params, LossSums]:
+            gradients, _, sums = self._gradients(params, *group)
+            return optax.tree.add_scale(total, 1 / groups, gradients), sums
 
-        gradients, (statistics, sums) = jax.grad(total_loss, has_aux=True)(params["params"])
-        return gradients, statistics, sums
+        zeros, keys = optax.tree.zeros_like(params["params"]), jax.random.split(key, groups)
+        gradients, sums = jax.lax.scan(add, zeros, (keys, split))
+        return gradients, {}, {name: each.sum(axis=0) for name, each in sums.items()}
 
     def apply(
         self, weights: Weights, found: tuple[Params, Params, Any], progress: Array | float
@@ -138,3 +129,30 @@ class Learner:
         weights, sums = jax.lax.scan(step, weights, (rows, jax.random.split(key, len(rows))))
         totals = {name: each.sum(axis=0) for name, each in sums.items()}
         return weights, {f"{n}_loss": t[0] / jnp.maximum(t[1], 1e-9) for n, t in totals.items()}
+
+    def _gradients(
+        self, params: Params, key: Array, batch: Examples
+    ) -> tuple[Params, Params, LossSums]:
+        inputs = dict(batch.inputs)
+        for head in self.heads:
+            inputs |= head.inputs(batch.targets[head.name])
+
+        def total_loss(trainable: Params) -> tuple[Array, tuple[Params, LossSums]]:
+            evaluation, statistics = self.model.apply_in_training(
+                self.game, {**params, "params": trainable}, inputs, key, AXIS
+            )
+            total, sums = jnp.float32(0), {}
+            for head in self.heads:
+                if (prediction := head.prediction(evaluation)) is None:
+                    own = {"params": trainable[HEADS][head.name]}
+                    prediction = _Layers(head).apply(own, evaluation.outputs["features"])
+                weights = jnp.float32(batch.weights[head.name])
+                losses = head.loss(self.game, prediction, batch.targets[head.name])
+                if losses.shape != weights.shape:
+                    raise UserError(f"the {head.name} loss is {losses.shape}; give one per example")
+                total += head.weight * (weights * losses).mean()
+                sums[head.name] = jnp.stack([weights * losses, weights]).sum(axis=-1)
+            return total, (statistics, sums)
+
+        gradients, (statistics, sums) = jax.grad(total_loss, has_aux=True)(params["params"])
+        return gradients, statistics, sums

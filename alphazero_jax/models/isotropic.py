@@ -13,16 +13,9 @@ from jax import Array
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import GoGame
-from alphazero_jax.models.spreading import (
-    FAR,
-    NEAR,
-    Chains,
-    convolve,
-    is_dense,
-    product,
-    shifts,
-    spread,
-)
+from alphazero_jax.models.model import Model
+from alphazero_jax.models.products import is_dense, product
+from alphazero_jax.models.spreading import FAR, NEAR, Chains, convolve, shifts, spread
 from alphazero_jax.models.towers import Tower, score_unit
 from alphazero_jax.runtime import stored
 from alphazero_jax.settings import setting
@@ -30,6 +23,7 @@ from alphazero_jax.settings import setting
 _ZEROS = nn.initializers.zeros
 _RING = ((-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1))
 _OFF_BOARD, _SHAPES = 3, 1107
+_CACHED_FEATURES = 2**16  # A block's arrays then fit a megabyte.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -48,6 +42,13 @@ class Isotropic(Tower):
         if not isinstance(game, GoGame):
             raise UserError("an isotropic network is for Go; set network.architecture=pooled")
         return IsotropicNet(self.blocks, self.channels, self.pooling_every, self.far, self.dtype)
+
+    def for_learning(self, dtype: str) -> Model:
+        return self.in_dtype(dtype) if dtype == "bfloat16" else self  # float16 would underflow.
+
+    def cached_batch(self, game: Game) -> int:
+        fitting = max(_CACHED_FEATURES // (game.num_actions * self.channels), 1)
+        return 1 << fitting.bit_length() - 1
 
     def cast(self, arrays: Any) -> Any:
         return arrays  # Only its products are rounded. The score is a sum over the board.
@@ -114,9 +115,7 @@ class _Convolution(_Linear):
     @nn.compact
     def __call__(self, inputs: Array, chains: Chains | None = None) -> Array:
         matrix = self.matrix(inputs.shape[-1] * (len(NEAR) + (chains is not None)))
-        if self.dtype != "float32":
-            return product(spread(NEAR, inputs, chains), matrix, self.dtype)
-        return convolve(NEAR, inputs, chains, matrix)
+        return convolve(NEAR, inputs, chains, matrix, self.dtype)
 
 
 class _Block(nn.Module):

@@ -106,8 +106,19 @@ class Model(Settings):
         return self.module
 
     def in_dtype(self, dtype: str) -> "Model":
-        """Returns the model that `apply` runs in `bfloat16` or `float16`. Training does not."""
+        """Returns the model that plays in `bfloat16` or `float16`."""
         return dataclasses.replace(self, dtype=dtype)
+
+    def for_learning(self, dtype: str) -> "Model":
+        """Returns the model that learns, in a run that plays in `dtype`."""
+        return self
+
+    def cached_batch(self, game: Game) -> int | None:
+        """Returns how many positions a CPU should take at a time, if it gains by so few.
+
+        A gradient is then summed over such groups, which rules out batch norm.
+        """
+        return None
 
     def cast(self, arrays: Any) -> Any:
         """Returns weights or inputs as the module gets them. Flax layers follow their type."""

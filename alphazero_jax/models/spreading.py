@@ -15,6 +15,7 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax.games.go.position import DIAGONALS, SIDES
+from alphazero_jax.models.products import dot, is_dense, outer_sums, packed, unpacked
 from alphazero_jax.runtime import stored
 
 Offsets = tuple[tuple[int, int], ...]
@@ -25,11 +26,6 @@ NEAR: Rings = ((((0, 0),), 1.0), (SIDES, 0.4), (DIAGONALS, 0.4))
 _JUMPS = tuple((2 * y, 2 * x) for y, x in SIDES)
 _KNIGHTS = tuple((a * y, b * x) for y, x in DIAGONALS for a, b in ((1, 2), (2, 1)))
 FAR: Rings = ((_JUMPS, 0.4), (_KNIGHTS, 0.25))
-
-
-def is_dense() -> bool:
-    """Whether to multiply by matrices of 0 and 1, where a CPU would rather gather and scatter."""
-    return jax.default_backend() != "cpu"
 
 
 class Chains(struct.PyTreeNode):
@@ -73,58 +69,41 @@ def shifts(padded: Array, offsets: Offsets, margin: int = 1) -> list[Array]:
     return [padded[top : top + height, left : left + width] for top, left in corners]
 
 
-def spread(rings: Rings, features: Array, chains: Chains | None) -> Array:
-    """Returns `[H, W, B, K C]` what each point sees: a sum for each ring, and for its chain."""
+def spread(rings: Rings, features: Array, chains: Chains | None, dtype: str = "float32") -> Array:
+    """Returns `[H, W, B, K C]` what each point sees: a sum for each ring, and for its chain.
+
+    It is `packed` for a product in `dtype`.
+    """
     margin = max(y for offsets, _ in rings for y, _ in offsets)
-    padded = jnp.pad(features, ((margin, margin), (margin, margin), (0, 0), (0, 0)))
+    padded = jnp.pad(packed(features, dtype), ((margin, margin), (margin, margin), (0, 0), (0, 0)))
     parts = [
-        functools.reduce(operator.add, shifts(padded, offsets, margin)) * share
+        functools.reduce(operator.add, map(unpacked, shifts(padded, offsets, margin))) * share
         for offsets, share in rings
     ]
     if chains is not None:
         parts.append(chains.pooled(features))
-    return jnp.concatenate(parts, axis=-1)
+    return jnp.concatenate([packed(part, dtype) for part in parts], axis=-1)
 
 
-def product(features: Array, matrix: Array, dtype: str = "float32") -> Array:
-    """Returns `[..., C] @ [C, D]` in float32. Factors of another `dtype` have no gradient."""
-    rows = features.reshape(-1, features.shape[-1])
-    if dtype != "float32":
-        factors = _rounded(rows, dtype), _rounded(matrix, dtype)
-        result = jnp.dot(*factors, preferred_element_type=jnp.float32)
-    else:
-        result = _product(rows, matrix)
-    return result.reshape(*features.shape[:-1], -1)
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def convolve(rings: Rings, features: Array, chains: Chains | None, matrix: Array) -> Array:
-    """Returns `product(spread(rings, features, chains), matrix)`."""
-    return product(spread(rings, features, chains), matrix)
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 4))
+def convolve(
+    rings: Rings, features: Array, chains: Chains | None, matrix: Array, dtype: str = "float32"
+) -> Array:
+    """Returns the `product` of what each point sees and `matrix`."""
+    return dot(spread(rings, features, chains, dtype), matrix, dtype)
 
 
 def _convolve_backwards(
-    rings: Rings, saved: tuple[Array, Chains | None, Array], upstream: Array
+    rings: Rings, dtype: str, saved: tuple[Array, Chains | None, Array], upstream: Array
 ) -> tuple[Array, None, Array]:
     """Spreading is symmetric, so it is its own transpose, and one serves both gradients."""
     features, chains, matrix = saved
     channels, outputs = features.shape[-1], matrix.shape[-1]
-    seen = spread(rings, upstream, chains)
+    seen = spread(rings, upstream, chains, dtype)
     transposed = matrix.reshape(-1, channels, outputs).swapaxes(1, 2).reshape(-1, channels)
-    sums = _outer_sums(features.reshape(-1, channels), seen.reshape(-1, seen.shape[-1]))
+    sums = outer_sums(features, seen, dtype)
     to_matrix = sums.reshape(channels, -1, outputs).swapaxes(0, 1).reshape(matrix.shape)
-    return product(seen, transposed), None, to_matrix
-
-
-def _outer_sums(left: Array, right: Array) -> Array:
-    """Returns `left.T @ right`. A CPU is faster if the narrower one is stored transposed."""
-    if is_dense():
-        return left.T @ right
-    if left.shape[1] > right.shape[1]:
-        turned: Array = jax.lax.optimization_barrier(_outer_sums(right, left))
-        return turned.T
-    transposed: Array = jax.lax.optimization_barrier(left.T)
-    return transposed @ right
+    return dot(seen, transposed, dtype), None, to_matrix
 
 
 def _sum_by_row(values: Array, rows: Array) -> Array:
@@ -132,17 +111,4 @@ def _sum_by_row(values: Array, rows: Array) -> Array:
     return sums.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def _rounded(values: Array, dtype: str) -> Array:
-    """Rounds finite values. XLA's own conversion costs a CPU as much as the product saves."""
-    if dtype != "bfloat16" or is_dense():
-        return values.astype(dtype)
-    bits = jax.lax.bitcast_convert_type(values, jnp.uint32)
-    return jax.lax.bitcast_convert_type(jnp.uint16(bits + 0x8000 >> 16), jnp.bfloat16)
-
-
-convolve.defvjp(lambda *given: (convolve(*given), given[1:]), _convolve_backwards)
-_product = jax.custom_vjp(lambda rows, matrix: rows @ matrix)
-_product.defvjp(
-    lambda rows, matrix: (rows @ matrix, (rows, matrix)),
-    lambda saved, upstream: (upstream @ saved[1].T, _outer_sums(saved[0], upstream)),
-)
+convolve.defvjp(lambda *given: (convolve(*given), given[1:4]), _convolve_backwards)

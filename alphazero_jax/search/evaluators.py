@@ -48,8 +48,10 @@ class NetworkEvaluator(Settings):
 
     def _predict(self, params: Params, inputs: Inputs) -> Evaluation:
         run = functools.partial(self.config.apply, self.game, params)
-        is_too_large = jax.default_backend() == "cpu" and len(inputs["planes"]) > _CACHED_BATCH
-        return in_groups(run, inputs) if is_too_large else run(inputs)
+        most = self.config.cached_batch(self.game)
+        if jax.default_backend() != "cpu" or len(inputs["planes"]) <= (most or _CACHED_BATCH):
+            return run(inputs)
+        return in_groups(run, inputs, most or _CACHED_BATCH // 2)
 
     def _turned(self, params: Params, key: Array, inputs: Inputs) -> Evaluation:
         there, back = self.game.random_symmetries(key, len(inputs["planes"]))

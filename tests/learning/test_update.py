@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import jax
@@ -56,6 +57,18 @@ def test_gradients_and_batch_statistics_are_equal_on_one_and_two_devices(recipe)
     assert max(np.abs(leaf).max() for leaf in jax.tree.leaves(one[0])) > 0.05
     assert bool(one[1]) == (recipe == "gumbel")
     assert_trees_close(two, one, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [("float32", 1e-5), ("bfloat16", 0.05)])
+def test_a_gradient_in_groups_or_in_16_bits_is_the_plain_one(dtype, error, monkeypatch):
+    learner, params, batch = problem("fast", **{"network.far": 2, "selfplay.precision": "float32"})
+    plain, _, sums = jax.jit(lambda: learner.gradients(params, KEY, batch))()
+    monkeypatch.setattr(type(learner.model), "cached_batch", lambda *_: 3)
+    other = dataclasses.replace(learner, model=learner.model.for_learning(dtype))
+    found, _, found_sums = jax.jit(lambda: other.gradients(params, KEY, batch))()
+    errors = jax.tree.map(lambda a, b: np.linalg.norm(a - b) / np.linalg.norm(b), found, plain)
+    assert error / 1000 < max(jax.tree.leaves(errors)) < error
+    assert_trees_close(found_sums, sums, rtol=error)
 
 
 def test_the_rate_falls_with_progress_and_the_average_trails():

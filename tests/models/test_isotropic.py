@@ -90,6 +90,12 @@ def test_half_precision_changes_the_judgement_only_a_little(judge, dtype):
     assert 1e-5 < error < 0.03
 
 
+def test_positions_are_judged_alike_in_groups(judge, monkeypatch):
+    at_once = judge()
+    monkeypatch.setattr(Isotropic, "cached_batch", lambda *_: 3)
+    assert_trees_close(judge(dataclasses.replace(MODEL, pass_after=2e-9)), at_once, atol=1e-4)
+
+
 def test_the_dense_form_judges_alike_without_gathers_or_scatters(judge, monkeypatch):
     on_a_cpu = judge()
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
