@@ -6,9 +6,8 @@ It takes about an hour, in which the machine's speed must not change. The same c
 after a stop. A factor of 2 means that `fast` reaches the variant's strength in half the time.
 """
 
-import tempfile
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -30,14 +29,6 @@ def changes_by_variant() -> dict[str, dict[str, object]]:
     return {each["name"]: flatten_dict(each.get("train", {}), sep=".") for each in variants}
 
 
-def fill_compile_cache(changes: Mapping[str, object]) -> None:
-    """Else only the first seed's run would spend part of its seconds on compiling."""
-    board = {name: _DESIGN["match"][name] for name in ("game", "komi")}
-    brief = {"scale": _SCALE.value, "iterations": 4, "monitor.pairs": 0}
-    with tempfile.TemporaryDirectory() as workdir:
-        az.train(workdir, {**flatten_dict(_DESIGN["train"], sep="."), **changes, **board, **brief})
-
-
 def time_factor(elo: float | None, ladder: Sequence[VariantResult]) -> str:
     """Interpolates in the logarithm of time, between runs of the whole recipe, longest first."""
     if elo is None:
@@ -57,9 +48,6 @@ def main(arguments: list[str]) -> None:
         raise app.UsageError(f"unexpected argument {arguments[1]!r}; write flags as --name=value")
     az.start_runtime()
     changes = changes_by_variant()
-    for settings in changes.values():
-        if "minutes" not in settings:
-            fill_compile_cache(settings)
     variants = az.study(_STUDY, _WORKDIR.value, scale=_SCALE.value).variants
     ladder = [each for each in variants if changes[each.name].keys() <= {"minutes"}]
     ladder.sort(key=lambda rung: -(rung.training_seconds or 0))

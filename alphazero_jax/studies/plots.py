@@ -56,21 +56,34 @@ def plot_compute(variants: Sequence[Variant], result: StudyResult) -> Figure | N
         name: [each for _, each in sorted(line, key=lambda point: point[0]) if each.elo is not None]
         for axis in _TOTALS
         for name, line in by_axis.get(axis, {}).items()
+        if any(each.elo is not None for _, each in line)
     }
     if not lines:
         return None
-    figure = Figure(figsize=(10, 4.6 + 0.25 * -(-len(lines) // 4)), layout="constrained")
-    for axes, (field, label, unit) in zip(figure.subplots(1, 2, sharey=True), _COSTS, strict=True):
+    (first, *others), rows = lines, collections.defaultdict(list)
+    for name in others:
+        variant = next(each for each in variants if each.name == lines[name][0].name)
+        rows[variant.grid if len(variant.point) > 1 else ""].append(name)
+    figure = Figure(figsize=(10, 3.6 * max(len(rows), 1)), layout="constrained")
+    panels = figure.subplots(max(len(rows), 1), 2, sharex="col", sharey="row", squeeze=False)
+    for pair, names in zip(panels, rows.values() or [[]], strict=True):
+        _plot_costs(pair, {name: lines[name] for name in (first, *names)})
+    figure.supylabel(_scale(result), fontsize="medium", parse_math=False)
+    return figure
+
+
+def _plot_costs(pair: Sequence[Axes], lines: dict[str, list[VariantResult]]) -> None:
+    for axes, (field, label, unit) in zip(pair, _COSTS, strict=True):
         handles = []
         for index, line in enumerate(lines.values()):
             costs = np.array([getattr(each, field) / unit for each in line])
-            handles += axes.plot(costs, [each.elo for each in line], "o-", color=run_color(index))
+            elo = np.array([each.elo for each in line])
+            handles += axes.plot(costs, elo, "o-", color=run_color(index))
             _draw(axes, costs, line, run_color(index), sideways=False)
         _style(axes)
         axes.set(xscale="log", xlabel=label)
-    add_legend(figure, handles, map(_label, lines), loc="outside upper center", ncols=4)
-    figure.supylabel(_scale(result), fontsize="medium", parse_math=False)
-    return figure
+        axes.tick_params(labelbottom=True)
+    add_legend(axes, handles, map(_label, lines), loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def _plot_panels(panels: list[tuple[str, str, Any]], result: StudyResult) -> Figure | None:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 import os
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,9 +23,12 @@ from alphazero_jax.models.files import read_network
 from alphazero_jax.models.model import Network
 from alphazero_jax.options import Options
 from alphazero_jax.papers.catalogue import has_stages
+from alphazero_jax.recipes.runs import TOTALS
 from alphazero_jax.recipes.sizing import make_sized_run
 from alphazero_jax.recipes.training import train_run
 from alphazero_jax.runs.data import open_records
+from alphazero_jax.runs.run import Run
+from alphazero_jax.runs.stage import Total
 from alphazero_jax.runs.supervised import measure_on_records
 from alphazero_jax.search.players import Player
 from alphazero_jax.storage.files import PathLike, locked, write_atomically, writing
@@ -41,6 +45,7 @@ from alphazero_jax.studies.plan import (
     MatchCell,
     Plan,
     RunCell,
+    fingerprint,
     make_plan,
     network_digest,
 )
@@ -50,6 +55,7 @@ from alphazero_jax.studies.results import MEASURES, StudyResult
 from alphazero_jax.studies.summary import summarise
 
 _log = logging.getLogger(__name__)
+_BRIEF = 4  # Iterations, of which the first is on the smaller board of `fast`.
 
 
 @checks_arguments
@@ -162,6 +168,7 @@ class _Runner:
         self.stale: list[str] = []
         self._done: set[str] = set()
         self._traced: set[str] = set()
+        self._compiled: set[str] = set()
         self._read = functools.lru_cache(8)(lambda path, own: read_network(path, lambda *_: own))
 
     def run(self, plan: Plan) -> StudyResult:
@@ -219,11 +226,15 @@ class _Runner:
     def _run_to_its_end(self, run: RunCell, path: Path) -> None:
         self._show(run.label, 0)
         source = run.source and str(self._directory.run(run.source.id).absolute())
+
+        def make() -> Run:
+            return make_sized_run(Options({**run.given, "games_from": source}), optional=run.given)
+
+        if run.run.total.minutes and not (has_stages(run.run.settings) or source):
+            self._compile(make())
         train_run(
             Workdir(path),
-            lambda: make_sized_run(
-                Options({**run.given, "games_from": source}), optional=run.given
-            ),
+            make,
             on_iteration=lambda line: self._show(run.label, line["progress"]),
             started=time.time(),
         )
@@ -236,6 +247,16 @@ class _Runner:
         machine = runtime.describe_machine()
         cell = Cell(run.label, last["seconds"], machine, [digest], measures=measures)
         self._finish(run.id, dataclasses.replace(cell, errors_by_move=last.get("errors_by_move")))
+
+    def _compile(self, run: Run) -> None:
+        """Else only a variant's first run would spend part of its seconds on compiling."""
+        kind = fingerprint(dict(run.settings) | dict.fromkeys(("seed", *TOTALS)))
+        if kind not in self._compiled:
+            self._compiled.add(kind)
+            brief = dataclasses.replace(run, total=Total(iterations=_BRIEF), notices=())
+            with tempfile.TemporaryDirectory() as folder:
+                workdir = Workdir(Path(folder))
+                train_run(workdir, lambda: brief, on_iteration=None, started=time.time())
 
     def _trace(self, side: Entry) -> None:
         """Finds a player's own faults, which a match could blame on either side."""

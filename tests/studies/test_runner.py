@@ -9,7 +9,7 @@ import pytest
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
 from alphazero_jax.storage.files import locked
-from alphazero_jax.studies import provenance
+from alphazero_jax.studies import provenance, runner
 from alphazero_jax.studies.cells import StudyDir
 from alphazero_jax.studies.plots import plot_compute, plot_measures
 from alphazero_jax.studies.results import VariantResult
@@ -224,6 +224,40 @@ def test_a_grid_of_totals_is_drawn_against_flops_and_minutes():
     panels = plot_compute(variants, az.StudyResult("", "", tuple(rated), (), {}, ())).axes
     drawn = [axes.lines[0].get_xydata().tolist() for axes in panels]
     assert drawn == [[[1e10, 10], [5e10, 50]], [[1, 10], [5, 50]]]
+
+
+def test_each_grid_of_several_lines_is_drawn_beside_the_first_line():
+    tables = {"a": {}, "{depth}": {"depth": ["b", "c"]}, "d": {}}
+    tables = [{"name": name, "train": each} for name, each in tables.items()]
+    variants = read_variants(tables, {"train": {"minutes": [1, 2]}})
+    rated = [VariantResult(each.name, 2, 0, 0, 9, 1, 6, "", training_flops=1) for each in variants]
+    panels = plot_compute(variants, az.StudyResult("", "", tuple(rated), (), {}, ())).axes
+    names = [[text.get_text() for text in axes.get_legend().texts] for axes in panels[1::2]]
+    assert names == [["a", "b", "c"], ["a", "d"]]
+
+
+def test_a_timed_run_does_not_pay_for_compiling(tmp_path, monkeypatch):
+    totals, train_run = [], runner.train_run
+
+    def watched(workdir, make, **how):
+        totals.append(make().total)
+        return train_run(workdir, make, **how)
+
+    monkeypatch.setattr(runner, "train_run", watched)
+    settings = (f"train.{n} = {json.dumps(v)}" for n, v in TINY.items() if "." in n)
+    text = """
+        seeds = [1, 2]
+        match = { game = "go_5x5", komi = 0.5, pairs = 4 }
+        budget.train.seconds = 0.1
+        [[variant]]
+        name = "random"
+        player = "random"
+        [[variant]]
+        name = "trained"
+        player = "policy"
+    """
+    assert not study(tmp_path, text + "\n".join(settings))[0].failures
+    assert [total.iterations for total in totals] == [4, None, None]
 
 
 def test_a_damaged_cell_is_played_again_and_a_newer_one_is_refused(tmp_path):
