@@ -5,7 +5,15 @@
 The model, its training and its search are the papers'. The optimiser and the replay are `fast`'s.
 """
 
+from alphazero_jax.options import Options
 from alphazero_jax.papers.recipe import Recipe, group, with_masks_in_go
+
+
+def _adapt(options: Options, game: str) -> None:
+    with_masks_in_go(options, game)
+    if game == "connect_four":  # The model knows only the positions that its games have reached.
+        options.change(f"for {game}", {"selfplay.opening_moves": 10, "search.considered": 4})
+
 
 RECIPE = Recipe(
     {
@@ -15,9 +23,9 @@ RECIPE = Recipe(
         **group("search", paper="muzero", temperature_moves=10),
         **group("selfplay", games=64, moves=16, sampled_moves=2, likeliest=0.35),
         **group("replay", capacity=100_000, window=5_000, window_growth=0.2, reuse=1.5),
-        **group("replay", bootstrap=1.0, td_lambda=0.9, symmetries=True),
-        "loss.value": 2.0,
-        **group("optimizer", name="muon", batch=64, learning_rate=0.005, final_rate=0.1),
+        **group("replay", bootstrap=1.0, td_lambda=0.8, symmetries=True),
+        "loss.value": 4.0,
+        **group("optimizer", name="muon", batch=64, learning_rate=0.007, final_rate=0.1),
         **group("optimizer", weight_decay=0.02, averaging=0.95),
         "monitor.snapshot_every": 500,
     },
@@ -37,5 +45,5 @@ RECIPE = Recipe(
             **group("monitor", checkpoint_seconds=300, snapshot_every=50, pairs=256),
         },
     },
-    with_masks_in_go,
+    _adapt,
 )
