@@ -77,8 +77,9 @@ class Options:
     def change(self, reason: str, values: Mapping[str, Any]) -> None:
         """Changes the preset for the user, who can see that in `changes`."""
         for name, value in values.items():
-            self._changes[name] = reason, self._changes.get(name, ("", self.preset.get(name)))[1]
-            self.preset[name] = value
+            if name not in self.preset or value != self.preset[name]:
+                first = self._changes.get(name, ("", self.preset.get(name)))[1]
+                self._changes[name], self.preset[name] = (reason, first), value
 
     def changes(self) -> list[str]:
         """Returns a sentence for each reason that changed values which apply."""

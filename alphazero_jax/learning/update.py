@@ -85,7 +85,7 @@ class Learner:
         self, params: Params, key: Array, batch: Examples
     ) -> tuple[Params, Params, LossSums]:
         """Returns the gradients, batch statistics and losses of this device's examples."""
-        count, least = len(batch.inputs["planes"]), self.model.cached_batch(self.game)
+        count, least = len(jax.tree.leaves(batch)[0]), self.model.cached_batch(self.game)
         if jax.default_backend() != "cpu" or not least or count < 2 * least:
             return self._gradients(params, key, batch)
         groups = count // next(size for size in range(least, count + 1) if count % size == 0)

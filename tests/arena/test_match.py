@@ -13,7 +13,7 @@ from alphazero_jax.games.go.coordinates import line_numbers
 from tests.helpers import POOLED, fake_engine
 
 SMALL = {"game": "go_7x7", "pairs": 2}
-GO9 = "policy:net=go9"
+NET = f"policy:net={POOLED.with_name('small_9x9.safetensors')}"
 needs_gnugo = pytest.mark.skipif(find_program("gnugo") is None, reason="GNU Go is not installed")
 
 
@@ -30,7 +30,7 @@ def counted_result(path):
 
 
 def test_deterministic_players_get_varied_paired_seeded_games(tmp_path):
-    players, shares = [GO9, GO9 + ",temperature=0", "random"], []
+    players, shares = [NET, NET + ",temperature=0", "random"], []
     result = az.match(players, {"pairs": 10}, out=tmp_path, on_progress=shares.append)
     assert shares == sorted(shares)
     assert (shares[0] < 0.05, shares[-1]) == (True, 1)
@@ -50,8 +50,8 @@ def test_deterministic_players_get_varied_paired_seeded_games(tmp_path):
         recorded, counted = counted_result(path)
         assert recorded == counted
 
-    again, other_seed = (az.match([GO9, "random"], {"pairs": 10, "seed": seed}) for seed in (0, 1))
-    assert again.games == az.match([GO9, "random"], {"pairs": 10}, out=tmp_path).games
+    again, other_seed = (az.match([NET, "random"], {"pairs": 10, "seed": seed}) for seed in (0, 1))
+    assert again.games == az.match([NET, "random"], {"pairs": 10}, out=tmp_path).games
     assert again.games != other_seed.games
     assert len(list(tmp_path.iterdir())) == 80, "earlier games were overwritten"
 
@@ -83,7 +83,7 @@ def test_default_openings_of_go_are_not_mirror_images_or_transpositions():
 
 
 def test_repeating_the_games_of_a_match_never_narrows_an_interval():
-    players, fixed = [GO9, f"policy:net={POOLED}"], {"game": "go_7x7", "opening_moves": 0}
+    players, fixed = [NET, f"policy:net={POOLED}"], {"game": "go_7x7", "opening_moves": 0}
     once, often = (az.match(players, fixed | {"pairs": pairs}) for pairs in (1, 50))
     assert [player.distinct_games for player in often.players] == [2, 2]
 
@@ -101,7 +101,7 @@ def test_two_matches_in_one_folder_keep_each_others_games(tmp_path):
         if not inner:
             inner.extend(az.match(["random", "random:"], SMALL | {"seed": 1}, out=tmp_path).games)
 
-    outer = az.match([GO9, "random"], SMALL, out=tmp_path, on_game=meanwhile).games
+    outer = az.match([NET, "random"], SMALL, out=tmp_path, on_game=meanwhile).games
     written = sorted(path.read_bytes() for path in tmp_path.iterdir())
     assert written == sorted(game.record.to_sgf() for game in (*outer, *inner))
 
@@ -114,7 +114,7 @@ def test_a_tie_is_a_draw():
 
 def test_our_judge_settles_a_claim_that_changes_the_winner():
     for habit, disputed in (("claims_all", 4), ("claims_one", 0)):
-        result = az.match([GO9, fake_engine(habit)], SMALL | {"komi": 0})
+        result = az.match([NET, fake_engine(habit)], SMALL | {"komi": 0})
         ours, engine = result.players
         assert (ours.wins, engine.losses, ours.disputed, engine.disputed) == (4, 4, *[disputed] * 2)
         assert engine.elo == pytest.approx(-400 * np.log10(4.5 / 0.5))
@@ -128,7 +128,7 @@ def test_an_engine_may_resign():
 
 def test_an_engine_that_overruns_its_clock_loses_on_time():
     settings = SMALL | {"pairs": 1, "engine_clock": 1, "engines": 1, "komi": 0}
-    result = az.match([GO9, fake_engine("dawdle", 1)], settings)
+    result = az.match([NET, fake_engine("dawdle", 1)], settings)
     assert [game.record.result.endswith("+T") for game in result.games] == [False, True]
     assert [(each.losses, each.losses_on_time) for each in result.players] == [(0, 0), (2, 1)]
     assert "lost 1 on time" in result.as_text()
@@ -144,7 +144,7 @@ def test_a_move_may_take_the_whole_clock_and_a_hang_loses_on_time():
 
 def test_a_failing_engine_ends_only_its_own_pairings_and_is_quoted():
     with pytest.raises(az.MatchError, match="stderr ends with 'out of memory'") as caught:
-        az.match([fake_engine("die"), "random", GO9], SMALL)
+        az.match([fake_engine("die"), "random", NET], SMALL)
     assert [player.games for player in caught.value.result.players] == [0, 4, 4]
 
 

@@ -94,8 +94,9 @@ def test_a_run_learns_from_anothers_games_and_holds_some_out(finished_run, tmp_p
     found = jax.jit(network.config.apply, static_argnums=0)(
         az.make_game("go_5x5"), network.params, inputs
     )
-    best, outcomes = held_out("records-policy-shares").argmax(-1), held_out("returns-value")
+    shares, outcomes = held_out("records-policy-shares"), held_out("returns-value")
+    chosen = np.where(shares > 0, found.logits, -np.inf).argmax(-1)  # Among the legal moves.
     last = az.read_metrics(tmp_path)[-1]
-    assert last["move_accuracy"] == pytest.approx((found.logits.argmax(-1) == best).mean())
+    assert last["move_accuracy"] == pytest.approx((chosen == shares.argmax(-1)).mean())
     assert last["value_error"] == pytest.approx(np.square(found.value - outcomes).mean())
     assert (last["games"], last["positions"]) == (0, 0)

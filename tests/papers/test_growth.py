@@ -31,7 +31,7 @@ def cut_back(grown, tmp_path):
 def test_the_board_and_the_simulations_grow(grown):
     lines = az.read_metrics(grown)
     assert [line["board"] for line in lines] == [5, 5, 6, 6]
-    assert [line["simulations"] for line in lines] == [2, 2, 2, 3]
+    assert [line["simulations"] for line in lines] == [2, 2, 3, 3]
     assert az.load_network(grown).game == "go_6x6"
 
 

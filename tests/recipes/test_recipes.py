@@ -69,6 +69,7 @@ def test_fast_runs_on_the_pgx_board_with_one_komi():
         {"initial_network": str(POOLED)},
         {"board": "pgx"},
         {"game": "connect_four"},
+        {"minutes": 150},
     ],
     ids=lambda settings: next(iter(settings)),
 )
@@ -81,6 +82,15 @@ def test_fast_names_every_value_that_it_changes_for_the_user(settings):
     changed -= {*settings, "search.temperature"}  # A rule brings its own.
     assert changed
     assert {n for n in changed if f"{n}={run.settings[n]!r}" not in " ".join(run.notices)} == set()
+
+
+def test_a_long_run_of_9x9_has_the_settings_of_go9():
+    long = run_of({"minutes": "150"})
+    assert [notice.partition(",")[0] for notice in long.notices] == ["for a long run"]
+    assert run_of({"minutes": 150, "network.channels": 8}).settings["network.far"] == 2
+    assert run_of({"minutes": 150, "search.loop": "mctx"}).settings["network.blocks"] == 12
+    for short in ({"minutes": 89}, {"game": "go_19x19"}, {"scale": "smoke"}, {"records": "x"}):
+        assert run_of({"minutes": 150} | short).settings["network.blocks"] <= 6
 
 
 @pytest.mark.parametrize("settings", [{"search.rule": "puct"}, {"network.komi_input": False}])

@@ -102,7 +102,7 @@ def test_an_opponent_may_have_a_name_and_plays_the_gauntlet(top, rivals, tmp_pat
     ("budget", "totals"),
     [
         ("positions = 5000", [(5, None), (5, None)]),
-        ("simulations = 16384", [(8, None), (4, None)]),  # The 8 rise from 3, and average 5.
+        ("simulations = 16384", [(8, None), (3, None)]),  # The 8 rise from 4, and average 5.5.
         ("seconds = 90", [(None, 1.5), (None, 1.5)]),
     ],
 )
