@@ -86,6 +86,7 @@ def test_fast_names_every_value_that_it_changes_for_the_user(settings):
 
 def test_a_long_run_of_9x9_has_the_settings_of_go9():
     long = run_of({"minutes": "150"})
+    assert long.model == az.load_network("go9").config
     assert [notice.partition(",")[0] for notice in long.notices] == ["for a long run"]
     assert run_of({"minutes": 150, "network.channels": 8}).settings["network.far"] == 2
     assert run_of({"minutes": 150, "search.loop": "mctx"}).settings["network.blocks"] == 12
