@@ -5,10 +5,11 @@ WORKDIR ?= runs/fast
 TRAIN_FLAGS ?=
 PAIRS ?= 10
 
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 GNUGO := $(shell PATH="$$PATH:/usr/games" command -v gnugo)
 OPPONENT ?= $(if $(GNUGO),gnugo:level=10,random)
-INSTALLED := .venv/installed-$(EXTRAS)
+INSTALLED := $(VENV)/installed-$(EXTRAS)
 comma := ,
 
 .PHONY: run test test-oldest lint install constraints
@@ -19,14 +20,15 @@ run: $(INSTALLED)
 	  --pairs=$(PAIRS) --out="$(WORKDIR)/match"
 	@echo "Report: $(WORKDIR)/report.html"
 
+# All the tests, or those in TESTS.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(TESTS)
 
-# The same tests, or those in TESTS, on the oldest JAX and Flax that pyproject.toml allows.
+# The same on the oldest JAX, Flax, Optax and Orbax that pyproject.toml allows.
 test-oldest: $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/oldest \
-	  jax==0.7.2 jaxlib==0.7.2 flax==0.12.0
-	PYTHONPATH="$(CURDIR)/.venv/oldest" $(BIN)/pytest --numprocesses=2 --dist=worksteal $(TESTS)
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(VENV)/oldest \
+	  jax==0.7.2 jaxlib==0.7.2 flax==0.11.2 optax==0.2.8 orbax-checkpoint==0.12.8
+	PYTHONPATH="$(abspath $(VENV))/oldest" $(BIN)/pytest --numprocesses=2 --dist=worksteal $(TESTS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -38,11 +40,12 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; try make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev$(if $(EXTRAS),$(comma)$(EXTRAS))]"
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --upgrade \
+	  --editable ".[dev$(if $(EXTRAS),$(comma)$(EXTRAS))]" jax flax
 	touch $@
 
-# Records the versions in .venv as the tested ones.
+# Records the versions in a .venv of Python 3.11 as the tested ones.
 constraints:
-	{ echo "# The tested versions. \`make constraints\` writes this file."; \
-	  $(BIN)/python -m pip freeze --exclude-editable; } > constraints.txt
+	{ echo "# The tested versions on Python 3.11. Later ones take the newest. \`make constraints\` writes this."; \
+	  $(BIN)/python -m pip freeze --exclude-editable | sed 's/$$/; python_version < "3.12"/'; } > constraints.txt

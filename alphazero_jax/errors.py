@@ -5,6 +5,7 @@ import difflib
 import functools
 import inspect
 import io
+import logging
 import numbers
 import re
 import reprlib
@@ -32,6 +33,20 @@ def about(subject: str) -> Iterator[None]:
         yield
     except UserError as error:
         raise UserError(f"{subject}: {error}") from error
+
+
+@contextlib.contextmanager
+def quiet(*libraries: str) -> Iterator[None]:
+    """Silences loggers that print a traceback for each failure that their library then raises."""
+    loggers = [logging.getLogger(name) for name in libraries]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:

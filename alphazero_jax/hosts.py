@@ -101,6 +101,18 @@ def losses_as_errors() -> Iterator[None]:
         ) from error
 
 
+@contextlib.contextmanager
+def failing_together() -> Iterator[None]:
+    """A barrier after a block. If that fails on one host, the others do not wait for it."""
+    try:
+        yield
+    except (UserError, RunError):
+        from_each(True)
+        raise
+    if (failed := from_each(False)).any():
+        raise RunError(f"host {failed.argmax()} has stopped, and names the cause")
+
+
 def _is_loopback(address: str) -> bool:
     try:
         return ipaddress.ip_address(address.strip("[]")).is_loopback

@@ -4,6 +4,7 @@ import contextlib
 import os
 import platform
 import re
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,8 +13,6 @@ import jax
 import numpy as np
 import platformdirs
 import psutil
-from jax._src import compilation_cache
-from jax.experimental.xla_metadata import set_xla_metadata
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from alphazero_jax.errors import UserError
@@ -35,8 +34,8 @@ def start_runtime() -> None:
         jax.config.update("jax_compilation_cache_dir", _default_cache())
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-
-    compilation_cache.get_executable_and_time = _read_or_drop
+    with contextlib.suppress(OSError):  # The cache may be missing, or somebody else's.
+        _drop_cut_entries(Path(jax.config.values["jax_compilation_cache_dir"]))
 
     flags = os.environ.get("XLA_FLAGS", "")
     if jax.config.values["jax_num_cpu_devices"] < 0 and "host_platform_device_count" not in flags:
@@ -56,19 +55,26 @@ def _default_cache() -> str:
     return str(platformdirs.user_cache_path("alphazero-jax") / "xla")
 
 
-_read_cached = compilation_cache.get_executable_and_time
+def _drop_cut_entries(cache: Path) -> None:
+    """JAX never replaces an entry of its cache that a full disk or a kill has cut short.
+
+    Each entry is read once, at the first start after it was written.
+    """
+    stamp = cache / ".checked"
+    last_check = stamp.stat().st_mtime if stamp.exists() else 0
+    stamp.touch()
+    for entry in cache.glob("*-cache"):
+        if entry.stat().st_mtime >= last_check and _is_cut_short(entry.read_bytes()):
+            entry.unlink(missing_ok=True)
 
 
-def _read_or_drop(cache_key: str, *arguments: Any, **options: Any) -> Any:
-    """JAX never replaces an entry of its cache that a full disk or a kill has cut short."""
+def _is_cut_short(entry: bytes) -> bool:
+    stream = zlib.decompressobj()
     try:
-        return _read_cached(cache_key, *arguments, **options)
-    except Exception:
-        entry = Path(jax.config.values["jax_compilation_cache_dir"], f"{cache_key}-cache")
-        if not entry.is_file():
-            raise
-        entry.unlink(missing_ok=True)
-        return None, None
+        stream.decompress(entry)
+    except zlib.error:  # JAX compresses with Zstandard where it has that.
+        return False
+    return not stream.eof
 
 
 def core_count() -> int:
@@ -78,18 +84,33 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
+def has_accelerator() -> bool:
+    """Whether this process computes on one. It decides sizes; `platforms` decides forms."""
+    return bool(jax.default_backend() != "cpu")
+
+
 def default_scale() -> str:
     """Returns the scale that suits the devices found: `gpu` for any accelerator."""
-    return "laptop" if jax.default_backend() == "cpu" else "gpu"
+    return "gpu" if has_accelerator() else "laptop"
 
 
 def half_dtypes() -> tuple[str, ...]:
     """Returns the 16-bit types that the devices multiply natively. Emulating one is slow."""
     device = jax.devices()[0]
     if device.platform == "gpu":
-        generation = float(getattr(device, "compute_capability", 0))
-        return ("bfloat16",) * (generation >= 8) + ("float16",) * (generation >= 7)
+        return half_dtypes_of_gpu(str(getattr(device, "compute_capability", "")))
     return ("bfloat16",) * (device.platform == "tpu" or "avx512_bf16" in _cpu_info())
+
+
+def half_dtypes_of_gpu(capability: str) -> tuple[str, ...]:
+    """NVIDIA's cards give a number such as `8.6`, and AMD's a name such as `gfx90a`."""
+    if re.match(r"gfx(908|90a|9[4-9]\w|1[1-9]\w\w)\b", capability):
+        return "bfloat16", "float16"
+    if capability.startswith("gfx"):
+        return ("float16",)
+    major = capability.partition(".")[0]
+    generation = int(major) if major.isdecimal() else 0
+    return ("bfloat16",) * (generation >= 8) + ("float16",) * (generation >= 7)
 
 
 def _cpu_info() -> str:
@@ -102,7 +123,7 @@ def _cpu_info() -> str:
 def describe_machine() -> str:
     """Returns the devices in words, to stand beside a measurement."""
     kind = jax.devices()[0].device_kind
-    if jax.default_backend() == "cpu":
+    if not has_accelerator():
         kind = platform.processor() or platform.machine()
         with contextlib.suppress(IndexError):
             kind = re.findall(r"model name\s*: (.*)", _cpu_info())[0]
@@ -126,46 +147,6 @@ def on_each_device(
     """Maps `function` over the mesh. mctx's loops do not pass `check_vma`."""
     specs = {"in_specs": in_specs, "out_specs": out_specs}
     return jax.shard_map(function, mesh=mesh, check_vma=False, **specs)
-
-
-def as_one_kernel(function: Callable[..., _T]) -> Callable[..., _T]:
-    """On a CPU, compiles `function` whole, for loops whose steps are too small to dispatch.
-
-    XLA does this itself for loops under 1 kB. It must hold no scatter, sort or large reduction.
-    """
-    if jax.default_backend() != "cpu":
-        return function
-    marks = {"xla_cpu_small_call": "true", "inlineable": "false"}
-    return lambda *arguments: set_xla_metadata(jax.jit(function)(*arguments), **marks)
-
-
-def stored(array: _T) -> _T:
-    """Keeps a CPU from fusing the work behind `array` into its users, which would each repeat it.
-
-    XLA drops an `optimization_barrier` before it fuses, but not a call that it may not inline.
-    """
-    if jax.default_backend() != "cpu":
-        return array
-    kept: _T = set_xla_metadata(_barrier(array), inlineable="false")
-    return kept
-
-
-_barrier = jax.jit(jax.lax.optimization_barrier)
-
-
-def in_groups(function: Callable[[Any], _T], rows: Any, on_a_cpu: int = 64) -> _T:
-    """Applies a batched function to a few rows at a time, which keeps its work in the cache."""
-    count = len(jax.tree.leaves(rows)[0])
-    groups = -(-count // (on_a_cpu if jax.default_backend() == "cpu" else 1024))
-    padded = round_up(count, groups)
-
-    def split(field: jax.Array) -> jax.Array:
-        whole = field if padded == count else field[np.arange(padded) % count]
-        return whole.reshape(groups, padded // groups, *field.shape[1:])
-
-    results = jax.lax.map(function, jax.tree.map(split, rows))
-    joined: _T = jax.tree.map(lambda x: x.reshape(padded, *x.shape[2:])[:count], results)
-    return joined
 
 
 def device_key(key: jax.Array) -> jax.Array:

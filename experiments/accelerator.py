@@ -3,8 +3,12 @@
     python experiments/accelerator.py --workdir=runs/accelerator
 
 It takes at most eight minutes, and writes `accelerator.md` there after each part. The exit status
-is 1 if a result differs from the CPU's or a part fails. Each part is a process of its own, since
-the library picks its programs by the default device, and so that it can be stopped on time.
+is 1 if a result differs from the CPU's or a part fails. Each part is a process of its own, so that
+it can be stopped on time.
+
+    python experiments/accelerator.py --compile
+
+needs no accelerator. It compiles each program for an H100, and writes what those would do there.
 """
 
 import contextlib
@@ -28,6 +32,7 @@ from alphazero_jax.storage.files import write_atomically
 _WORKDIR = flags.DEFINE_string("workdir", "runs/accelerator", "Gets the page and the run.")
 _MINUTES = flags.DEFINE_float("minutes", 8, "The most that it takes.", lower_bound=0)
 _SMOKE = flags.DEFINE_boolean("smoke", False, "Use tiny sizes, to try this script on a CPU.")
+_COMPILE = flags.DEFINE_boolean("compile", False, "Only compile, for a described H100.")
 _PART = flags.DEFINE_string("part", None, "Run this part alone, and print lines of JSON.")
 
 _ROWS = (  # Those that matter most to a run come first, in case time runs out.
@@ -186,6 +191,35 @@ def speed_section(outcome: Outcome) -> list[str]:
     return ["## Speed", "", *table, "", note * bool(late), outcome.failure]
 
 
+def compilation_page() -> int:
+    """Writes `compiled.md`, a row at a time."""
+    os.environ |= {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "1"}
+    import jax
+    from gpu_programs import footprints
+
+    jax.config.update("jax_enable_compilation_cache", False)  # It could not load them again.
+    page = Path(_WORKDIR.value, "compiled.md")
+    text = [
+        f"# Compiled for an H100 by JAX {jax.__version__}",
+        "",
+        "These are the compiler's estimates. Nothing was run.",
+        "",
+        "| Program | GiB | Our estimate for its stage | MB moved | Kernels | Open loops |",
+        "|---" * 6 + "|",
+    ]
+    for line in footprints(_SMOKE_RUN if _SMOKE.value else None):
+        estimate = f"{line['estimate'] / 2**30:.2f}" if "estimate" in line else ""
+        text.append(
+            f"| {line['title']} | {line['memory'] / 2**30:.2f} | {estimate} "
+            f"| {line['traffic'] / 1e6:,.2f} per {line['work']} "
+            f"| {line['kernels']:,.0f} per {line['part']} | {line['open_loops']:,.0f} |"
+        )
+        write_atomically(page, "\n".join(text) + "\n")
+        print(text[-1], flush=True)
+    print(f"Page: {page}")
+    return 0
+
+
 def _rows() -> tuple[str, ...]:
     return ("board_9",) if _SMOKE.value else _ROWS
 
@@ -193,6 +227,11 @@ def _rows() -> tuple[str, ...]:
 def main(arguments: list[str]) -> int:
     if arguments[1:]:
         raise app.UsageError(f"unexpected argument {arguments[1]!r}; write flags as --name=value")
+    if _COMPILE.value:
+        try:
+            return compilation_page()
+        except az.UserError as error:
+            raise app.UsageError(str(error)) from error
     if _PART.value:
         az.start_runtime()
         for line in _PARTS[_PART.value]():

@@ -10,7 +10,7 @@ import optax
 from jax import Array
 
 import alphazero_jax as az
-from alphazero_jax.models.mixer import Mixer, MixerBlock, MixerNet
+from alphazero_jax.models.mixer import Linear, Mixer, MixerNet
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,17 @@ class DensePolicy(_Variant):
         return super().module_for(dataclasses.replace(game, layout=None))
 
 
-class _AttentionBlock(MixerBlock):
+class _AttentionBlock(nn.Module):
+    board: tuple[int, int]
+
+    @nn.compact
+    def __call__(self, trunk: Array) -> Array:
+        channels = len(trunk)
+        bias = self.param("bias", nn.initializers.zeros, (channels, 1, 1))
+        hidden = Linear(channels, 0.7, name="own")(trunk)
+        hidden += Linear(channels, 0.7, name="others")(self.mixed(trunk))
+        return trunk + Linear(channels, 0, name="second")(nn.relu(hidden + bias))
+
     def mixed(self, trunk: Array) -> Array:
         heads, width, squares = 2, len(trunk) // 2, trunk.shape[-1]
         tokens = nn.LayerNorm()(trunk.transpose(1, 2, 0))

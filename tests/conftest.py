@@ -1,4 +1,5 @@
 import atexit
+import email.parser
 import gc
 import importlib.metadata
 import os
@@ -25,6 +26,10 @@ os.environ.setdefault("XLA_FLAGS", " ".join(xla_flags))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+# Buckets are on loopback and anonymous. Nothing may look for credentials or a metadata server.
+os.environ.update(FSSPEC_GS_TOKEN="anon", FSSPEC_GCS_TOKEN="anon", NO_GCE_CHECK="true")
+os.environ.update(GCSFS_NO_TELEMETRY="1", GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false")
+os.environ["STORAGE_EMULATOR_HOST"] = "http://127.0.0.1:1"  # Until a test starts its store.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle ones spin on the other worker's core.
 gc.set_threshold(200_000, 20, 100)  # Tracing makes many objects, and JAX's caches keep them.
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
@@ -76,6 +81,37 @@ def finished_run(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("runs") / "finished"
     alphazero_jax.train(workdir, TINY)
     return workdir
+
+
+@pytest.fixture
+def forms_of_a_gpu():
+    from tests.helpers import in_the_forms_of_a_gpu
+
+    with in_the_forms_of_a_gpu():
+        yield
+
+
+class _ExactParser(email.parser.BytesParser):
+    """gcsfs ends a file with LF alone, so the emulator would take a last CR for part of that."""
+
+    def parsebytes(self, text):
+        body, _, boundary = text.rpartition(b"\n--")
+        return super().parsebytes(body + b"\r\n--" + boundary)
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """The URL of an empty bucket in an emulator of Google Cloud Storage."""
+    from gcp_storage_emulator.server import create_server
+
+    from tests.helpers import free_port
+
+    port = free_port()
+    monkeypatch.setattr("http.server.HTTPServer.request_queue_size", 128)  # Uploads come at once.
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
+    monkeypatch.setattr("gcp_storage_emulator.server.BytesParser", _ExactParser)
+    with create_server("127.0.0.1", port, in_memory=True, default_bucket="bucket"):
+        yield "gs://bucket"
 
 
 @pytest.fixture

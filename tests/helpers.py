@@ -3,8 +3,10 @@ import copy
 import os
 import re
 import shlex
+import socket
 import subprocess
 import sys
+import unittest.mock
 from pathlib import Path
 
 import jax
@@ -55,6 +57,7 @@ SMALLEST = {
     "optimizer.batch": 8,
     "monitor.pairs": 0,
 }
+_FORMS = jax.make_user_context("own")
 _ARENA_BATCH = 4  # One size, so that each game's step compiles once.
 
 
@@ -115,6 +118,24 @@ def commands_of(page):
 
 def as_flags(settings):
     return [f"--{name}={value}" for name, value in settings.items()]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def in_the_forms_of_a_gpu():
+    """What is traced here takes a GPU's forms, and runs on this CPU."""
+
+    def as_on_a_gpu(*arguments, default, **forms):
+        return forms.get("cuda", default)(*arguments)
+
+    # The context keeps `jit` from taking a function that was traced in the usual way.
+    with unittest.mock.patch("jax.lax.platform_dependent", as_on_a_gpu), _FORMS("gpu"):
+        yield
 
 
 def start_command(*arguments, devices=2):

@@ -71,8 +71,8 @@ class CompiledPlayer:
         return found[0, games].astype(np.int32), found[1, games]
 
     def _compile(self) -> None:
-        has_budget, signature = bool(self._clock or self._simulations), _signature(self._player)
-        self._program = _compile(self._mesh, self.batch, self._room, has_budget, *signature)
+        has_budget = bool(self._clock or self._simulations)
+        self._program = compiled_move(self._player, self._mesh, self.batch, self._room, has_budget)
 
     def _places(self, games: np.ndarray) -> np.ndarray:
         """An opening's two games lie together, so that either colour keeps all devices busy."""
@@ -115,7 +115,7 @@ class CompiledPlayer:
 
 def compiled_for(player: Player, mesh: Mesh, games: int) -> CompiledPlayer:
     """Returns the player at a fast batch size whose trees fit, and that splits the games evenly."""
-    clock, tree_bytes, is_cpu = None, 0, jax.default_backend() == "cpu"
+    clock, tree_bytes, is_cpu = None, 0, not runtime.has_accelerator()
     most = _BATCH_PER_CORE if is_cpu else _BATCH_PER_ACCELERATOR
     if isinstance(player, Search):
         # A kept tree is in memory three times: at rest, as it came, and cut down.
@@ -131,9 +131,13 @@ def compiled_for(player: Player, mesh: Mesh, games: int) -> CompiledPlayer:
     return CompiledPlayer(player, mesh, batch, clock)
 
 
-def _signature(player: Player) -> tuple[Any, tuple[Any, ...]]:
+def compiled_move(
+    player: Player, mesh: Mesh, batch: int, room: int = 0, has_budget: bool = False
+) -> Callable[..., tuple[Array, Memory]]:
+    """Returns the program for a batch of moves, with `room` for so many games' memory a device."""
     leaves, structure = jax.tree.flatten(player)
-    return structure, tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    return _compile(mesh, batch, room, has_budget, structure, shapes)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -177,8 +181,8 @@ def _compile(
     game = shapes.own_game()
     return program.lower(
         shapes,
-        jax.random.key(0),
-        jnp.int32(1) if has_budget else None,
+        jax.eval_shape(jax.random.key, 0),
+        np.int32(1) if has_budget else None,
         jax.eval_shape(type(shapes).init, shapes, game.state_shapes(mesh.size * max(room, 1))),
         game.state_shapes(batch),
         *np.zeros((2, batch), np.int32),

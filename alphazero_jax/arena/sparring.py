@@ -37,8 +37,8 @@ class Sparring:
     def __init__(self, game: Game) -> None:
         self._game, self._mesh = game, runtime.make_mesh()
         per_core = _BATCH_PER_CORE * (4 if self._game.max_moves <= _SHORT_GAME else 1)
-        is_cpu = jax.default_backend() == "cpu"
-        self._batch = self._mesh.size * (per_core if is_cpu else _BATCH_PER_ACCELERATOR)
+        per_device = _BATCH_PER_ACCELERATOR if runtime.has_accelerator() else per_core
+        self._batch = self._mesh.size * per_device
         self.fewest_pairs = self._batch // 2
 
     def compile(self, network: Network) -> None:

@@ -109,7 +109,7 @@ def engine_row(size: int) -> BenchRow:
     inputs = jax.device_get(network.config.encode(game, _openings(game, 64)))
     per_core = (8, 16, 32, 64, 128) if size <= 9 else (2, 4, 8, 16, 32)
     value, baseline = best_rates(
-        map(trial, (16, 32, 64) if jax.default_backend() == "cpu" else (64, 256, 1024)),
+        map(trial, (64, 256, 1024) if runtime.has_accelerator() else (16, 32, 64)),
         network_trials(network.config, game, jax.device_get(network.params), inputs, per_core),
     )
     return BenchRow(f"engine_{size}", "leaves/s", value, "the network alone", baseline)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import jax
 
+from alphazero_jax.runtime import has_accelerator
+
 _REPEATS_ON_A_CPU, _REPEATS_ELSEWHERE = 9, 3  # A CPU's speed drifts far more.
 _SHORT_SECONDS = 0.25
 
@@ -38,7 +40,7 @@ def best_rates(*groups: Iterable[Trial]) -> list[float]:
     timed on its second call: the first, right after other work, is up to a third slower.
     """
     timed: list[list[tuple[Trial, list[float]]]] = [[(t, []) for t in group] for group in groups]
-    repeats = _REPEATS_ON_A_CPU if jax.default_backend() == "cpu" else _REPEATS_ELSEWHERE
+    repeats = _REPEATS_ELSEWHERE if has_accelerator() else _REPEATS_ON_A_CPU
     for _ in range(1 + repeats):
         for trial, rates in itertools.chain.from_iterable(timed):
             work, seconds = _timed(trial)
@@ -55,7 +57,7 @@ def _timed(trial: Trial) -> tuple[float, float]:
 
 def batch_sizes(*per_core: int) -> list[int]:
     """Returns total batch sizes from those for one CPU core. An accelerator gets 32 times more."""
-    scale = 1 if jax.default_backend() == "cpu" else 32
+    scale = 32 if has_accelerator() else 1
     return [size * scale * jax.device_count() for size in per_core]
 
 
@@ -65,6 +67,6 @@ def paired_sizes(ours: Sequence[int], baseline: Sequence[int]) -> tuple[list[int
     A baseline's larger state leaves a CPU's cache at a smaller batch. An accelerator favours large
     batches whatever they hold, so there both sides get our largest two.
     """
-    if jax.default_backend() != "cpu":
+    if has_accelerator():
         ours = baseline = ours[-2:]
     return batch_sizes(*ours), batch_sizes(*baseline)

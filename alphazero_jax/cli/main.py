@@ -34,7 +34,8 @@ def main() -> None:
     gc.set_threshold(100_000)  # Importing and tracing JAX make many objects and little garbage.
     if sys.argv[1:2] and sys.argv[1] in _OFF_THE_ACCELERATOR:  # A run may be using it.
         os.environ["JAX_PLATFORMS"] = "cpu"
-    if {"--dry_run", *_HELP} & {*sys.argv}:
+    # JAX would take three quarters of a GPU, which only a run has a use for.
+    if sys.argv[1:2] != ["train"] or {"--dry_run", *_HELP} & {*sys.argv}:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     status = run(sys.argv[1:])
     if status == 1 and "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():

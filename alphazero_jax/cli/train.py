@@ -34,9 +34,10 @@ def define_flags(values: flags.FlagValues) -> None:
 def settings_help(values: flags.FlagValues) -> str:
     """Returns the settings that apply beside the given ones, each with its value."""
     from alphazero_jax.recipes.training import plan
-    from alphazero_jax.storage.workdir import Workdir
+    from alphazero_jax.storage.workdir import LOGS, Workdir
 
-    run, options = plan(Workdir.at(values.workdir) if values.workdir else None, _settings(values))
+    workdir = Workdir.at(values.workdir, LOGS) if values.workdir else None
+    run, options = plan(workdir, _settings(values))
     entries = (
         help_entry(f"{name}={'' if value is None else value}", help_of(options.declared[name]))
         for name, value in run.settings.items()

@@ -22,6 +22,7 @@ from alphazero_jax.models.files import go_network
 from alphazero_jax.models.model import Network
 from alphazero_jax.recipes.matches import seated
 from alphazero_jax.recipes.players import as_player, make_player
+from alphazero_jax.runtime import has_accelerator
 from alphazero_jax.search.players import Player
 from alphazero_jax.search.search import Search
 
@@ -33,7 +34,7 @@ def default_player(size: int) -> str:
 
 
 def _default_keys() -> str:
-    per_device = _LEAVES_PER_CORE if jax.default_backend() == "cpu" else _LEAVES_PER_ACCELERATOR
+    per_device = _LEAVES_PER_ACCELERATOR if has_accelerator() else _LEAVES_PER_CORE
     return f"leaves={per_device * min(jax.local_device_count(), 8)},considered=16"
 
 

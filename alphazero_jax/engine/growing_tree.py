@@ -12,6 +12,7 @@ import numpy as np
 import pgx
 from jax import Array
 from jax.sharding import Mesh
+from jax.stages import Traced
 
 from alphazero_jax import runtime
 from alphazero_jax.engine.opinions import Candidate, Narrow, Thinker
@@ -79,6 +80,12 @@ class GrowingTree(Thinker):
         self._calls += 1
         given = self._trees, self._search, self._key, self._calls, *arguments
         self._trees = jax.block_until_ready(_on_mesh(work, self._mesh, *given))
+
+
+def traced_step(search: Search, mesh: Mesh) -> Traced:
+    """Returns the program by which an engine grows its tree, traced on shapes."""
+    trees = jax.eval_shape(search.empty_trees, search.own_game().state_shapes())
+    return _on_mesh.trace(_grow, mesh, trees, search, jax.random.key(0), 0, np.int32(0), None)
 
 
 def _with_room(search: Search, simulations: int | None) -> Search:

@@ -29,7 +29,7 @@ from alphazero_jax.models.files import go_network
 from alphazero_jax.models.model import Network
 from alphazero_jax.recipes.players import make_player
 from alphazero_jax.records.sgf.reader import read_one_game
-from alphazero_jax.runtime import REPLICATED, SHARDED
+from alphazero_jax.runtime import REPLICATED, SHARDED, has_accelerator
 from alphazero_jax.search.players import Player, RandomPlayer
 from alphazero_jax.search.search import Search
 from alphazero_jax.storage.files import (
@@ -101,7 +101,7 @@ def _reviewer(given: str | Player | Network | None, size: int) -> Player:
 def _batches(game: Goban, rules: Rules, player: Player) -> Iterator[tuple[ReviewedPosition, ...]]:
     """Searches the positions side by side, on every device."""
     mesh, seconds = runtime.make_mesh(), getattr(player, "seconds", None)
-    rows = _LEAVES_PER_CORE if jax.default_backend() == "cpu" else _LEAVES_PER_ACCELERATOR
+    rows = _LEAVES_PER_ACCELERATOR if has_accelerator() else _LEAVES_PER_CORE
     most = budget = getattr(player, "simulations", 1)
     if isinstance(player, Search):
         player = player.replace(reuse_tree=False, seconds=None)

@@ -24,7 +24,7 @@ from alphazero_jax.games.chess_moves import (
 )
 from alphazero_jax.games.game import MOVE_CAP, SelectingEnv
 from alphazero_jax.games.hashing import mixed
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import stored
 
 _HISTORY, _QUIET_MOVES = 8, 100
 _SQUARES, _KINDS = np.arange(64), len(steps(8))

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import stored
 
 PAWN, KNIGHT, BISHOP, ROOK, QUEEN, KING = range(1, 7)
 UNDERPROMOTIONS = 9

@@ -6,7 +6,7 @@ import pgx
 from jax import Array
 
 from alphazero_jax.games.chess_moves import attacks
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import stored
 
 _PIECES = np.array([*range(1, 7), *range(-1, -7, -1)], np.int8)
 _PAWNS_EACH = np.array([1, 3, 3, 5, 9, 0], np.float32)

@@ -34,7 +34,7 @@ from alphazero_jax.games.shogi_moves import (
     from_the_other_side,
     legal_moves,
 )
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import stored
 
 HISTORY, PIECES, REPETITIONS = 8, 2 * OPPOSING, 3
 KINDS, PLANES_PER_POSITION = 2 * len(STEPS) + DROPS, PIECES + REPETITIONS + 2 * DROPS

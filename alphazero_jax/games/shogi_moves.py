@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import stored
 
 EMPTY, PAWN, LANCE, KNIGHT, SILVER, BISHOP, ROOK, GOLD, KING = range(-1, 8)
 PROMOTED, OPPOSING = 8, 14

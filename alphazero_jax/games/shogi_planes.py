@@ -6,7 +6,7 @@ import pgx
 from jax import Array
 
 from alphazero_jax.games.shogi_moves import DROPS, OPPOSING, attacks
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import stored
 
 # Pawn, lance, knight, silver, bishop, rook, gold and king; then the first six, promoted.
 _PAWNS_EACH = np.array([1, 3, 4, 5, 8, 10, 6, 0, 6, 6, 6, 6, 10, 12], np.float32)

@@ -12,6 +12,7 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax.errors import UserError
+from alphazero_jax.learning.stacking import update_in_stacks
 from alphazero_jax.models.model import Params
 from alphazero_jax.settings import Settings, setting
 
@@ -68,17 +69,21 @@ class Scheduled(Settings):
         return self._at_rate_one().init(params)
 
     def update(self, gradients: Params, state: Any, params: Params, *, progress: Array) -> Any:
-        updates, state = self._at_rate_one().update(gradients, state, params)
+        if self.name == "muon":
+            rule = self._at_rate_one(_stacked_axes)
+            updates, state = update_in_stacks(rule, _is_for_muon, gradients, state, params)
+        else:
+            updates, state = self._at_rate_one().update(gradients, state, params)
         return optax.tree.scale(self.rate(progress), updates), state
 
-    def _at_rate_one(self) -> optax.GradientTransformation:
+    def _at_rate_one(self, muon_axes: Any = None) -> optax.GradientTransformation:
         if self.name == "muon":
             rule = optax.contrib.muon(
                 learning_rate=1.0,
                 beta=0.9,
                 weight_decay=self.weight_decay,
                 adam_weight_decay=self.weight_decay,
-                muon_weight_dimension_numbers=_kernel_axes,
+                muon_weight_dimension_numbers=muon_axes or _kernel_axes,
                 consistent_rms=0.2,
             )
         elif self.name == "sgd":
@@ -122,12 +127,26 @@ class Optimizer(Settings):
         return Weights(trained, playing, state)
 
 
-def _kernel_axes(params: Params) -> Any:
+def _is_for_muon(path: Any, array: Array) -> bool:
     """Gives Muon the convolution kernels and what is named `matrix`. The rest gets AdamW."""
+    return array.ndim == 4 or jax.tree_util.keystr(path[-1:], simple=True) == "matrix"
 
-    def axes(path: Any, leaf: Array) -> Any:
-        if leaf.ndim != 4 and jax.tree_util.keystr(path[-1:], simple=True) != "matrix":
-            return None
-        return optax.contrib.MuonDimensionNumbers(tuple(range(leaf.ndim - 1)), leaf.ndim - 1)
+
+def _kernel_axes(params: Params) -> Any:
+    def axes(path: Any, array: Array) -> Any:
+        return _matrix_axes(array, first=0) if _is_for_muon(path, array) else None
 
     return jax.tree.map_with_path(axes, params)
+
+
+def _stacked_axes(stacks: Params) -> Any:
+    def axes(path: Any, stack: Array) -> Any:
+        is_for_muon, _ = path[0].key
+        return _matrix_axes(stack, first=1) if is_for_muon else None
+
+    return jax.tree.map_with_path(axes, stacks)
+
+
+def _matrix_axes(array: Array, first: int) -> Any:
+    """The last axis has the outputs, and those from the `first` up to it the inputs."""
+    return optax.contrib.MuonDimensionNumbers(tuple(range(first, array.ndim - 1)), array.ndim - 1)

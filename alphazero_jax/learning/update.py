@@ -18,6 +18,7 @@ from alphazero_jax.games.game import Game, Symmetry
 from alphazero_jax.learning.heads import Head
 from alphazero_jax.learning.optimizers import Optimizer, Weights
 from alphazero_jax.models.model import HEADS, Inputs, Model, Params, merged, turn_inputs
+from alphazero_jax.platforms import by_platform
 from alphazero_jax.runtime import AXIS
 
 LossSums = dict[str, Array]
@@ -86,18 +87,11 @@ class Learner:
     ) -> tuple[Params, Params, LossSums]:
         """Returns the gradients, batch statistics and losses of this device's examples."""
         count, least = len(jax.tree.leaves(batch)[0]), self.model.cached_batch(self.game)
-        if jax.default_backend() != "cpu" or not least or count < 2 * least:
+        if not least or count < 2 * least:
             return self._gradients(params, key, batch)
         groups = count // next(size for size in range(least, count + 1) if count % size == 0)
-        split = jax.tree.map(lambda rows: rows.reshape(groups, -1, *rows.shape[1:]), batch)
-
-        def add(total: Params, group: tuple[Array, Examples]) -> tuple[Params, LossSums]:
-            gradients, _, sums = self._gradients(params, *group)
-            return optax.tree.add_scale(total, 1 / groups, gradients), sums
-
-        zeros, keys = optax.tree.zeros_like(params["params"]), jax.random.split(key, groups)
-        gradients, sums = jax.lax.scan(add, zeros, (keys, split))
-        return gradients, {}, {name: each.sum(axis=0) for name, each in sums.items()}
+        in_groups = functools.partial(self._gradients_in_groups, groups)
+        return by_platform(params, key, batch, cpu=in_groups, accelerator=self._gradients)
 
     def apply(
         self, weights: Weights, found: tuple[Params, Params, Any], progress: Array | float
@@ -129,6 +123,19 @@ class Learner:
         weights, sums = jax.lax.scan(step, weights, (rows, jax.random.split(key, len(rows))))
         totals = {name: each.sum(axis=0) for name, each in sums.items()}
         return weights, {f"{n}_loss": t[0] / jnp.maximum(t[1], 1e-9) for n, t in totals.items()}
+
+    def _gradients_in_groups(
+        self, groups: int, params: Params, key: Array, batch: Examples
+    ) -> tuple[Params, Params, LossSums]:
+        split = jax.tree.map(lambda rows: rows.reshape(groups, -1, *rows.shape[1:]), batch)
+
+        def add(total: Params, group: tuple[Array, Examples]) -> tuple[Params, LossSums]:
+            gradients, _, sums = self._gradients(params, *group)
+            return optax.tree.add_scale(total, 1 / groups, gradients), sums
+
+        zeros, keys = optax.tree.zeros_like(params["params"]), jax.random.split(key, groups)
+        gradients, sums = jax.lax.scan(add, zeros, (keys, split))
+        return gradients, {}, {name: each.sum(axis=0) for name, each in sums.items()}
 
     def _gradients(
         self, params: Params, key: Array, batch: Examples

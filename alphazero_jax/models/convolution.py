@@ -5,6 +5,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from alphazero_jax.platforms import by_platform
+
 _CACHED_POINTS = 800  # Their shifted copies still fit a core's cache.
 
 
@@ -69,7 +71,7 @@ def _kernel_gradient(inputs: Array, upstream: Array, side: int) -> Array:
 convolve = jax.custom_vjp(_plain)
 convolve.defvjp(
     lambda inputs, kernel: (_plain(inputs, kernel), (inputs, kernel)),
-    lambda saved, upstream: jax.lax.platform_dependent(
-        *saved, upstream, cpu=_cpu_gradients, default=_plain_gradients
+    lambda saved, upstream: by_platform(
+        *saved, upstream, cpu=_cpu_gradients, accelerator=_plain_gradients
     ),
 )

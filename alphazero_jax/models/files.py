@@ -88,17 +88,18 @@ def bundled_for(game: str) -> Path | None:
 
 def read_network(source: PathLike, make_model: ModelMaker) -> Network:
     """Reads a bundled name, an exported file, a checkpoint, or a work directory's newest one."""
-    path = _BUNDLED[str(source)] if is_bundled(str(source)) else Path(source).expanduser()
+    run = Workdir.at(_BUNDLED[str(source)] if is_bundled(str(source)) else source)
+    path = run.path
     try:
         if path.is_file():
             return read_katago(path) if is_katago_file(path) else _load_exported(path, make_model)
         if checkpoints.is_checkpoint(path):
             return _load_checkpoint(path, make_model)
-        if not Workdir(path).config_file.exists():
+        if not run.config_file.exists():
             raise UserError(f"there is no network at {str(source)!r}; name {_SOURCES}")
     except OSError as error:
         raise UserError(f"cannot read {path}: {first_line(error)}; name {_SOURCES}") from error
-    return _load_run(Workdir(path), make_model)
+    return _load_run(run, make_model)
 
 
 def newest_saved(run: Workdir, make_model: ModelMaker) -> tuple[int, Network] | None:
@@ -112,7 +113,7 @@ def _load_run(run: Workdir, make_model: ModelMaker) -> Network:
     """After a kill, or the loss of a checkpoint, a snapshot may be newer than any that is left."""
     saved = newest_saved(run, make_model)
     if saved is None:
-        raise UserError(f"the run in {run.path} has no checkpoint yet; let it train for longer")
+        raise UserError(f"the run in {run} has no checkpoint yet; let it train for longer")
     iteration, network = saved
     for number, path in numbered(run.snapshots.glob("*.safetensors"), after=iteration)[::-1]:
         with contextlib.suppress(UserError):
@@ -123,7 +124,7 @@ def _load_run(run: Workdir, make_model: ModelMaker) -> Network:
         reached = max((line["iteration"] for line in read_lines(run.metrics_file)), default=0)
         if reached > iteration:
             message = "%s reached iteration %d, but its newest saved network is from iteration %d"
-            _log.warning(message, run.path, reached, iteration)
+            _log.warning(message, run, reached, iteration)
     return network
 
 

@@ -8,7 +8,7 @@ Features are `[C, B, N]`, which makes each of the two mixings one large product.
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -19,7 +19,7 @@ from jax import Array
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.layout import MoveLayout
 from alphazero_jax.models.towers import Tower
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import by_platform, stored
 
 _ZEROS = nn.initializers.zeros
 _KERNELS, _PAIR_CHANNELS = 16, 12
@@ -44,7 +44,7 @@ class Linear(nn.Module):
     def __call__(self, inputs: Array) -> Array:
         normal = nn.initializers.normal(self.gain / len(inputs) ** 0.5)
         matrix = self.param(self.weights, normal, (self.features, len(inputs)))
-        return (matrix @ inputs.reshape(len(inputs), -1)).reshape(-1, *inputs.shape[1:])
+        return _times(matrix, inputs)
 
 
 def channels_first(features: Array) -> Array:
@@ -76,29 +76,92 @@ def _total(features: Array) -> Array:
     return features @ jnp.full(squares, squares**-0.5, features.dtype)
 
 
-class MixerBlock(nn.Module):
-    """It starts as the identity, so the tower needs no normalisation."""
+class _Block(NamedTuple):
+    """One block's weights: `[C, C]` matrices, a `[C]` bias and `[K, N, N]` kernels."""
+
+    own: Array
+    others: Array
+    second: Array
+    bias: Array
+    kernels: Array
+
+
+class _BlockWeights(nn.Module):
+    """A block starts as the identity, so the tower needs no normalisation."""
 
     board: tuple[int, int]
 
     @nn.compact
-    def __call__(self, trunk: Array) -> Array:
-        channels = len(trunk)
+    def __call__(self, channels: int) -> _Block:
         bias = self.param("bias", _ZEROS, (channels, 1, 1))
-        hidden = Linear(channels, 0.7, name="own")(trunk)
-        hidden += Linear(channels, 0.7, name="others")(self.mixed(trunk))
-        return trunk + Linear(channels, 0, name="second")(nn.relu(hidden + bias))
+        gains = {"own": 0.7, "others": 0.7, "second": 0}
+        own, others, second = (_Square(gain, name=name)(channels) for name, gain in gains.items())
 
-    def mixed(self, trunk: Array) -> Array:
-        reach, squares = _reach(*self.board), trunk.shape[-1]
-        count = math.gcd(len(trunk), _KERNELS)
+        reach, squares = _reach(*self.board), math.prod(self.board)
+        count = math.gcd(channels, _KERNELS)
         kernels = self.param("kernels", nn.initializers.normal(0.25), (count, *reach.shape))
-        rows, columns = (offsets(size, size - 1).astype(trunk.dtype) for size in self.board)
-        spread = jnp.einsum(
-            "kij,iab,jcd->kacbd", kernels * reach.astype(trunk.dtype), rows, columns
-        )
-        groups = trunk.reshape(count, -1, squares)
-        return (groups @ spread.reshape(-1, squares, squares)).reshape(trunk.shape)
+        rows, columns = (offsets(size, size - 1).astype(kernels.dtype) for size in self.board)
+        scaled = kernels * reach.astype(kernels.dtype)
+        spread = jnp.einsum("kij,iab,jcd->kacbd", scaled, rows, columns)
+        return _Block(own, others, second, bias.ravel(), spread.reshape(count, squares, squares))
+
+
+class _Square(nn.Module):
+    gain: float
+
+    @nn.compact
+    def __call__(self, channels: int) -> Array:
+        normal = nn.initializers.normal(self.gain / channels**0.5)
+        return self.param("matrix", normal, (channels, channels))
+
+
+def _times(matrix: Array, features: Array) -> Array:
+    return (matrix @ features.reshape(len(features), -1)).reshape(-1, *features.shape[1:])
+
+
+def _mixed(trunk: Array, kernels: Array) -> Array:
+    groups = trunk.reshape(len(kernels), -1, kernels.shape[-1])
+    return (groups @ kernels).reshape(trunk.shape)
+
+
+def _after(block: _Block, trunk: Array, own: Array) -> Array:
+    """Returns the trunk after a block. `own` is that matrix times the trunk."""
+    bias = jax.lax.broadcast_in_dim(block.bias, trunk.shape, (0,))
+    hidden = own + _times(block.others, _mixed(trunk, block.kernels))
+    return trunk + _times(block.second, nn.relu(hidden + bias))
+
+
+def _in_turn(trunk: Array, blocks: list[_Block]) -> Array:
+    for block in blocks:
+        trunk = stored(trunk)
+        trunk = _after(block, trunk, _times(block.own, trunk))
+    return trunk
+
+
+@jax.custom_jvp
+def _as_a_loop(trunk: Array, blocks: list[_Block]) -> Array:
+    """On a GPU, XLA fuses a sum into a product only if its other term is an argument of a loop.
+
+    So each step hands the next one its terms, and no sum takes a pass over the features.
+    """
+
+    def step(terms: tuple[Array, ...], pair: tuple[_Block, _Block]) -> tuple[Any, None]:
+        rows, own, bias = terms
+        block, following = pair
+        rows = _after(block._replace(bias=bias), rows, own)
+        return (rows, following.own @ rows, following.bias), None
+
+    def stacked(blocks: list[_Block]) -> Any:
+        return jax.tree.map(lambda *each: jnp.stack(each), *blocks)
+
+    rows, first = trunk.reshape(len(trunk), -1), blocks[0]
+    pairs = stacked(blocks), stacked([*blocks[1:], first])
+    (rows, _, _), _ = jax.lax.scan(step, (rows, first.own @ rows, first.bias), pairs)
+    return rows.reshape(trunk.shape)
+
+
+# A loop's gradient would copy each step's features into a stack, and out again.
+_as_a_loop.defjvp(lambda given, tangents: jax.jvp(_in_turn, given, tangents))
 
 
 class MixerNet(nn.Module):
@@ -110,7 +173,7 @@ class MixerNet(nn.Module):
     blocks: int
     channels: int
     game: Game
-    block: Callable[..., nn.Module] = MixerBlock
+    block: Callable[..., nn.Module] | None = None
 
     @nn.compact
     def __call__(self, planes: Array, scalars: Array | None = None) -> tuple[Any, ...]:
@@ -129,8 +192,12 @@ class MixerNet(nn.Module):
 
     @nn.nowrap
     def tower(self, trunk: Array, board: tuple[int, int]) -> Array:
-        for block in range(1, self.blocks + 1):
-            trunk = self.block(board, name=f"block_{block}")(stored(trunk))
+        names = [f"block_{number}" for number in range(1, self.blocks + 1)]
+        if self.block is None:
+            blocks = [_BlockWeights(board, name=name)(len(trunk)) for name in names]
+            return by_platform(trunk, blocks, cpu=_in_turn, accelerator=_as_a_loop)
+        for name in names:
+            trunk = self.block(board, name=name)(stored(trunk))
         return trunk
 
     @nn.nowrap

@@ -9,21 +9,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from alphazero_jax.runtime import stored
-
-
-def is_dense() -> bool:
-    """Whether to multiply by matrices of 0 and 1, where a CPU would rather gather and scatter."""
-    return jax.default_backend() != "cpu"
+from alphazero_jax.platforms import stored
 
 
 def packed(values: Array, dtype: str) -> Array:
-    """Rounds finite values to the bits of a bfloat16 on a CPU, and leaves them alone elsewhere.
+    """Rounds finite values to the bits of a bfloat16, if that is the `dtype`.
 
-    There XLA converts to float32 and back around every copy of a bfloat16, and that costs as much
-    as the product saves. Bits have no gradient.
+    On a CPU, XLA converts to float32 and back around every copy of a bfloat16, and that costs as
+    much as the product saves. Bits have no gradient.
     """
-    if dtype != "bfloat16" or is_dense() or values.dtype == jnp.uint16:
+    if dtype != "bfloat16" or values.dtype == jnp.uint16:
         return values
     return jnp.uint16(jax.lax.bitcast_convert_type(values, jnp.uint32) + 0x8000 >> 16)
 
@@ -51,8 +46,6 @@ def outer_sums(left: Array, right: Array, dtype: str) -> Array:
     A CPU is faster if the narrower one is stored transposed.
     """
     left, right = packed(_rows(left), dtype), packed(_rows(right), dtype)
-    if is_dense():
-        return dot(left.T, right, dtype)
     if left.shape[1] > right.shape[1]:
         turned: Array = jax.lax.optimization_barrier(outer_sums(right, left, dtype))
         return turned.T

@@ -15,8 +15,8 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax.games.go.position import DIAGONALS, SIDES
-from alphazero_jax.models.products import dot, is_dense, outer_sums, packed, unpacked
-from alphazero_jax.runtime import stored
+from alphazero_jax.models.products import dot, outer_sums, packed, unpacked
+from alphazero_jax.platforms import stored
 
 Offsets = tuple[tuple[int, int], ...]
 Rings = tuple[tuple[Offsets, float], ...]
@@ -32,8 +32,7 @@ class Chains(struct.PyTreeNode):
     """The `N = H * W * B` points of a batch, grouped.
 
     Attributes:
-        rows: `[N]` the point that stands for each one's chain; or in the dense form `[B, P, P]`,
-            1 where two points share a chain.
+        rows: `[N]` the point that stands for each one's chain.
         scales: `[N, 1]` one over the root of that chain's size, and 0 on empty points.
     """
 
@@ -44,22 +43,19 @@ class Chains(struct.PyTreeNode):
     def of(cls, labels: Array, occupied: Array) -> "Chains":
         """Takes `[H, W, B]` each; a label is the number of a point of its own board."""
         count = labels.shape[-1]
-        if is_dense():
-            by_board = labels.reshape(-1, count).T
-            rows = jnp.float32(by_board[:, None] == by_board[:, :, None])
-            sizes = rows.sum(axis=-1).T.reshape(-1, 1)
-        else:
-            rows = stored((jnp.int32(labels) * count + jnp.arange(count)).reshape(-1))
-            sizes = _sum_by_row(jnp.ones((len(rows), 1)), rows)
+        rows = stored((jnp.int32(labels) * count + jnp.arange(count)).reshape(-1))
+        sizes = _sum_by_row(jnp.ones((len(rows), 1)), rows)
         return cls(rows, stored(occupied.reshape(-1, 1) * jax.lax.rsqrt(sizes)))
 
     def pooled(self, features: Array) -> Array:
         """Returns `[H, W, B, C]` the scaled sum over each point's chain."""
-        if self.rows.ndim == 3:
-            sums = jnp.einsum("bpq,qbc->pbc", self.rows, features.reshape(-1, *features.shape[2:]))
-        else:
-            sums = _sum_by_row(features.reshape(len(self.rows), -1), self.rows)
-        return (sums.reshape(len(self.scales), -1) * self.scales).reshape(features.shape)
+        sums = _sum_by_row(features.reshape(len(self.rows), -1), self.rows)
+        return (sums * self.scales).reshape(features.shape)
+
+
+def reach(rings: Rings) -> int:
+    """Returns how many lines away the farthest point is."""
+    return max(y for offsets, _ in rings for y, _ in offsets)
 
 
 def shifts(padded: Array, offsets: Offsets, margin: int = 1) -> list[Array]:
@@ -74,7 +70,7 @@ def spread(rings: Rings, features: Array, chains: Chains | None, dtype: str = "f
 
     It is `packed` for a product in `dtype`.
     """
-    margin = max(y for offsets, _ in rings for y, _ in offsets)
+    margin = reach(rings)
     padded = jnp.pad(packed(features, dtype), ((margin, margin), (margin, margin), (0, 0), (0, 0)))
     parts = [
         functools.reduce(operator.add, map(unpacked, shifts(padded, offsets, margin))) * share

@@ -3,12 +3,12 @@
 import functools
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from alphazero_jax.models.convolution import convolve
+from alphazero_jax.platforms import by_platform
 
 _NODES = 0, 1, -1, 0.5, -2  # Small ones keep the rounding error near that of a plain convolution.
 _LEAST_POINTS = 500  # With fewer, transforming the kernel costs more than it saves.
@@ -25,9 +25,13 @@ class WinogradConv(nn.Module):
         shape = self.side, self.side, inputs.shape[-1], self.features
         kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
         is_large = inputs[..., 0].size >= _LEAST_POINTS and inputs.dtype == jnp.float32
-        if self.side == 3 and is_large and jax.default_backend() == "cpu":
-            return winograd(inputs, kernel)
-        return jnp.moveaxis(convolve(jnp.moveaxis(inputs, 2, 0), kernel), 0, 2)
+        if self.side == 3 and is_large:
+            return by_platform(inputs, kernel, cpu=winograd, accelerator=_direct)
+        return _direct(inputs, kernel)
+
+
+def _direct(inputs: Array, kernel: Array) -> Array:
+    return jnp.moveaxis(convolve(jnp.moveaxis(inputs, 2, 0), kernel), 0, 2)
 
 
 def winograd(inputs: Array, kernel: Array) -> Array:

@@ -30,7 +30,7 @@ _OF_STORED_GAMES = (
 def resumed(run: Workdir, given: Mapping[str, Any], described: Mapping[str, Any] | None) -> Options:
     """Returns the options of a stored run. `described` is the `System` that it is given, if any."""
     stored = dict.fromkeys(("initial_network", "games_from", "records")) | run.read_config()
-    is_from_python, owner = "system.player" in stored, f"the run in {run.path}"
+    is_from_python, owner = "system.player" in stored, f"the run in {run}"
     if is_from_python and not described:
         raise UserError(f"{owner} was made from a System; resume it with az.train and that system")
     given = dict(given)
@@ -108,7 +108,7 @@ def from_games(
         run = Workdir.at(source)
         stored = run.read_config()
         if not list_checkpoints(run.checkpoints):
-            raise UserError(f"the run in {run.path} has no checkpoint yet; let it train for longer")
+            raise UserError(f"the run in {run} has no checkpoint yet; let it train for longer")
     is_self_play = not has_stages(stored) and "system.player" not in stored
     if not (stored["recipe"] == "alphago" if of_value else is_self_play):
         kind = "value" if of_value else "self-play"

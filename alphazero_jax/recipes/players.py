@@ -21,6 +21,7 @@ from alphazero_jax.papers.katago import UtilitySearch
 from alphazero_jax.papers.muzero.network import MuZero
 from alphazero_jax.papers.muzero.search import LatentSearch
 from alphazero_jax.recipes.engines import ENGINE_KINDS, build_engine
+from alphazero_jax.runtime import has_accelerator
 from alphazero_jax.search.backups import Backup
 from alphazero_jax.search.players import Player, PolicyPlayer, RandomPlayer
 from alphazero_jax.search.rules.rmcts import Rmcts
@@ -161,7 +162,7 @@ def _with_network(kind: str, keys: Options, network: Network | None) -> Player:
         return keys.build(PolicyPlayer, network=network)
     if seconds := describe(Search)["seconds"].checked("seconds", keys.get("seconds")):
         core = _FASTEST_CORE if network else _FASTEST_CORE_WITHOUT_NETWORK
-        fastest = core if jax.default_backend() == "cpu" else _FASTEST_ACCELERATOR
+        fastest = _FASTEST_ACCELERATOR if has_accelerator() else core
         most = round(seconds * fastest * jax.device_count())
         keys.preset["simulations"] = min(max(most, 16), MAX_SIMULATIONS)
     is_learned = _is_in_a_learned_model(keys, network)

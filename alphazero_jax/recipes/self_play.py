@@ -79,7 +79,7 @@ def self_play_stage(options: Options, system: System) -> SelfPlayStage:
     callbacks: tuple[Callback, ...] = (growth,) * (growth != Growth())
     callbacks += (_mixing(options, system),) if "mix.games" in options.resolved else ()
     callbacks += (gate,) * bool(gate.every)
-    mean = growth.mean_simulations(getattr(player, "simulations", 0))
+    mean = growth.mean_simulations(player) if isinstance(player, Search) else None
     return SelfPlayStage(system, callbacks, mean)
 
 
@@ -199,7 +199,7 @@ def _dtype(options: Options, model: Model) -> str:
     """The setting is stored as it was asked for, so a run can move between devices."""
     asked, native = options.read("selfplay.precision", _PRECISION, "float32"), runtime.half_dtypes()
     if asked == "auto":
-        gains = model.is_faster_in_half or jax.default_backend() != "cpu"
+        gains = model.is_faster_in_half or runtime.has_accelerator()
         return native[0] if native and gains else "float32"
     if asked not in ("float32", *native):
         _log.warning("these devices have no fast %s, so self-play runs in float32", asked)

@@ -17,20 +17,24 @@ from alphazero_jax.runs.costs import FLOPS_OF_A_STEP, position_cost
 from alphazero_jax.runs.run import Run
 from alphazero_jax.runs.self_play import SelfPlayStage
 
-_USED = 0.8  # Of the memory, since the estimate is rough.
-_MOST_ROUNDS = 12
+_USED = 0.8  # Of the memory. Matches and the allocator's gaps need the rest.
+_SURELY_FITS = 0.25  # The share of it below which the estimate is not checked.
+_MOST_HALVINGS = 12
 # A run needs both to learn, and two CPU cores give `fast` as many in ten minutes.
 _LEAST_STEPS, _LEAST_ITERATIONS = 20_000, 500
-_LEAST_BATCH, _LEAST_GAMES = 32, 32  # For each device.
-_SUSTAINED = 0.6  # The share of the network's own speed that a whole iteration keeps.
-_TIMED_SECONDS = 0.5
+_LEAST_BATCH, _LEAST_GAMES, _LEAST_MOVES = 32, 32, 4  # The first two are for each device.
+_BUSY_GAMES = 256  # With fewer, an accelerator mostly waits between the moves of any search.
+# What an accelerator takes to launch a round of a search, or a gradient step, of any size.
+_LAUNCH_SECONDS = 1e-3
+_LAUNCH_SHARE = 0.2  # The most of a run's time that either may take.
+_TIMED_SECONDS, _TIMED_ON_A_CPU, _TIMED_ON_AN_ACCELERATOR = 0.5, 256, 8192
 
 
 def make_sized_run(options: Options, *, times: bool = False, **more: Any) -> Run:
     """As `make_run`, but it lowers a new run's sizes, apart from those that the user gave.
 
     `config.json` then holds them, so a resumed run is the same on any device. Unless it `times` the
-    device or is told its speed, only its memory counts.
+    device or is told its speed, only an estimate of its memory counts.
     """
     if options.get("scale") != "gpu" or options.inherited:
         return make_run(options, **more)
@@ -45,14 +49,13 @@ def make_sized_run(options: Options, *, times: bool = False, **more: Any) -> Run
     stage, speed = run.stages.get(SelfPlayStage.name), run.settings.get("device.speed")
     if isinstance(stage, SelfPlayStage) and "device.speed" in run.settings and (times or speed):
         speed = speed or float(f"{_teraflops(stage.system):.2g}")
-        smaller = _for_speed(stage, run.settings["minutes"], speed)
-        sizes |= {"device.speed": speed} | smaller
+        sizes |= {"device.speed": speed} | _for_speed(stage, run.settings["minutes"], speed)
         run = trial()
 
-    for _ in range(_MOST_ROUNDS):
-        stages = run.placed(on_all_devices=True, must_fit=False).stages
-        needs = max((stages[n].cost().memory for n in run.wanted), key=lambda m: sum(m.values()))
-        excess = sum(needs.values()) - _USED * memory * 2**30
+    usable = _USED * memory * 2**30
+    for _ in range(_MOST_HALVINGS):
+        needs = _needs(run, usable, asks_the_compiler=times)
+        excess = sum(needs.values()) - usable
         if excess <= 0 or not (smaller := _lowered(run, options.given, needs, excess)):
             break
         sizes |= smaller
@@ -60,25 +63,53 @@ def make_sized_run(options: Options, *, times: bool = False, **more: Any) -> Run
     return make_run(options, sizes=sizes, **more)
 
 
+def _needs(run: Run, usable: float, *, asks_the_compiler: bool) -> dict[str, int]:
+    """Returns the bytes of the largest stage, by what would lower them.
+
+    Self-play that the estimate puts near the limit is compiled, and the compiler's figure counts.
+    The run then has those programs at hand.
+    """
+    stages = run.placed(on_all_devices=True, must_fit=False).stages
+    estimates = {name: stages[name].cost().memory for name in run.wanted}
+    largest = max(estimates, key=lambda name: sum(estimates[name].values()))
+    stage, needs = stages[largest], estimates[largest]
+    estimate = sum(needs.values())
+    is_near = _SURELY_FITS * usable < estimate <= usable
+    if not (asks_the_compiler and is_near and isinstance(stage, SelfPlayStage)):
+        return needs
+    ratio = float(hosts.from_each(np.float32(stage.compiled_bytes() / estimate)).max())
+    return {names: round(size * ratio) for names, size in needs.items()}
+
+
 def _for_speed(stage: SelfPlayStage, minutes: float, teraflops: float) -> dict[str, int]:
+    """A short run gets shorter iterations, and fewer games only if those fill the device."""
     system, devices, cost = stage.system, jax.device_count(), stage.cost()
+    selfplay, seconds = system.selfplay, 60 * minutes
+    evaluation_seconds = position_cost(system.model, system.game).flops / (teraflops * 1e12)
     evaluations = (cost.played + FLOPS_OF_A_STEP * cost.learned) / system.positions_per_iteration
-    each = evaluations * position_cost(system.model, system.game).flops
-    positions = 60 * minutes * _SUSTAINED * teraflops * 1e12 / each  # On one device.
+    # These three are for one device.
+    positions = seconds * (1 - 2 * _LAUNCH_SHARE) / (evaluations * evaluation_seconds)
+    per_iteration = positions / _LEAST_ITERATIONS
+    busy_round = _LAUNCH_SECONDS * (1 / _LAUNCH_SHARE - 1) / evaluation_seconds
 
-    def at_most(size: int, wanted: float, least: int) -> int:
-        return int(min(size, devices * 2 ** int(math.log2(max(wanted, least)))))
-
-    selfplay, batch = system.selfplay, system.learner.optimizer.batch
+    filling = max(busy_round / getattr(system.player, "leaves", 1), _BUSY_GAMES)
+    wanted = max(2 ** math.ceil(math.log2(filling)), per_iteration / selfplay.moves)
+    games = min(selfplay.games, devices * _power_of_two(wanted))
+    moves = _power_of_two(max(per_iteration * devices / games, _LEAST_MOVES))
+    if system.buffer.length(selfplay) == selfplay.moves or system.buffer.window == 0:
+        moves = selfplay.moves  # A position that is dropped before its game ends has no result.
+    steps = min(_LEAST_STEPS, seconds * _LAUNCH_SHARE / _LAUNCH_SECONDS)
+    batch = devices * _power_of_two(max(positions * system.buffer.reuse / steps, _LEAST_BATCH))
     return {
-        "selfplay.games": at_most(
-            selfplay.games, positions / selfplay.moves / _LEAST_ITERATIONS, _LEAST_GAMES
-        ),
-        "optimizer.batch": at_most(
-            batch, positions * system.buffer.reuse / _LEAST_STEPS, _LEAST_BATCH
-        ),
+        "selfplay.games": games,
+        "selfplay.moves": min(selfplay.moves, moves),
+        "optimizer.batch": min(system.learner.optimizer.batch, batch),
         "replay.capacity": min(system.buffer.capacity, int(positions * devices)),
     }
+
+
+def _power_of_two(most: float) -> int:
+    return int(2 ** math.floor(math.log2(most)))
 
 
 def _lowered(
@@ -96,9 +127,13 @@ def _lowered(
 
 
 def _teraflops(system: System) -> float:
-    """Times the network alone, on one device's share of the parallel games."""
+    """Times the network alone, on one device's share of a round, if that surely fits."""
     model, game = system.playing_model, system.game
-    count = max(min(system.selfplay.games // jax.device_count(), 256), 1)
+    leaves = system.selfplay.games * getattr(system.player, "leaves", 1) // jax.device_count()
+    memory = _SURELY_FITS * runtime.device_memory(runtime.make_mesh())
+    fitting = int(memory // max(position_cost(model, game).playing_bytes, 1))
+    most = _TIMED_ON_AN_ACCELERATOR if runtime.has_accelerator() else _TIMED_ON_A_CPU
+    count = max(min(leaves, fitting, most), 1)
     params = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), model.param_shapes(game))
     inputs = jax.tree.map(
         lambda x: np.zeros((count, *x.shape[1:]), x.dtype), model.input_shapes(game)

@@ -25,7 +25,7 @@ from alphazero_jax.runs.self_play import SelfPlayStage
 from alphazero_jax.runs.trainer import Trainer
 from alphazero_jax.storage.files import PathLike, locked
 from alphazero_jax.storage.metrics import Metrics
-from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.storage.workdir import LOGS, Workdir
 
 _log = logging.getLogger(__name__)
 
@@ -39,13 +39,13 @@ def train(
     profile: bool = False,
     started: float | None = None,
     **more: Any,
-) -> Path:
+) -> Path | str:
     """Trains a new run in `workdir`, or resumes the one that is there. Returns its report's path.
 
     On the main thread, Ctrl-C and SIGTERM take effect once the current iteration is saved.
 
     Args:
-        workdir: the run's directory.
+        workdir: the run's directory. For a URL such as `gs://bucket/run`, the result is a URL too.
         settings: values by the names of the `train` command's flags, such as
             `{"minutes": 10, "search.simulations": 32}`; or a `System`.
         on_iteration: called with each new line of metrics.
@@ -57,7 +57,7 @@ def train(
         UserError: if a setting is wrong or conflicts with the stored run. Nothing is changed.
         RunError: if the disk is full or a loss is not finite. The last checkpoint is intact.
     """
-    folder = Workdir.at(workdir)
+    folder = Workdir.for_training(workdir)
     train_run(
         folder,
         lambda: plan(folder, settings, more, times=True)[0],
@@ -65,7 +65,7 @@ def train(
         profile=profile,
         started=time.time() if started is None else started,
     )
-    return folder.report_file
+    return folder.where(folder.report_file)
 
 
 def train_run(
@@ -100,7 +100,7 @@ def dry_run(
 
     It is that of the run in `workdir` if there is one, and else of a new run.
     """
-    folder = None if workdir is None else Workdir.at(workdir)
+    folder = None if workdir is None else Workdir.at(workdir, LOGS)
     is_new = not (folder and folder.holds_run())
     any_total = {"iterations": 1} if is_new and isinstance(settings, System) else {}
     run, _ = plan(folder, settings, any_total)

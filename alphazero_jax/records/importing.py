@@ -19,7 +19,7 @@ from alphazero_jax.records.config import RecordsConfig
 from alphazero_jax.records.datasets import GAME, UNKNOWN, WHITE_BIT, WORD, DataSetWriter
 from alphazero_jax.records.sgf.phrases import read_rank
 from alphazero_jax.records.sgf.reader import Reading, read_records
-from alphazero_jax.storage.files import PathLike, locked, require_writable, writing
+from alphazero_jax.storage.files import PathLike, locked, require_local, require_writable, writing
 
 _GAMES_PER_WRITE = 4096
 _SPLIT_SHARE = 0.15  # Of the board's points: the moves that decide a game's side of the split.
@@ -100,6 +100,7 @@ def import_records(
     if out is None:
         collections.deque(records, maxlen=0)
     else:
+        require_local(out)
         _write_whole(Path(out).expanduser().resolve(), _kept(records, config, counts), counts)
     return ImportResult(**counts)
 

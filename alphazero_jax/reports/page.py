@@ -50,8 +50,8 @@ class _Run:
 
 
 @checks_arguments
-def report(workdirs: Sequence[PathLike] | PathLike, out: PathLike | None = None) -> Path:
-    """Writes the page and returns its path.
+def report(workdirs: Sequence[PathLike] | PathLike, out: PathLike | None = None) -> Path | str:
+    """Writes the page and returns its path, which in a bucket is a URL.
 
     By default that is `report.html` in the run's directory; for several runs, `comparison.html`
     in the first one's.
@@ -61,16 +61,17 @@ def report(workdirs: Sequence[PathLike] | PathLike, out: PathLike | None = None)
     if not workdirs:
         raise UserError("a report needs one or more work directories, such as runs/fast")
     out = Path(out).expanduser() if out else None
-    first = Workdir.at(workdirs[0])
+    folders = [Workdir.at(each) for each in workdirs]
+    first = folders[0]
     path = out or (first.report_file if len(workdirs) == 1 else first.path / "comparison.html")
     require_replaceable(path, "a report on runs", lambda old: html.is_page(old, _TITLES))
     runs = []
-    for index, workdir in enumerate(map(Workdir.at, workdirs)):
+    for index, workdir in enumerate(folders):
         settings, history = workdir.read_config(), read_metrics(workdir.path)
         saved = newest_saved(workdir, stored_model) if is_go(settings["game"]) else None
         runs.append(_Run(workdir, settings, history, saved and saved[1], run_color(index)))
     write_atomically(path, _page(runs))
-    return path
+    return first.mirror.upload_file(path) if first.mirror and not out else path
 
 
 def report_on_run(workdir: Workdir, network: Network) -> None:

@@ -79,6 +79,13 @@ class PositionCost:
     learning_bytes: int
 
 
+def compiled_bytes(program: Any) -> int:
+    """Returns what a compiled program holds on each device, with its arguments and results."""
+    sizes = program.memory_analysis()
+    held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return int(held + sizes.temp_size_in_bytes)
+
+
 @functools.cache
 def position_cost(model: Model, game: Game) -> PositionCost:
     """Work on the weights alone is the same for any batch, and does not count."""
@@ -102,6 +109,14 @@ def _products(jaxpr: Any) -> Iterator[tuple[int, int]]:
             is_dot, axes = name == "dot_general", equation.params["dimension_numbers"]
             summed = axes[0][1] if is_dot else axes.rhs_spec[1:]
             yield 2 * outputs * math.prod(kernel[axis] for axis in summed), outputs
-        given = (getattr(each, "jaxpr", each) for each in jax.tree.leaves(equation.params))
+        given = (getattr(each, "jaxpr", each) for each in _inner_programs(equation.params))
         for inner in (each for each in given if isinstance(each, core.Jaxpr)):
             yield from _products(inner)
+
+
+def _inner_programs(params: dict[str, Any]) -> list[Any]:
+    """Of the forms for several platforms, a CPU's counts, so that FLOPs are the same on all."""
+    if platforms := params.get("branches_platforms"):
+        forms = zip(platforms, params["branches"], strict=True)
+        return [next(form for names, form in forms if names is None or "cpu" in names)]
+    return list(jax.tree.leaves(params))

@@ -18,7 +18,7 @@ from alphazero_jax.records.datasets import (
     open_data_set,
 )
 from alphazero_jax.records.importing import import_records
-from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.storage.workdir import WHOLE, Workdir
 
 _log = logging.getLogger(__name__)
 
@@ -56,8 +56,11 @@ class DataSets:
 
     @functools.cached_property
     def generated(self) -> Split:
-        source = Workdir.at(self._games_from) if self._games_from else self._run
-        return _split(source.value_games, self._game)
+        return _split(self._source.value_games, self._game)
+
+    @functools.cached_property
+    def _source(self) -> Workdir:
+        return Workdir.at(self._games_from, WHOLE) if self._games_from else self._run
 
     def add_generated(self, kept: int, games: np.ndarray, words: list[np.ndarray]) -> None:
         """The first call drops whatever a killed run wrote after its `kept` games."""

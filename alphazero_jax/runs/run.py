@@ -67,7 +67,7 @@ class Run:
     def estimate(self) -> Estimate:
         """Traces an iteration of each stage. Their FLOPs are counted in policy networks."""
         for stage in self.stages.values():
-            stage.trace()
+            stage.programs()
         costs = [stage.cost() for stage in self.stages.values()]
         main = next(stage for stage in self.stages.values() if "policy" in stage.makes)
         flops = position_cost(main.model, self.game).flops

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import math
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,6 +16,7 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
+from jax.stages import Traced
 
 from alphazero_jax import hosts, runtime
 from alphazero_jax.arena.solved import read_solved, score_on
@@ -25,7 +25,7 @@ from alphazero_jax.learning.system import LAYOUT, System, TrainState
 from alphazero_jax.models.files import save_network
 from alphazero_jax.models.model import Params
 from alphazero_jax.runs import samples
-from alphazero_jax.runs.costs import FLOPS_OF_A_STEP, Cost, position_cost
+from alphazero_jax.runs.costs import FLOPS_OF_A_STEP, Cost, compiled_bytes, position_cost
 from alphazero_jax.runs.rating import Rater, is_behind
 from alphazero_jax.runs.stage import Context, Counters, Stage
 from alphazero_jax.search.search import Search
@@ -34,6 +34,8 @@ from alphazero_jax.storage import checkpoints, version_1
 from alphazero_jax.storage.metrics import Metrics
 
 _SELF_PLAY, _UPDATE = 2, 3  # Every key is folded from the seed, one of these and the iteration.
+# On a CPU the update compiles a quarter quicker with these, and runs no slower.
+_LIGHTLY: Any = {"xla_backend_optimization_level": 2, "xla_llvm_disable_expensive_passes": True}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,6 +79,8 @@ class SelfPlayStage(Stage):
     def __post_init__(self) -> None:
         self.game, self.model, self.mesh = self.system.game, self.system.model, self.system.devices
         self._current: System | None = None
+        self._background = concurrent.futures.ThreadPoolExecutor(1)
+        self._ahead: list[concurrent.futures.Future[Any]] = []
 
     def sizes(self) -> dict[str, tuple[int, int]]:
         return {name: (size, 1) for name, size in self.system.sizes().items()}
@@ -87,16 +91,19 @@ class SelfPlayStage(Stage):
     def cost(self) -> Cost:
         system, each = self.system, position_cost(self.model, self.game)
         selfplay, batch = system.selfplay, system.learner.optimizer.batch
-        player, per_game, simulations = system.actor(None), each.playing_bytes, 0.0
+        player, simulations = system.actor(None), 0.0
+        per_game = each.playing_bytes
+        if not self._is_on_cpus:  # A CPU holds 32-bit features, whatever it multiplies in.
+            per_game = per_game * jnp.dtype(system.dtype).itemsize // 4
         if isinstance(player, Search):  # A kept tree is cut down into a second one.
             per_game = per_game * player.leaves + player.tree_bytes() * (1 + player.reuse_tree)
             simulations = self.mean_simulations or player.simulations
         positions = selfplay.games * (system.buffer.length(selfplay) + selfplay.moves)
         stored = positions * runtime.tree_bytes(system.step_shapes)
+        copies = 1 + self._is_on_cpus  # A checkpoint copies the buffer into the host's memory.
         draws = system.steps_per_iteration * batch
         sharded = {
-            # A checkpoint copies the buffer once more.
-            "replay.capacity, selfplay.games or selfplay.moves": 2 * stored + 8 * draws,
+            "replay.capacity, selfplay.games or selfplay.moves": copies * stored + 8 * draws,
             "selfplay.games or search.simulations": selfplay.games * per_game,
             "optimizer.batch or the network's size": batch * self._passes * each.learning_bytes,
         }
@@ -109,8 +116,15 @@ class SelfPlayStage(Stage):
         for callback in self.callbacks:
             callback.check(context)
 
-    def trace(self) -> None:
-        list(self._lowered(Counters()))
+    def programs(self) -> dict[str, Traced]:
+        return dict(self._traced(self._last_counters))
+
+    def compiled_bytes(self) -> int:
+        """Returns the memory that the compiler says its largest programs need on each device."""
+        return max(compiled_bytes(compile()) for compile in self._lowered(self._last_counters))
+
+    def close(self) -> None:
+        self._background.shutdown(cancel_futures=True)
 
     def shapes(self, counters: Counters) -> TrainState:
         shapes = start.eval_shape(self._system_at(counters), self.callbacks, np.int32(0), {})
@@ -121,10 +135,14 @@ class SelfPlayStage(Stage):
         """XLA compiles outside the GIL, so one program compiles while the next is traced."""
         for callback in self.callbacks:
             callback.before(self.system, context)
+        for compiling in filter(concurrent.futures.Future.done, self._ahead):
+            compiling.result()  # A program that the run will need has failed, if this raises.
         system, counters = self._system_at(context.counters), context.counters
         if state is not None and system == self._current:
             return state
         is_first, self._current = self._current is None, system
+        if self._ahead:
+            self._ahead.pop(0).result()  # Rather than compile those programs twice.
         with concurrent.futures.ThreadPoolExecutor() as pool:
             self._programs = [pool.submit(compile) for compile in self._lowered(counters)]
             if state is None:
@@ -138,8 +156,9 @@ class SelfPlayStage(Stage):
                 waiting = concurrent.futures.wait(self._programs, return_when="FIRST_COMPLETED")
                 for slower in waiting.not_done:
                     self._rater.compile(jax.device_get(self.system.network(state)), slower)
-        if is_first and jax.default_backend() != "cpu":  # There the host's cores are idle.
-            threading.Thread(target=self._compile_later, args=[counters]).start()
+        if is_first and runtime.has_accelerator():  # There the host's cores are idle.
+            later = (each for c in self.callbacks for each in c.upcoming(self.system, counters))
+            self._ahead = [self._background.submit(self._compile, each) for each in later]
         return state
 
     def first_state(self, system: System, context: Context) -> TrainState:
@@ -224,34 +243,42 @@ class SelfPlayStage(Stage):
         each = position_cost(self.model, self._system_at(counters).game).flops
         return each * (searched + FLOPS_OF_A_STEP * learned)
 
-    def _lowered(self, counters: Counters) -> Iterator[Callable[[], Any]]:
-        """Yields what compiles `play`, if the stage has a use for it, and then `update`."""
+    @property
+    def _last_counters(self) -> Counters:
+        """Those that ask for the programs with which a run ends."""
+        most = getattr(self.system.player, "simulations", 0)
+        is_lowered = (self.mean_simulations or most) < most
+        return Counters(notes={"simulations": most} if is_lowered else {})
+
+    def _traced(self, counters: Counters) -> Iterator[tuple[str, Traced]]:
+        """Yields `play`, if the stage has a use for it, and then `update`."""
         given = self._system_at(counters), self.shapes(counters), np.int32(0), np.int32(0)
         if self.plays:
-            yield play.lower(*given, _simulations(counters)).compile
-        # That is a quarter quicker, and the update runs no slower for it.
-        lighter: Any = {
-            "xla_backend_optimization_level": 2,
-            "xla_llvm_disable_expensive_passes": True,
-        }
-        options = (
-            lighter if jax.default_backend() == "cpu" and "XLA_FLAGS" not in os.environ else None
-        )
-        yield functools.partial(update.lower(*given, np.float32(0)).compile, options)
+            yield "play", play.trace(*given, _simulations(counters))
+        yield "update", update.trace(*given, np.float32(0))
 
-    def _compile_later(self, counters: Counters) -> None:
+    def _lowered(self, counters: Counters) -> Iterator[Callable[[], Any]]:
+        """Yields what compiles each of those."""
+        for name, program in self._traced(counters):
+            is_light = name == "update" and self._is_on_cpus and "XLA_FLAGS" not in os.environ
+            yield functools.partial(program.lower().compile, _LIGHTLY if is_light else None)
+
+    def _compile(self, counters: Counters) -> None:
         """JAX keeps the programs until they are asked for."""
-        for later in (each for c in self.callbacks for each in c.upcoming(self.system, counters)):
-            for compile in self._lowered(later):
-                compile()
+        for compile in self._lowered(counters):
+            compile()
+
+    @property
+    def _is_on_cpus(self) -> bool:
+        return bool(self.mesh.devices.flat[0].platform == "cpu")
 
     def _system_at(self, counters: Counters) -> System:
         return functools.reduce(lambda s, c: c.system(s, counters), self.callbacks, self.system)
 
     def _start(self, system: System, seed: int, params: Params) -> TrainState:
         # It runs once, so optimising it on a CPU would cost more than it saves.
-        is_cpu, arguments = jax.default_backend() == "cpu", (np.int32(seed), params)
-        quickly: Any = {"xla_backend_optimization_level": 0} if is_cpu else {}
+        arguments = np.int32(seed), params
+        quickly: Any = {"xla_backend_optimization_level": 0} if self._is_on_cpus else {}
         program = start.lower(system, self.callbacks, *arguments).compile(quickly)
         state: TrainState = program(*arguments)
         return state

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh
+from jax.stages import Traced
 
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.model import Model, Params
@@ -163,8 +164,8 @@ class Stage(abc.ABC):
     def cost(self) -> Cost: ...
 
     @abc.abstractmethod
-    def trace(self) -> None:
-        """Traces an iteration on shapes, so that whatever would fail in it fails here."""
+    def programs(self) -> dict[str, Traced]:
+        """Traces an iteration's programs on shapes, so that whatever would fail does so here."""
 
     @abc.abstractmethod
     def shapes(self, counters: Counters) -> Any:
@@ -184,6 +185,9 @@ class Stage(abc.ABC):
     def examine(self, state: Any, context: Context) -> tuple[Any, Metrics]:
         """Measures the network after an iteration, if that is due."""
         return state, {}
+
+    def close(self) -> None:  # noqa: B027
+        """Ends any work that it does in the background."""
 
     def params(self, state: Any) -> Params:
         """Returns what it `makes`, as it stands in the run's network."""

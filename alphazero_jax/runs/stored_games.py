@@ -20,7 +20,7 @@ from alphazero_jax.runs.self_play import SelfPlayStage, refreshed, resized
 from alphazero_jax.runs.stage import Context
 from alphazero_jax.storage import checkpoints, version_1
 from alphazero_jax.storage.metrics import Metrics
-from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.storage.workdir import WHOLE, Workdir
 
 _HELD_OUT_EVERY, _EXAMINED, _EXAMINED_AT_ONCE = 8, 8000, 64
 
@@ -43,7 +43,7 @@ class StoredGamesStage(SelfPlayStage):
             raise UserError("games_from needs two parallel games per device; use fewer devices")
 
     def first_state(self, system: System, context: Context) -> TrainState:
-        state, source = super().first_state(system, context), Workdir.at(self.source)
+        state, source = super().first_state(system, context), Workdir.at(self.source, WHOLE)
 
         def load(path: Path) -> TrainState:
             header = checkpoints.load_header(path)
@@ -52,7 +52,7 @@ class StoredGamesStage(SelfPlayStage):
                 arrays = version_1.upgraded_self_play(header, arrays, {}, system.selfplay.moves)
             named = {name.removeprefix(f"{self.name}-"): each for name, each in arrays.items()}
             if named["games-moves"].shape != state.games.moves.shape:
-                raise UserError(f"{source.path} is on a small board; let it train for longer")
+                raise UserError(f"{source} is on a small board; let it train for longer")
             wanted = {n: a for n, a in named.items() if re.match("replay-(?!steps-returns)", n)}
             with checkpoints.reading(path):
                 stored: TrainState = refreshed(system, checkpoints.filled(state, wanted, resized))
@@ -60,7 +60,7 @@ class StoredGamesStage(SelfPlayStage):
 
         stored = checkpoints.load_newest(source.checkpoints, load)
         if stored is None or not jnp.any(stored.replay.steps.finished & stored.replay.steps.kept):
-            raise UserError(f"{source.path} has no finished game; let it train for longer")
+            raise UserError(f"{source} has no finished game; let it train for longer")
         return stored
 
     def snapshot(self, state: TrainState, context: Context, *, will_compile: bool) -> Metrics:

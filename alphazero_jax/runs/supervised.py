@@ -12,6 +12,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 from jax.sharding import Mesh
+from jax.stages import Traced
 
 from alphazero_jax import runtime
 from alphazero_jax.errors import UserError
@@ -24,6 +25,7 @@ from alphazero_jax.learning.optimizers import Optimizer
 from alphazero_jax.learning.update import Examples, Learner
 from alphazero_jax.models.model import Inputs, Model, Network, Params, continued
 from alphazero_jax.models.towers import PLANES_WITH_AGES, judges_territory
+from alphazero_jax.platforms import in_groups
 from alphazero_jax.records.datasets import GAME, WORD, DataSet
 from alphazero_jax.records.drawing import Draw, Drawn, Judge, by_playout, draw_games, replay
 from alphazero_jax.runs.costs import Cost, position_cost
@@ -167,11 +169,12 @@ class Supervised(OneHostStage):
         memory = count * (3 * board + inputs) + self.optimizer.batch * 2 * each.learning_bytes
         return self.cost_of(0, count * (self.name != "rollout"), memory)
 
-    def trace(self) -> None:
+    def programs(self) -> dict[str, Traced]:
         nothing, numbers = DataSet(np.zeros(1, GAME), np.zeros(1, WORD), 0), np.full(self.games, -1)
         draw = draw_games(nothing, self.game.size, numbers, self.per_game, _fixed())
         examples, key = jax.eval_shape(self.load, draw).examples, jax.random.key(0)
-        jax.eval_shape(self._learn, self.shapes(Counters()), examples, key, np.float32(0))
+        arguments = self.shapes(Counters()), examples, key, np.float32(0)
+        return {"update": jax.jit(self._learn).trace(*arguments)}
 
     def check(self, context: Context) -> None:
         self.source(context.data)
@@ -246,7 +249,7 @@ class Supervised(OneHostStage):
         def on_device(draw: Draw, params: Params) -> Positions:
             judge = self.judge(params) if judges_territory(model, game) else None
             drawn = replay(game.size, self._with_komi(draw), self.moves_ahead, judge)
-            inputs, considered = runtime.in_groups(seen, drawn)
+            inputs, considered = in_groups(seen, drawn)
             # A move that fills its player's own eye teaches nothing, and counts as a miss.
             is_played = np.arange(game.size**2) == drawn.moves[:, None]
             found = self.targets(drawn, (considered & is_played).any(axis=1))
@@ -279,7 +282,7 @@ class Supervised(OneHostStage):
     @functools.partial(jax.jit, static_argnums=0)
     def _measure(self, params: Params, positions: Positions) -> Any:
         def on_device(params: Params, positions: Positions) -> dict[str, Array]:
-            return runtime.in_groups(functools.partial(self.measure, params), positions)
+            return in_groups(functools.partial(self.measure, params), positions)
 
         return self.on_devices(on_device, (REPLICATED, SHARDED), SHARDED)(params, positions)
 

@@ -76,14 +76,14 @@ class Trainer:
         workdir, history = self._workdir, self._resume()
         self.check()
         with contextlib.ExitStack() as stack:
+            for stage in self._run.stages.values():
+                stack.callback(stage.close)
             log = None
             if hosts.is_lead():
                 workdir.write_config(self._run.settings)
                 rewind(workdir, self._sum("iterations"))
                 log = stack.enter_context(contextlib.closing(MetricsLog(workdir, history)))
-            hosts.from_each(0)  # The first host has written the config.
-            if not hosts.from_each(workdir.holds_run()).all():
-                raise UserError(f"not every host sees {workdir.path}; use a shared file system")
+            workdir.claim()
 
             if self._pending():
                 self._prepare(self._pending()[0])  # Ctrl-C need not wait for this.
@@ -106,6 +106,7 @@ class Trainer:
             self._save()
             if log:
                 on_end(self._network())
+            workdir.upload()
             hosts.from_each(0)  # No host leaves while the first still writes.
             if self._pending() and not interrupted():
                 raise KeyboardInterrupt  # Another host's: this one must not look finished either.
@@ -122,7 +123,7 @@ class Trainer:
             )
         checkpoints.load_newest(workdir.checkpoints, self._restore)
         if not self._sum("iterations") and len(history) > 1:  # The first iteration is always saved.
-            raise UserError(f"the checkpoints of {workdir.path} are gone; restore them")
+            raise UserError(f"the checkpoints of {workdir} are gone; restore them")
         self._context.history = [m for m in history if m["iteration"] <= self._sum("iterations")]
         return self._context.history
 
@@ -155,7 +156,11 @@ class Trainer:
         trees = {"network": network.params} | ({"state": states} if states else {})
         stages = {name: dataclasses.asdict(each) for name, each in self._counters.items()}
         header = network_header(network) | {"stages": stages}
-        checkpoints.save(self._workdir.checkpoints, self._sum("iterations"), trees, header)
+        workdir, iteration = self._workdir, self._sum("iterations")
+        checkpoints.save(
+            workdir.checkpoints, iteration, trees, header, is_shared=not workdir.mirror
+        )
+        workdir.upload()
         self._saved = self._counters
 
     def _prepare(self, name: str) -> None:

@@ -11,7 +11,8 @@ from jax import Array
 
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.model import Evaluation, Inputs, Model, Params, turn_inputs
-from alphazero_jax.runtime import AXIS, device_key, in_groups
+from alphazero_jax.platforms import in_groups
+from alphazero_jax.runtime import AXIS, device_key
 from alphazero_jax.settings import Settings
 
 EXCLUDED = float(jnp.finfo(jnp.float32).min)
@@ -49,9 +50,9 @@ class NetworkEvaluator(Settings):
     def _predict(self, params: Params, inputs: Inputs) -> Evaluation:
         run = functools.partial(self.config.apply, self.game, params)
         most = self.config.cached_batch(self.game)
-        if jax.default_backend() != "cpu" or len(inputs["planes"]) <= (most or _CACHED_BATCH):
+        if len(inputs["planes"]) <= (most or _CACHED_BATCH):
             return run(inputs)
-        return in_groups(run, inputs, most or _CACHED_BATCH // 2)
+        return in_groups(run, inputs, most or _CACHED_BATCH // 2, on_an_accelerator=None)
 
     def _turned(self, params: Params, key: Array, inputs: Inputs) -> Evaluation:
         there, back = self.game.random_symmetries(key, len(inputs["planes"]))

@@ -16,10 +16,11 @@ import mctx
 from flax import struct
 from jax import Array
 
+from alphazero_jax.platforms import repeated_on_a_gpu
 from alphazero_jax.search import graph
 from alphazero_jax.search.listing import listed
 from alphazero_jax.search.recomputing import Recomputing
-from alphazero_jax.search.rules.rule import Node, Rule
+from alphazero_jax.search.rules.rule import Node, Root, Rule
 from alphazero_jax.search.tree import (
     NO_NODE,
     ROOT,
@@ -112,21 +113,32 @@ class LinearLoop:
     def _leave_root(
         self, counts: Array, key: Array, number: Array, tree: mctx.Tree, pending: Array | None
     ) -> tuple[mctx.Tree, _Round]:
-        node, before = self._offered(node_at(tree, ROOT)), tree.extra_data.root
-
-        def choose(spent: Array, counted: Array) -> tuple[Array, Array]:
-            seen = node if pending is None else self._with_losses(node, spent - before.spent)
-            seen = seen.replace(seeds=(key, number, ROOT, spent.sum()))
-            move = jnp.int32(self.rule.select_at_root(seen, before.replace(spent=spent)))
-            return spent + (counted & (jnp.arange(len(spent)) == move)), move
-
-        spent, moves = jax.lax.scan(choose, before.spent, counts)
-        tree = tree.replace(extra_data=tree.extra_data.replace(root=before.replace(spent=spent)))
+        node, root = self._offered(node_at(tree, ROOT)), tree.extra_data.root
+        seeded = node.replace(seeds=(key, number, ROOT, root.spent.sum()))
+        if self.leaves > 1 and (chosen := self.rule.select_together(seeded, root, self.leaves)):
+            moves, counts = jnp.int32(chosen[0]), counts & chosen[1]
+            spent = root.spent.at[moves].add(jnp.int32(counts))
+        else:
+            spent, moves = self._choose_in_turn(node, root, counts, (key, number, ROOT))
+        tree = tree.replace(extra_data=tree.extra_data.replace(root=root.replace(spent=spent)))
         paths = None
         if self.recomputing and self.recomputing.graph:
             longest = min(len(tree.parents), self.recomputing.game.max_moves + 1)
             paths = graph.Paths.empty(self.leaves, longest)
         return tree, _Round(jnp.full_like(moves, ROOT), moves, counts, pending, paths)
+
+    def _choose_in_turn(
+        self, node: Node, root: Root, counts: Array, seeds: tuple[Any, ...]
+    ) -> tuple[Array, Array]:
+        """Returns the new `Root.spent`, and the `[K]` moves."""
+
+        def choose(spent: Array, counted: Array) -> tuple[Array, Array]:
+            seen = node if self.leaves == 1 else self._with_losses(node, spent - root.spent)
+            seen = seen.replace(seeds=(*seeds, spent.sum()))
+            move = jnp.int32(self.rule.select_at_root(seen, root.replace(spent=spent)))
+            return spent + (counted & (jnp.arange(len(spent)) == move)), move
+
+        return jax.lax.scan(choose, root.spent, counts)
 
     def _step_down(self, key: Array, number: Array, tree: mctx.Tree, round: _Round) -> _Round:
         """Simulations that reach the same node choose there in turn, as if they ran one by one."""
@@ -262,9 +274,5 @@ def _each(function: Callable[[Array], Array], values: Array) -> Array:
 
 def until_done(goes_on: Callable[[_T], Array], step: Callable[[_T], _T], start: _T) -> _T:
     """A GPU sends each test of a loop to the host, so it takes some steps per test."""
-    count = _STEPS_PER_TEST if jax.default_backend() == "gpu" else 1
-
-    def steps(carry: _T) -> _T:
-        return functools.reduce(lambda carry, _: step(carry), range(count), carry)
-
+    steps = repeated_on_a_gpu(step, _STEPS_PER_TEST)
     return jax.lax.while_loop(lambda carry: goes_on(carry).any(), steps, start)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import stored
 
 _WORD = 32
 _GATHERS_BYTES = np.uint32(0x01020408)  # Times four bytes of 0 or 1, it has them as bits 24 to 27.

@@ -11,7 +11,7 @@ import mctx
 from jax import Array
 
 from alphazero_jax.games.game import Game
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import stored
 from alphazero_jax.search import solver, value_bias
 from alphazero_jax.search.backups import Backup, WeightedMean
 from alphazero_jax.search.evaluators import EXCLUDED

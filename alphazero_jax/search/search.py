@@ -115,6 +115,8 @@ class Search(Player):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.leaves == 1:
+            object.__setattr__(self, "leaves", self.rule.least_leaves)
         self._refuse_what_makes_no_sense()
         if self.random_symmetry and self.game and not self.game.symmetry_table:
             raise UserError(f"random_symmetry needs symmetries, and {self.game.name} has none")
@@ -326,10 +328,15 @@ class Search(Player):
         if wanted and isinstance(self.backup, RunningMean):
             raise UserError(f"backup=mean cannot serve {wanted[0]}; leave the backup out")
         extended = [n for n in ("reuse_tree", "threshold", "nodes", "seconds") if getattr(self, n)]
+        extended += ["phases"] * (rule.least_leaves > 1)
         extended += ["leaves"] * (self.leaves > 1) + wanted
         extended += ["such a backup"] * (self.backup not in (None, RunningMean()))
         is_plain = rule.grows_tree and type(rule).tally is Rule.tally
         extended += ["rule such as flat_mc or rave"] * (not is_plain)
+        if self.leaves < rule.least_leaves:
+            raise UserError(
+                f"leaves must be at least {rule.least_leaves}, for a whole phase; leave it out"
+            )
         if self.loop == "mctx" and extended:
             raise UserError(f"mctx's loop has no {extended[0]}; set loop=linear")
         if isinstance(rule, Rmcts) and (self.graph or self.threshold):

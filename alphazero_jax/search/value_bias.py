@@ -10,7 +10,7 @@ import mctx
 from jax import Array
 
 from alphazero_jax.games.hashing import hash_of
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import stored
 from alphazero_jax.search.notes import Bias
 from alphazero_jax.search.tree import is_first, node_at, same, with_notes
 

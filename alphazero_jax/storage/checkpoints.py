@@ -12,19 +12,22 @@ import jax
 import numpy as np
 
 from alphazero_jax import hosts
-from alphazero_jax.errors import RunError, UserError, first_line
+from alphazero_jax.errors import RunError, UserError, first_line, quiet
 from alphazero_jax.storage.files import require_version
 
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
+MARKER = "_CHECKPOINT_METADATA"
+"""The file that makes a folder a checkpoint."""
 SEPARATOR = "-"
 """Between the parts of an array's name."""
 
 Fit = Callable[[dict[str, Any], dict[str, Any]], dict[str, Any]]
 """From stored arrays and the wanted shapes, both by name, to the arrays to use."""
 _KEPT = 3
+_ORBAX_LOGGERS = "absl", "asyncio"
 _MEGABYTE = 10**6
 
 
@@ -39,7 +42,7 @@ def _orbax() -> Any:
 
 
 def is_checkpoint(path: Path) -> bool:
-    return (path / "_CHECKPOINT_METADATA").exists()
+    return (path / MARKER).exists()
 
 
 def list_checkpoints(folder: Path) -> list[Path]:
@@ -48,8 +51,19 @@ def list_checkpoints(folder: Path) -> list[Path]:
     return sorted(finished, key=lambda path: int(path.name))
 
 
-def save(folder: Path, iteration: int, trees: dict[str, Any], header: dict[str, Any]) -> None:
-    """Saves a checkpoint, and only then deletes the oldest ones. Each host writes its own rows."""
+def save(
+    folder: Path,
+    iteration: int,
+    trees: dict[str, Any],
+    header: dict[str, Any],
+    *,
+    is_shared: bool = True,
+) -> None:
+    """Saves a checkpoint, and only then deletes the oldest ones. Each host writes its own rows.
+
+    If the hosts do not share the folder, the files of all their folders make up the checkpoint.
+    """
+    is_apart = not is_shared and jax.process_count() > 1
     path = folder.absolute() / f"{iteration:06d}"
     # Arrays by path: the format then depends on neither the devices nor our classes.
     arrays = {name: _by_path(jax.tree.map(_as_saved, tree)) for name, tree in trees.items()}
@@ -57,15 +71,16 @@ def save(folder: Path, iteration: int, trees: dict[str, Any], header: dict[str, 
     header = {"format_version": FORMAT_VERSION, "checksums": checksums, **header}
     try:
         _require_room(folder, sum(array.nbytes for array in jax.tree.leaves(arrays)))
-        with _quiet_orbax():
-            _orbax().save_checkpointables(path, arrays, custom_metadata=header)
+        with quiet(*_ORBAX_LOGGERS):
+            write = _save_apart if is_apart else _orbax().save_checkpointables
+            write(path, arrays, custom_metadata=header)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
         delete_unfinished(folder)
         raise RunError(
             f"cannot save {path} ({first_line(error)}); earlier checkpoints are intact, so free "
             "some space and run the command again"
         ) from error
-    for old in list_checkpoints(folder)[:-_KEPT] if hosts.is_lead() else ():
+    for old in list_checkpoints(folder)[:-_KEPT] if hosts.is_lead() or is_apart else ():
         _delete(old)
 
 
@@ -132,9 +147,38 @@ def load_newest(folder: Path, load: Callable[[Path], _T]) -> _T | None:
     return None
 
 
+def _save_apart(path: Path, trees: dict[str, Any], custom_metadata: dict[str, Any]) -> None:
+    """Has each host write a file for each of its devices' rows, which nobody has to merge.
+
+    This is Orbax's first interface, since `v1` wants one path on all hosts. Both write one format.
+    """
+    import orbax.checkpoint as ocp
+
+    everyone = ocp.options.MultiprocessingOptions(primary_host=None)
+    own_rows: Any = {"primary_host": None, "replica_id": None, "use_replica_parallel": False}
+    by_type = ocp.type_handlers.create_type_handler_registry(
+        (np.ndarray, ocp.type_handlers.NumpyHandler()),
+        (jax.Array, ocp.type_handlers.ArrayHandler(**own_rows)),
+    )
+    handlers = ocp.handlers.DefaultCheckpointHandlerRegistry()
+    for name in trees:
+        handler = ocp.PyTreeCheckpointHandler(
+            use_ocdbt=False,
+            use_zarr3=True,
+            multiprocessing_options=everyone,
+            type_handler_registry=by_type,
+        )
+        handlers.add(name, ocp.args.PyTreeSave, handler)
+    options = ocp.CompositeOptions(multiprocessing_options=everyone)
+    composite = ocp.CompositeCheckpointHandler(composite_options=options, handler_registry=handlers)
+    items = ocp.args.Composite(**{name: ocp.args.PyTreeSave(trees[name]) for name in trees})
+    with ocp.Checkpointer(composite, multiprocessing_options=everyone) as checkpointer:
+        checkpointer.save(path, items, custom_metadata=custom_metadata)
+
+
 def _require_room(folder: Path, size: int) -> None:
     """Finds a full disk before Orbax does, which leaves its other writes running."""
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     needed, free = size + _MEGABYTE, shutil.disk_usage(folder).free
     if free < needed:
         raise OSError(f"no space: {needed / _MEGABYTE:.0f} MB needed, {free / _MEGABYTE:.0f} free")
@@ -193,24 +237,10 @@ def _checksum(arrays: dict[str, Any]) -> int:
 
 
 @contextlib.contextmanager
-def _quiet_orbax() -> Iterator[None]:
-    """Orbax logs a traceback for every failure that it then raises."""
-    loggers = [logging.getLogger(name) for name in ("absl", "asyncio")]
-    levels = [logger.level for logger in loggers]
-    for logger in loggers:
-        logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
-
-
-@contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turns any failure into a `DamagedCheckpointError`."""
     try:
-        with _quiet_orbax():
+        with quiet(*_ORBAX_LOGGERS):
             yield
     except (UserError, MemoryError, jax.errors.JaxRuntimeError):
         raise

@@ -4,7 +4,9 @@ import contextlib
 import errno
 import json
 import os
+import re
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,10 +17,24 @@ import filelock
 from alphazero_jax.errors import RunError, UserError
 
 PathLike = str | os.PathLike[str]
+_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+):/+(.*)", re.DOTALL)
 _OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MOST_RECOGNISED_BYTES = 2**24
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _LEGACY = ("cp1252", "cp1251", "gb18030", "big5", "cp932", "euc_jp", "iso2022_jp", "cp949")
+
+
+def as_url(path: PathLike) -> str | None:
+    """Returns the URL that a path is, if any. `Path` has made `gs:/bucket` of `gs://bucket`."""
+    if found := _URL.fullmatch(os.fspath(path)):
+        scheme, rest = found[1].lower(), found[2]
+        return f"file:///{rest}" if scheme == "file" else f"{scheme}://{rest}"
+    return None
+
+
+def require_local(path: PathLike) -> None:
+    if url := as_url(path):
+        raise UserError(f"only a run can be in a bucket; name a local path in place of {url}")
 
 
 def decode(content: bytes, legacy: Sequence[str] = _LEGACY) -> str:
@@ -43,6 +59,7 @@ def read_text(path: Path, kind: str, most_mib: int = 1) -> str:
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Turns a failure to write `path` into an error of one line."""
+    require_local(path)
     try:
         yield
     except OSError as error:
@@ -61,7 +78,7 @@ def require_writable(directory: Path) -> None:
 
 def write_atomically(path: Path, content: bytes | str) -> None:
     """Writes to a temporary name and renames it, so that a reader never sees half a file."""
-    temporary = path.parent / f".{path.name}.{os.getpid()}.tmp"
+    temporary = path.parent / f".{path.name}.{uuid.uuid4().hex[:8]}.tmp"
     with writing(path):
         if not path.parent.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -98,21 +115,27 @@ def require_replaceable(path: Path, kind: str, is_of_kind: Callable[[bytes], obj
 
 
 @contextlib.contextmanager
-def locked(directory: Path, *, by: str) -> Iterator[None]:
-    """Makes a directory and keeps others out. The system drops the lock when its process dies."""
-    lock = filelock.FileLock(directory / ".lock")
-    with writing(directory):
-        directory.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(
-                f"another {by} is using {directory}; stop it or choose another directory"
-            ) from None
+def file_lock(path: Path, *, wait: bool) -> Iterator[bool]:
+    """Yields whether this process has the lock. The system drops it when its process dies."""
+    lock = filelock.FileLock(path)
+    with writing(path.parent), contextlib.suppress(filelock.Timeout):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=wait)
     try:
-        yield
+        yield lock.is_locked
     finally:
         lock.release()
+
+
+@contextlib.contextmanager
+def locked(directory: Path, *, by: str) -> Iterator[None]:
+    """Makes a directory and keeps others out."""
+    with file_lock(directory / ".lock", wait=False) as is_ours:
+        if not is_ours:
+            raise UserError(
+                f"another {by} is using {directory}; stop it or choose another directory"
+            )
+        yield
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -11,7 +11,7 @@ from tensorboardX.record_writer import RecordWriter
 
 from alphazero_jax.errors import UserError, checks_arguments
 from alphazero_jax.storage.files import PathLike, write_atomically, writing
-from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.storage.workdir import LOGS, Workdir
 
 Metrics = dict[str, Any]
 
@@ -19,7 +19,7 @@ Metrics = dict[str, Any]
 @checks_arguments
 def read_metrics(workdir: PathLike) -> list[Metrics]:
     """Returns one dictionary per iteration of a run. A line that a kill cut short is left out."""
-    run = Workdir.at(workdir)
+    run = Workdir.at(workdir, LOGS)
     run.read_config()
     return read_lines(run.metrics_file)
 

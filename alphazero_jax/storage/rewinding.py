@@ -30,6 +30,6 @@ def rewind(run: Workdir, iteration: int) -> None:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 (shutil.copyfile if path in cut else shutil.move)(path, target)
             message = "the run goes on from iteration %d; what it wrote after that is now in %s"
-            _log.warning(message, iteration, aside)
+            _log.warning(message, iteration, run.where(aside))
     for path, lines in kept.items():  # This also drops a line that a kill cut short.
         write_lines(path, lines)

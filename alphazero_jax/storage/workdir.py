@@ -4,16 +4,26 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import json
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from alphazero_jax import hosts
 from alphazero_jax.errors import UserError, first_line
 from alphazero_jax.storage import version_1
-from alphazero_jax.storage.files import PathLike, require_version, write_json, writing
+from alphazero_jax.storage.buckets import Mirror, renames_directories
+from alphazero_jax.storage.files import PathLike, as_url, require_version, write_json, writing
 
 FORMAT_VERSION = 2
 _LIBRARIES = ("alphazero-jax", "jax", "jaxlib", "flax", "optax", "mctx", "pgx", "orbax-checkpoint")
+
+# What to fetch of a run that is in a bucket, as patterns for the names of its files.
+LOGS = r"config\.json|(metrics|openings)\.jsonl|(report|comparison)\.html"
+NETWORKS = rf"{LOGS}|snapshots/.*|(checkpoints/\d+/)?(_\w+|network/.*)|"
+"""These also fit the URL of a checkpoint, and that of a single file."""
+_FOLDERS = r"checkpoints/\d+|snapshots|games|records|value_games|tensorboard|profile|set_aside"
+WHOLE = rf"{LOGS}|({_FOLDERS})/.*"
 
 
 def numbered(paths: Iterable[Path], *, after: int) -> list[tuple[int, Path]]:
@@ -28,13 +38,29 @@ def _entry(name: str) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Workdir:
-    """Where one run keeps each of its files."""
+    """Where one run keeps each of its files. With a `mirror`, `path` is a copy of a bucket's."""
 
     path: Path
+    mirror: Mirror | None = None
 
     @classmethod
-    def at(cls, path: PathLike) -> "Workdir":
+    def at(cls, path: PathLike, needed: str = NETWORKS) -> "Workdir":
+        """Takes a path or a URL. From a bucket it fetches the files that are `needed`."""
+        if url := as_url(path):
+            mirror = Mirror(url, needed)
+            return cls(mirror.path, mirror)
         return cls(Path(path).expanduser())
+
+    @classmethod
+    def for_training(cls, path: PathLike) -> "Workdir":
+        """A mounted bucket that cannot rename a checkpoint is treated as any other bucket."""
+        run = cls.at(path, WHOLE)
+        if run.mirror or renames_directories(run.path):
+            return run
+        return cls.at(f"file://{run.path.absolute()}", WHOLE)
+
+    def __str__(self) -> str:
+        return self.mirror.url if self.mirror else str(self.path)
 
     config_file, report_file = _entry("config.json"), _entry("report.html")
     metrics_file, openings_file = _entry("metrics.jsonl"), _entry("openings.jsonl")
@@ -45,6 +71,26 @@ class Workdir:
     def snapshot_file(self, iteration: int) -> Path:
         return self.snapshots / f"{iteration:06d}.safetensors"
 
+    def where(self, file: Path) -> Path | str:
+        """Returns where its user finds one of its files."""
+        return f"{self}/{file.relative_to(self.path).as_posix()}" if self.mirror else file
+
+    def claim(self) -> None:
+        """Every host calls this once the first has readied the directory for training."""
+        with hosts.failing_together():
+            if self.mirror and hosts.is_lead():
+                self.mirror.claim()
+            elif self.mirror:  # The first host may have set some of these aside.
+                shutil.rmtree(self.checkpoints, ignore_errors=True)
+        is_seen = self.mirror.has(self.config_file.name) if self.mirror else self.holds_run()
+        if not hosts.from_each(is_seen).all():
+            raise UserError(f"not every host sees {self}; use a bucket or a shared file system")
+
+    def upload(self) -> None:
+        """Brings any bucket up to date. Every host calls it."""
+        if self.mirror:
+            self.mirror.upload()
+
     def holds_run(self) -> bool:
         with writing(self.path):
             return self.config_file.exists()
@@ -52,20 +98,22 @@ class Workdir:
     def read_config(self) -> dict[str, Any]:
         """Returns the run's settings by the names of their flags."""
         if not self.holds_run():
-            raise UserError(f"{self.path} holds no run; name a directory that `train` wrote")
+            raise UserError(f"{self} holds no run; name a directory that `train` wrote")
         try:
             stored = json.loads(self.config_file.read_bytes())
             require_version(stored, FORMAT_VERSION, self.config_file)
             config = stored["config"]
             settings = {"recipe": config["recipe"], "game": config["game"], **config}
+            if settings.get("search.rule") == "gumbel":  # Earlier runs had no such setting.
+                settings.setdefault("search.phases", False)
             is_old = stored["format_version"] == 1
             return version_1.upgraded_settings(settings) if is_old else settings
         except UserError as error:
-            raise UserError(f"cannot open the run in {self.path}: {error}") from error
+            raise UserError(f"cannot open the run in {self}: {error}") from error
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(
-                f"{self.config_file} is not a run's config ({first_line(error)}); restore it or "
-                "name another directory"
+                f"{self.where(self.config_file)} is not a run's config ({first_line(error)}); "
+                "restore it or name another directory"
             ) from error
 
     def write_config(self, settings: dict[str, Any]) -> None:
@@ -80,4 +128,4 @@ class Workdir:
         ours = (self.metrics_file, self.report_file, self.checkpoints, self.snapshots)
         for path in (*ours, self.openings_file, self.games, self.value_games, self.tensorboard):
             if path.exists():
-                raise UserError(f"{self.path} has {path.name} but no config.json; choose another")
+                raise UserError(f"{self} has {path.name} but no config.json; choose another")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from alphazero_jax.errors import UserError
-from alphazero_jax.storage.files import require_version, write_json, writing
+from alphazero_jax.storage.files import file_lock, require_version, write_json, writing
 
 _log = logging.getLogger(__name__)
 
@@ -95,6 +95,14 @@ class StudyDir:
 
     def games(self, id: str, suffix: str) -> Path:
         return self.path / "games" / f"{id}{suffix}"
+
+    def claim(self, id: str) -> contextlib.AbstractContextManager[bool]:
+        """Keeps other workers from a cell, and yields False if one of them has it."""
+        return file_lock(self.path / ".locks" / id, wait=False)
+
+    def alone(self) -> contextlib.AbstractContextManager[bool]:
+        """Waits until no other worker is changing the files that all of them share."""
+        return file_lock(self.path / ".lock", wait=True)
 
     def require_usable(self) -> None:
         """Refuses a directory in which a study would overwrite files that it did not write."""

@@ -31,7 +31,7 @@ from alphazero_jax.runs.run import Run
 from alphazero_jax.runs.stage import Total
 from alphazero_jax.runs.supervised import measure_on_records
 from alphazero_jax.search.players import Player
-from alphazero_jax.storage.files import PathLike, locked, write_atomically, writing
+from alphazero_jax.storage.files import PathLike, write_atomically, writing
 from alphazero_jax.storage.metrics import read_metrics
 from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.studies.cells import Cell, StudyDir
@@ -56,6 +56,8 @@ from alphazero_jax.studies.summary import summarise
 
 _log = logging.getLogger(__name__)
 _BRIEF = 4  # Iterations, of which the first is on the smaller board of `fast`.
+_POLL_SECONDS = 0.5  # While other workers hold all the cells that are ready.
+_Work = RunCell | ExamCell | MatchCell
 
 
 @checks_arguments
@@ -71,6 +73,8 @@ def study(
     """Runs the study in a TOML `file`, or resumes it, and writes its results into `workdir`.
 
     A variant that fails is left out and named in the result's `failures`; the others finish.
+    Several processes may run the same study in one directory. They share its cells, and each
+    returns the whole result.
 
     Args:
         file: the study.
@@ -88,19 +92,18 @@ def study(
     design = _design(file, scale, opponents, records, directory, digests)
     plan = make_plan(design)
     directory.require_usable()
-    with locked(directory.path, by="study"):
+    tests = (design.records, design.digest_of_records(design.records)) if design.records else None
+    with directory.alone():
         with writing(directory.cells):
             directory.cells.mkdir(exist_ok=True)
-        tests = (
-            (design.records, design.digest_of_records(design.records)) if design.records else None
-        )
         directory.remember_records(digests)
         adopt_version_1(plan, directory)
-        runner = _Runner(design, plan, directory, tests, on_progress or (lambda *_: None))
-        plan = refined(design, plan, runner.run)
-        for label in directory.others(plan.ids):
-            runner.set_aside(label, "it is no longer part of the study")
-        result = summarise(design, plan, runner.finished, runner.failures, runner.stale)
+    runner = _Runner(design, plan, directory, tests, on_progress or (lambda *_: None))
+    plan = refined(design, plan, runner.run)
+    for label in directory.others(plan.ids):
+        runner.set_aside(label, "it is no longer part of the study")
+    result = summarise(design, plan, runner.finished, runner.failures, runner.stale)
+    with directory.alone():
         write_outputs(design, result, directory.path)
     return result
 
@@ -173,18 +176,35 @@ class _Runner:
 
     def run(self, plan: Plan) -> StudyResult:
         """Does whatever `plan` has that the last one had not, and returns the result so far."""
-        self._plan, new = plan, plan.ids - self._done
-        self.finished |= {id: cell for id in new if (cell := self._directory.read(id))}
-        for run in (run for run in plan.runs if run.id in new):
-            users = [side.name for side in plan.entries if side.needs(run)]
-            if set(users) - self.failures.keys():
-                self._attempt(functools.partial(self._train, run), blamed=users)
-            self._done.add(run.id)
-        for exam in (exam for exam in plan.exams if exam.id in new):
-            self._use([exam.entry], exam, functools.partial(self._examine, exam))
-        for match in (match for match in plan.matches if match.id in new):
-            self._use(match.sides, match, functools.partial(self._play, match))
+        self._plan = plan
+        cells: list[_Work] = [*plan.runs, *plan.exams, *plan.matches]
+        while cells := [cell for cell in cells if cell.id not in self._done]:
+            taken = [cell for cell in cells if self._take(cell)]
+            if not taken:
+                self._show(f"waiting for another worker's {cells[0].label}", 0)
+                time.sleep(_POLL_SECONDS)
         return summarise(self._design, plan, self.finished, self.failures, self.stale)
+
+    def _take(self, cell: _Work) -> bool:
+        """Does a cell or reads its result. Returns False if it has to wait for another worker."""
+        if cell.id not in self._done and all(run.id in self._done for run in _needed(cell)):
+            with self._directory.claim(cell.id) as is_ours:
+                if is_ours:
+                    self._do(cell)
+                    self._done.add(cell.id)
+        return cell.id in self._done
+
+    def _do(self, cell: _Work) -> None:
+        if stored := self._directory.read(cell.id):
+            self.finished[cell.id] = stored
+        if isinstance(cell, RunCell):
+            users = [side.name for side in self._plan.entries if side.needs(cell)]
+            if set(users) - self.failures.keys():
+                self._attempt(functools.partial(self._train, cell), blamed=users)
+        elif isinstance(cell, ExamCell):
+            self._use([cell.entry], cell, functools.partial(self._examine, cell))
+        else:
+            self._use(cell.sides, cell, functools.partial(self._play, cell))
 
     def _use(
         self, sides: Sequence[Entry], cell: MatchCell | ExamCell, work: Callable[[], None]
@@ -197,7 +217,6 @@ class _Runner:
                     self._attempt(functools.partial(self._trace, side), blamed=[side.name])
             if not any(side.name in self.failures for side in sides):
                 self._attempt(work, blamed=[cell.label])
-        self._done.add(cell.id)
 
     def _attempt(self, work: Callable[[], None], blamed: Sequence[str]) -> None:
         try:
@@ -218,7 +237,8 @@ class _Runner:
         records, digest = self._records or (None, None)
         is_tested = "move_accuracy" in cell.measures and cell.tested_on == digest
         if records and plays_itself and isinstance(game, GoGame) and not is_tested:
-            split = open_records(records, self._directory.records(digest), game.name)
+            with self._directory.alone():
+                split = open_records(records, self._directory.records(digest), game.name)
             found = measure_on_records(self._network(run), split, game.komi)
             measures = cell.measures | {name: found[name] for name in MEASURES if name in found}
             self._finish(run.id, dataclasses.replace(cell, measures=measures, tested_on=digest))
@@ -323,6 +343,14 @@ class _Runner:
     def _show(self, label: str, share: float) -> None:
         done, total = len(self._done), len(self._plan.ids)
         self._on_progress(min((done + share) / total, 1), f"{done + 1} of {total}: {label}")
+
+
+def _needed(cell: _Work) -> list[RunCell]:
+    """Returns the runs that must have ended before a cell can start."""
+    if isinstance(cell, RunCell):
+        return [cell.source] if cell.source else []
+    sides = [cell.entry] if isinstance(cell, ExamCell) else cell.sides
+    return [side.run for side in sides if side.run]
 
 
 def _for_the_challenger(config: MatchConfig) -> MatchConfig:

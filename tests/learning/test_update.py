@@ -4,10 +4,12 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import alphazero_jax as az
 from alphazero_jax import runtime
+from alphazero_jax.learning.optimizers import Scheduled
 from alphazero_jax.runtime import REPLICATED, SHARDED
 from tests.helpers import assert_trees_close
 
@@ -115,3 +117,33 @@ def test_losses_by_hand():
     losses = {head.name: float(head.loss(game, *pair)[0]) for head, pair in cases.items()}
     expected = {"policy": -np.log(0.75), "value": 2.25, "ownership": 4.25 / 4, "score": 0.125}
     assert losses == pytest.approx(expected)
+
+
+def test_muon_on_stacks_takes_the_steps_of_optaxs_own():
+    random = np.random.default_rng(0)
+    shapes = {"matrix": (6, 4), "bias": (4,), "table": (6, 4), "kernel": (3, 3, 2, 4)}
+
+    def drawn():
+        layer = lambda: {n: np.float32(random.normal(size=s)) for n, s in shapes.items()}  # noqa: E731
+        return {"one": layer(), "two": layer()}
+
+    axes = {"matrix": ((0,), 1), "kernel": ((0, 1, 2), 3)}
+    numbers = {name: optax.contrib.MuonDimensionNumbers(*each) for name, each in axes.items()}
+    stock = optax.contrib.muon(
+        0.1,
+        beta=0.9,
+        weight_decay=0.02,
+        adam_weight_decay=0.02,
+        consistent_rms=0.2,
+        muon_weight_dimension_numbers=lambda params: jax.tree.map_with_path(
+            lambda path, _: numbers.get(path[-1].key), params
+        ),
+    )
+    ours, params = Scheduled(name="muon", learning_rate=0.1, weight_decay=0.02), drawn()
+    state, stock_state = ours.init(params), stock.init(params)
+    for gradients in (drawn(), drawn()):
+        updates, after = jax.jit(ours.update)(gradients, state, params, progress=0.0)
+        expected, stock_state = jax.jit(stock.update)(gradients, stock_state, params)
+        assert jax.tree.structure(after) == jax.tree.structure(state)
+        assert_trees_close(updates, expected, atol=1e-5)
+        state = after

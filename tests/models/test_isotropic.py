@@ -8,19 +8,18 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax.games.go.coordinates import from_vertex, to_vertex
-from alphazero_jax.models.isotropic import Isotropic, shape_codes
-from alphazero_jax.models.spreading import FAR, NEAR, Chains, convolve, spread
+from alphazero_jax.models.forms import Convolved, Summed
+from alphazero_jax.models.isotropic import Isotropic
+from alphazero_jax.models.shapes import shape_codes, shape_flags, shape_numbers
+from alphazero_jax.models.spreading import FAR, spread
 from tests.helpers import assert_trees_close, batch_of, play
 
 GAME = az.make_game("go_5x5")
 MODEL = Isotropic(blocks=2, channels=8, pooling_every=2, far=4, planes="chains", komi_input=True)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "tpu"])
-def test_the_convolution_and_its_gradients_equal_a_3x3_kernel_and_a_sum_over_chains(
-    backend, monkeypatch
-):
-    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+@pytest.mark.parametrize("form", [Summed("float32"), Convolved("float32")], ids=str)
+def test_the_convolution_and_its_gradients_equal_a_3x3_kernel_and_a_sum_over_chains(form):
     random = np.random.default_rng(0)
     features, matrix = np.float32(random.normal(size=(5, 5, 2, 3))), random.normal(size=(12, 4))
     labels, occupied = random.integers(0, 6, (5, 5, 2)), np.ones((5, 5, 2), bool)
@@ -38,7 +37,9 @@ def test_the_convolution_and_its_gradients_equal_a_3x3_kernel_and_a_sum_over_cha
         return near + jnp.einsum("yxijb,ijbc->yxbc", weights, features) @ chain
 
     def ours(features, matrix):
-        return convolve(NEAR, features, Chains.of(labels, occupied), matrix)
+        given = (jnp.moveaxis(each, 2, form.batch_axis) for each in (features, labels, occupied))
+        features, *chains = given
+        return form.convolve(features, form.chains(*chains), matrix, None, jnp.zeros(4))
 
     def gradients(function):
         loss = jax.value_and_grad(lambda *given: jnp.sin(function(*given)).sum(), argnums=(0, 1))
@@ -96,15 +97,36 @@ def test_positions_are_judged_alike_in_groups(judge, monkeypatch):
     assert_trees_close(judge(dataclasses.replace(MODEL, pass_after=2e-9)), at_once, atol=1e-4)
 
 
-def test_the_dense_form_judges_alike_without_gathers_or_scatters(judge, monkeypatch):
-    on_a_cpu = judge()
-    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
-    assert_trees_close(judge(dataclasses.replace(MODEL, pass_after=1e-9)), on_a_cpu, atol=1e-3)
+@pytest.mark.parametrize(("dtype", "error"), [("float32", 1e-3), ("float16", 0.03)])
+def test_an_accelerators_form_judges_alike(judge, dtype, error):
+    found = judge(dataclasses.replace(MODEL, form=Convolved, dtype=dtype))
+    expected = judge()
+    assert_trees_close(found.ownership, expected.ownership, atol=error)
+    assert_trees_close(found, expected, atol=10 * error)
+
+
+def test_an_accelerators_form_gives_a_bundled_network_the_same_gradient():
+    network = az.load_network("go9")
+    inputs = network.config.encode(GAME, GAME.after("B3 C2 B4 D2 C4 A3 E5"))
+
+    def gradient(form):
+        def loss(params):
+            found = dataclasses.replace(network.config, form=form).apply(GAME, params, inputs)
+            return jnp.sin(found.logits).sum() + found.value.sum() + found.score.sum()
+
+        return jax.jit(jax.grad(loss))(network.params)
+
+    assert_trees_close(gradient(Convolved), gradient(Summed), atol=2e-3, rtol=1e-3)
+
+
+def test_a_tpu_finds_the_same_shapes_without_gathers_or_scatters():
+    stones = np.random.default_rng(0).integers(0, 3, (5, 5, 8))
+    np.testing.assert_array_equal(shape_flags(stones).argmax(axis=-1), shape_numbers(stones))
 
     def loss(params, inputs):
         return MODEL.apply(GAME, params, inputs).ownership.sum()
 
-    text = (
-        jax.jit(jax.grad(loss)).lower(MODEL.param_shapes(GAME), MODEL.input_shapes(GAME)).as_text()
-    )
-    assert not re.search("gather|scatter", text)
+    traced = jax.jit(jax.grad(loss)).trace(MODEL.param_shapes(GAME), MODEL.input_shapes(GAME))
+    on_a_cpu, on_a_tpu = (traced.lower(lowering_platforms=(p,)).as_text() for p in ("cpu", "tpu"))
+    assert (bool(re.search("gather|scatter", on_a_cpu)), "convolution" in on_a_cpu) == (True, False)
+    assert (bool(re.search("gather|scatter", on_a_tpu)), "convolution" in on_a_tpu) == (False, True)

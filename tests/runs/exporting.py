@@ -1,4 +1,4 @@
-"""A child process of `test_accelerators.py`: it has eight devices, and takes them for GPUs."""
+"""A child process of `test_accelerators.py`: it has eight devices."""
 
 import json
 import sys
@@ -10,7 +10,6 @@ from jax import export
 from alphazero_jax import runtime
 
 runtime.start_runtime()
-jax.default_backend = lambda: "gpu"
 runtime.half_dtypes = lambda: ("bfloat16",)
 
 
@@ -34,7 +33,10 @@ def lower(settings):
 
 
 def run(settings):
-    system, play, update = exported(settings, ("cpu", "cuda", "tpu"))
+    from tests.helpers import in_the_forms_of_a_gpu
+
+    with in_the_forms_of_a_gpu():
+        system, play, update = exported(settings, ("cpu", "cuda", "tpu"))
     play, update, seed, losses = jax.jit(play.call), jax.jit(update.call), np.int32(0), []
     state = jax.jit(system.init)(jax.random.key(0))
     for iteration in np.arange(settings["iterations"], dtype=np.int32):

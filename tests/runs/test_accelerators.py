@@ -1,24 +1,32 @@
 """The programs that a GPU or a TPU would get, without one."""
 
+import importlib.util
 import json
 import os
 import re
 import runpy
 import subprocess
 import sys
-from pathlib import Path
+import threading
 
+import jax
+import jax.numpy as jnp
 import pytest
 
+import alphazero_jax as az
+from alphazero_jax import runtime
+from alphazero_jax.benchmarks.gpu_compiler import count
 from alphazero_jax.game_names import PGX_GAMES
-from tests.helpers import ROOT, TINY
+from alphazero_jax.runs.self_play import SelfPlayStage
+from tests.helpers import ROOT, SMALLEST, TINY, assert_trees_close, in_the_forms_of_a_gpu
 
 COLLECTIVES = r"stablehlo\.(all_reduce|all_gather|all_to_all|reduce_scatter|collective_\w+)"
 
 
 def in_child(*jobs):
     finished = subprocess.run(
-        [sys.executable, Path(__file__).with_name("exporting.py")],
+        [sys.executable, "-m", "tests.runs.exporting"],
+        cwd=ROOT,
         input="\n".join(map(json.dumps, jobs)),
         env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "8"},
         capture_output=True,
@@ -82,3 +90,94 @@ def test_the_accelerator_check_fails_a_result_that_differs_or_is_missing():
 
     assert agrees(0, 0.001, 0, 0, 0)
     assert not any([agrees(1, 0, 0, 0, 0), agrees(0, 0, float("nan"), 0, 0), agrees(0, 0, 0, 0)])
+
+
+def test_the_mixer_judges_and_learns_alike_in_an_accelerators_form():
+    network, game = az.load_network("connect_four"), az.make_game("connect_four")
+    inputs = network.config.encode(game, game.after("4 4 5"))
+
+    def results():
+        def logits(params):
+            return network.config.apply(game, params, inputs).logits
+
+        gradient = jax.grad(lambda params: jnp.sin(logits(params)).sum())
+        program = jax.jit(logits).lower(network.params).as_text()
+        return jax.jit(logits)(network.params), jax.jit(gradient)(network.params), program
+
+    *on_a_cpu, cpu_program = results()
+    with in_the_forms_of_a_gpu():
+        *on_a_gpu, gpu_program = results()
+    assert ("while" in cpu_program, "while" in gpu_program) == (False, True)
+    assert_trees_close(on_a_gpu, on_a_cpu, atol=1e-3, rtol=1e-3)
+
+
+def test_a_compiled_program_is_counted_through_its_loops_and_fusions():
+    program = """HloModule m
+
+%fused (a: f32[1000,8], i: s32[2]) -> f32[2,8] {
+  %a = f32[1000,8]{1,0} parameter(0)
+  %i = s32[2]{0} parameter(1)
+  ROOT %rows = f32[2,8]{1,0} gather(%a, %i), slice_sizes={1,8}
+}
+
+%body (c: (bf16[4,8])) -> (bf16[4,8]) {
+  %c = (bf16[4,8]{1,0}) parameter(0)
+  %x = bf16[4,8]{1,0} get-tuple-element(%c), index=0
+  %y = bf16[4,8]{1,0} add(%x, %x)
+  ROOT %t = (bf16[4,8]{1,0}) tuple(%y)
+}
+
+ENTRY %main (a: f32[1000,8], i: s32[2], c: (bf16[4,8])) -> f32[2,8] {
+  %a.1 = f32[1000,8]{1,0} parameter(0)
+  %i.1 = s32[2]{0} parameter(1)
+  %c.1 = (bf16[4,8]{1,0}) parameter(2)
+  %five = (bf16[4,8]{1,0}) while(%c.1), body=%body, backend_config={"known_trip_count":{"n":"5"}}
+  %open = (bf16[4,8]{1,0}) while(%five), body=%body
+  ROOT %f = f32[2,8]{1,0} fusion(%a.1, %i.1), kind=kLoop, calls=%fused
+}
+"""
+    gather, sum_of_two = 64 + 8 + 64, 3 * 64
+    assert count(program) == {"kernels": 7, "open_loops": 1, "traffic": 6 * sum_of_two + gather}
+
+
+def test_the_accelerator_check_compiles_for_an_h100_or_says_what_it_needs(tmp_path):
+    script = ROOT / "experiments" / "accelerator.py"
+    command = [sys.executable, script, "--compile", "--smoke", f"--workdir={tmp_path}"]
+    finished = subprocess.run(command, env=os.environ | {"XLA_FLAGS": ""}, capture_output=True)
+    if not importlib.util.find_spec("jax_plugins"):
+        assert finished.returncode == 1
+        assert b"install jax[cuda13-local]" in finished.stderr
+        return
+    assert finished.returncode == 0, finished.stderr
+    rows = re.findall(
+        r"^\| (.*?) \| .* \| ([\d,]+) per", (tmp_path / "compiled.md").read_text(), re.M
+    )
+    assert len(rows) == 4
+    assert all(int(kernels.replace(",", "")) > 50 for _, kernels in rows)
+
+
+GROWING = SMALLEST | {"game": "go_6x6", "growth.boards": "5:0.5", "iterations": 4}
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_later_boards_programs_compile_in_a_thread_that_the_run_answers_for(
+    fails, tmp_path, monkeypatch
+):
+    threads = []
+
+    def compile(stage, counters):
+        threads.append(threading.current_thread())
+        if fails:
+            raise MemoryError(f"no room for {counters.notes['board']}x6")
+
+    monkeypatch.setattr(runtime, "has_accelerator", lambda: True)
+    monkeypatch.setattr(SelfPlayStage, "_compile", compile)
+
+    def stop(line):
+        if line["iteration"] == 2:
+            raise InterruptedError
+
+    with pytest.raises(MemoryError if fails else InterruptedError):
+        az.train(tmp_path, GROWING, on_iteration=stop)
+    (thread,) = threads
+    assert (thread is threading.main_thread(), thread.is_alive()) == (False, False)

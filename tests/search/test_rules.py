@@ -12,7 +12,7 @@ from scipy import stats
 
 from alphazero_jax import Node, Root, Rule, Search
 from alphazero_jax.search.evaluators import EXCLUDED, mask_logits
-from alphazero_jax.search.rules.gumbel import visits_due
+from alphazero_jax.search.rules.gumbel import halving_turn
 from tests.helpers import search_of
 from tests.search import reference as plain
 from tests.search.reference import KEY, TIC_TAC_TOE, scrambled, states_after
@@ -145,7 +145,7 @@ def test_flat_monte_carlo_spreads_its_playouts_and_plays_the_best_mean():
 @pytest.mark.parametrize("budget", [1, 2, 7, 16, 50, 200])
 def test_sequential_halving_follows_mctxs_table(budget):
     table = mctx._src.seq_halving.get_table_of_considered_visits(16, budget)
-    due = visits_due(np.arange(budget), budget, np.arange(1, 17)[:, None], most=16)
+    due = halving_turn(np.arange(budget), budget, np.arange(1, 17)[:, None], most=16).visits
     np.testing.assert_array_equal(due, table[1:])
 
 

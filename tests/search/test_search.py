@@ -12,7 +12,7 @@ import pytest
 from alphazero_jax import Search, load_network, make_game, make_player, runtime
 from alphazero_jax.search.evaluators import EXCLUDED
 from alphazero_jax.search.tree import NO_NODE, subtree
-from tests.helpers import POOLED, batch_of, search_of, stones
+from tests.helpers import POOLED, batch_of, in_the_forms_of_a_gpu, search_of, stones
 from tests.search import reference as plain
 from tests.search.reference import KEY, TIC_TAC_TOE, ignorant, scrambled, states_after, step
 
@@ -136,10 +136,10 @@ def test_with_random_playouts_every_tree_search_finds_minimaxs_result(settings, 
 
 
 @pytest.mark.parametrize("leaves", [1, 4])
-def test_a_gpus_longer_steps_build_the_same_tree(leaves, monkeypatch):
+def test_a_gpus_longer_steps_build_the_same_tree(leaves):
     _, on_a_cpu = run(states_after([4]), rule="puct", leaves=leaves)
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    _, on_a_gpu = run(states_after([4]), rule="puct", leaves=leaves)
+    with in_the_forms_of_a_gpu():
+        _, on_a_gpu = run(states_after([4]), rule="puct", leaves=leaves)
     np.testing.assert_array_equal(on_a_gpu.children_visits, on_a_cpu.children_visits)
     assert_consistent(on_a_gpu, 64)
 

@@ -8,7 +8,6 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
-from alphazero_jax.storage.files import locked
 from alphazero_jax.studies import provenance, runner
 from alphazero_jax.studies.cells import StudyDir
 from alphazero_jax.studies.plots import plot_compute, plot_grids, plot_measures
@@ -280,9 +279,8 @@ def test_a_damaged_cell_is_played_again_and_a_newer_one_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["report.html", "compute.svg"])
-def test_a_directory_that_is_in_use_or_holds_other_work_is_refused(tmp_path, name):
-    with locked(tmp_path / "work", by="study"), pytest.raises(az.UserError, match="another study"):
-        study(tmp_path)
+def test_a_directory_that_holds_other_work_is_refused(tmp_path, name):
+    (tmp_path / "work").mkdir()
     (tmp_path / "work" / name).write_text("mine")
     with pytest.raises(az.UserError, match="holds no study"):
         study(tmp_path)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from alphazero_jax.runtime import as_one_kernel
+from alphazero_jax.platforms import as_one_kernel, by_platform
 
 _SPREADS_PER_CHECK = 4
 
@@ -74,10 +74,8 @@ class Bitboards:
     def board_by_board(self, read: Callable[[Array], Array], points: Array) -> Array:
         """From `[I, B, P]` booleans to `[O, B, P]`, by a function of `[I, W, 1]` sets."""
         sets = jnp.moveaxis(self.pack(points), -1, 0)[..., None]
-        if jax.default_backend() == "cpu":  # One after another, so that none waits for a slow one.
-            found = as_one_kernel(functools.partial(jax.lax.map, read))(sets)
-        else:
-            found = jax.vmap(read)(sets)
+        in_turn = as_one_kernel(functools.partial(jax.lax.map, read))  # None waits for a slow one.
+        found = by_platform(sets, cpu=in_turn, accelerator=jax.vmap(read))
         return self.unpack(jnp.moveaxis(found[..., 0], 0, -1))
 
     @property

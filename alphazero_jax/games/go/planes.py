@@ -8,7 +8,7 @@ from alphazero_jax.games.go.bitset import Board
 from alphazero_jax.games.go.coordinates import line_numbers
 from alphazero_jax.games.go.position import HISTORY_LENGTH, WHITE, Position, true_eyes
 from alphazero_jax.games.go.tactics import consequences, occupied
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import stored
 
 
 def history_planes(position: Position, color: Array) -> Array:

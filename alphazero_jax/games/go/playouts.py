@@ -14,7 +14,7 @@ from jax import Array
 
 from alphazero_jax.games.go.bitboards import Bitboards, count, pick
 from alphazero_jax.games.go.position import Position
-from alphazero_jax.runtime import as_one_kernel
+from alphazero_jax.platforms import as_one_kernel
 
 _TRIES_PER_DRAW = 16
 _SMALL_BATCH_WORDS = 4096  # From here on XLA hands reductions to a library, outside any kernel.

@@ -11,7 +11,7 @@ from jax import Array
 
 from alphazero_jax.games.go.bitset import Board, neighbour_sets, point_set, point_sets
 from alphazero_jax.games.go.position import SIDES, Position, has_neighbour
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import stored
 
 
 class Consequences(struct.PyTreeNode):

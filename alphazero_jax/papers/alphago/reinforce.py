@@ -14,6 +14,7 @@ import optax
 import pgx
 from flax import struct
 from jax import Array
+from jax.stages import Traced
 
 from alphazero_jax.games.game import Symmetry
 from alphazero_jax.games.go.coordinates import line_numbers
@@ -24,10 +25,11 @@ from alphazero_jax.learning.update import Examples, Learner
 from alphazero_jax.models.linear import Tables
 from alphazero_jax.models.model import Inputs, Params
 from alphazero_jax.papers.alphago.networks import AlphaGo, at_temperature
+from alphazero_jax.platforms import in_groups
 from alphazero_jax.runs.costs import Cost, position_cost
 from alphazero_jax.runs.stage import Context, Counters
 from alphazero_jax.runs.supervised import OneHostStage
-from alphazero_jax.runtime import REPLICATED, device_key, in_groups, round_up, tree_bytes
+from alphazero_jax.runtime import REPLICATED, device_key, round_up, tree_bytes
 from alphazero_jax.search.rollouts import roll_out
 from alphazero_jax.settings import setting
 from alphazero_jax.storage.metrics import Metrics
@@ -112,10 +114,11 @@ class Reinforce(OneHostStage):
         positions = round(self.games * line["game_length"])
         return state, line | {"games": self.games, "positions": positions}
 
-    def trace(self) -> None:
+    def programs(self) -> dict[str, Traced]:
         parts = self.whole.param_shapes(self.game)["params"]
         baseline, slots = {p: parts[p] for p in _BASELINES[self.baseline]}, np.zeros(2, np.int32)
-        jax.eval_shape(self._step, self.shapes(Counters()), baseline, slots, jax.random.key(0), 0.0)
+        arguments = self.shapes(Counters()), baseline, slots, jax.random.key(0), 0.0
+        return {"play and update": jax.jit(self._step).trace(*arguments)}
 
     def cost(self) -> Cost:
         turns, each = self.games * self.game.max_moves, position_cost(self.model, self.game)

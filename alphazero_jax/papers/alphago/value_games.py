@@ -11,6 +11,7 @@ import optax
 import pgx
 from flax import struct
 from jax import Array
+from jax.stages import Traced
 
 from alphazero_jax.games.go.record import GameRecord
 from alphazero_jax.records.datasets import GAME, UNKNOWN, WHITE_BIT
@@ -71,9 +72,10 @@ class ValueGames(OneHostStage):
             "black_win_rate": float(played.outcomes.mean() + 1) / 2,
         }
 
-    def trace(self) -> None:
+    def programs(self) -> dict[str, Traced]:
         parts = self.whole.param_shapes(self.game)["params"]
-        jax.eval_shape(self.play, *(parts[name] for name in _POLICIES), jax.random.key(0))
+        policies = (parts[name] for name in _POLICIES)
+        return {"play": jax.jit(self.play).trace(*policies, jax.random.key(0))}
 
     def cost(self) -> Cost:
         memory = self.together * self.mesh.size * position_cost(self.model, self.game).playing_bytes

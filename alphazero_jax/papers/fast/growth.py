@@ -39,8 +39,7 @@ class Growth(Callback):
         """A raised total never takes a run back, and its last iteration is on its own board."""
         counters = context.counters
         if self.simulations < 1 and isinstance(system.player, Search):
-            most = system.player.simulations
-            context.note(simulations=self.simulations_at(context.progress, most))
+            context.note(simulations=self.simulations_at(context.progress, system.player))
         if self.boards:
             own = as_go(system.game).size
             after = counters.replace(iterations=counters.iterations + 1).progress(context.total)
@@ -61,12 +60,14 @@ class Growth(Callback):
         sizes = (size for size in sorted({*dict(self._steps), own}) if notes["board"] < size <= own)
         return [counters.replace(notes={**notes, "board": size}) for size in sizes]
 
-    def simulations_at(self, progress: float, most: int) -> int:
-        """With fewer than two, a search would have nothing to compare."""
-        return min(most, max(2, round(most * float(self.simulations ** (1 - progress)))))
+    def simulations_at(self, progress: float, search: Search) -> int:
+        """They fill the rule's rounds. With fewer than two, there would be nothing to compare."""
+        most, unit = search.simulations, search.rule.least_leaves
+        rounds = round(most / unit * float(self.simulations ** (1 - progress)))
+        return min(most, max(2, unit, rounds * unit))
 
-    def mean_simulations(self, most: int) -> float:
-        return sum(self.simulations_at(percent / 100, most) for percent in range(100)) / 100
+    def mean_simulations(self, search: Search) -> float:
+        return sum(self.simulations_at(percent / 100, search) for percent in range(100)) / 100
 
     @property
     def _parts(self) -> list[str]:

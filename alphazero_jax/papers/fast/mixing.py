@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from alphazero_jax import runtime
 from alphazero_jax.games.go import bitset
 from alphazero_jax.learning.starts import Archive
 from alphazero_jax.learning.system import System, TrainState
 from alphazero_jax.models.model import Params
 from alphazero_jax.papers.fast.komi import VariedKomi
+from alphazero_jax.platforms import in_groups
 from alphazero_jax.records.drawing import Judge, as_alternating
 from alphazero_jax.runs.self_play import Callback
 from alphazero_jax.runs.stage import Context
@@ -32,7 +32,7 @@ class SelfJudged(VariedKomi):
             inputs = model.encode(game, jax.vmap(game.bitset.state_of)(ends))
             return jnp.asarray(model.apply(game, params, inputs).outputs["ownership"])
 
-        return lambda ends, key: runtime.in_groups(owners, ends)
+        return lambda ends, key: in_groups(owners, ends)
 
 
 @dataclasses.dataclass(frozen=True)

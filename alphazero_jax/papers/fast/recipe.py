@@ -95,7 +95,8 @@ def _adapt(options: Options, game: str) -> None:
     if get("initial_network"):
         change("for an initial network", {"growth.boards": ""})
     if get("search.loop") == "mctx":
-        change("for mctx's loop", {"growth.simulations": 1.0, "search.reuse_tree": False})
+        plain = group("search", reuse_tree=False, phases=False)
+        change("for mctx's loop", {"growth.simulations": 1.0, **plain})
     if get("board") == "pgx":
         change("for pgx's board", {"network.planes": "tactical", "selfplay.komi_share": 0.0})
 
@@ -107,7 +108,7 @@ RECIPE = Recipe(
         **group("network", far=8, planes="chains", komi_input=True),
         **group("network", mask_eyes=True, pass_after=0.62),
         **group("search", rule="gumbel", objective="score", simulations=12),
-        **group("search", considered=4, value_scale=4.0),
+        **group("search", considered=4, value_scale=4.0, phases=False),
         **group("selfplay", games=64, moves=16, komi_share=0.3, settled=0.1, precision="auto"),
         # Eight symmetries of two such moves are 18% of the games.
         **group("selfplay", sampled_moves=4, likeliest=0.15),
@@ -134,7 +135,7 @@ RECIPE = Recipe(
         },
         "gpu": {
             **{"minutes": 60, "network.channels": 96, "network.far": 24},
-            **group("search", simulations=32, considered=16),
+            **group("search", simulations=32, considered=8, phases=True),
             **group("selfplay", games=2048, moves=32),
             **group("replay", capacity=4_000_000, window=250_000),
             **group("optimizer", batch=1024, learning_rate=0.002),

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from alphazero_jax.runtime import stored
+from alphazero_jax.platforms import by_platform, stored
 from alphazero_jax.search.evaluators import EXCLUDED
 
 _FOR_RULES = 2**30  # Folding in a small number would give a key that `split` has given already.
@@ -112,18 +112,26 @@ class Node(struct.PyTreeNode):
         return argmax(scores.astype(jnp.float32), self.logits)
 
 
+@jax.jit
 def argmax(*scores: Array) -> Array:
     """Returns the index of the highest `[A]` score. Ties go to the next, and then to the first."""
+    return by_platform(*scores, cpu=_argmax_by_maxima, accelerator=_argmax_in_one_pass)
+
+
+def _argmax_by_maxima(*scores: Array) -> Array:
+    """A CPU vectorises a plain maximum, and no other reduction."""
     indices = jnp.arange(len(scores[0]), dtype=jnp.float32)
-    if jax.default_backend() != "cpu":  # One pass, so no score is computed twice.
-        least = (jnp.float32(-jnp.inf),) * (len(scores) + 1)
-        return jnp.int32(-jax.lax.reduce((*scores, -indices), least, _greater, (0,))[-1])
-    # A CPU vectorises a plain maximum, and no other reduction.
     first = stored(scores[0])
     is_best = first == first.max()
     for each in scores[1:]:
         is_best &= each == stored(jnp.where(is_best, each, -jnp.inf)).max()
     return jnp.int32(stored(jnp.where(is_best, indices, len(indices) - 1)).min())
+
+
+def _argmax_in_one_pass(*scores: Array) -> Array:
+    indices = jnp.arange(len(scores[0]), dtype=jnp.float32)
+    least = (jnp.float32(-jnp.inf),) * (len(scores) + 1)
+    return jnp.int32(-jax.lax.reduce((*scores, -indices), least, _greater, (0,))[-1])
 
 
 def _greater(one: tuple[Array, ...], other: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -158,6 +166,7 @@ class Rule(abc.ABC):
         self_play_temperature: the temperature of self-play, unless the search has its own.
         grows_tree: whether it looks further than the root's moves.
         reads_spread: whether it needs `Node.spread`.
+        least_leaves: the simulations that it needs in each round.
     """
 
     self_play_noise: ClassVar[Mapping[str, float]] = {}
@@ -168,6 +177,10 @@ class Rule(abc.ABC):
     def reads_spread(self) -> bool:
         return False
 
+    @property
+    def least_leaves(self) -> int:
+        return 1
+
     @abc.abstractmethod
     def select(self, node: Node) -> Array:
         """Returns the move to try."""
@@ -175,6 +188,14 @@ class Rule(abc.ABC):
     def select_at_root(self, node: Node, root: Root) -> Array:
         """Returns the move to try at the root; by default as anywhere else."""
         return self.select(node)
+
+    def select_together(self, node: Node, root: Root, leaves: int) -> tuple[Array, Array] | None:
+        """Returns `[leaves]` the root moves of a whole round, and whether to simulate each.
+
+        Those to leave out come last. With None, `select_at_root` is asked for each in turn, and
+        sees the virtual losses of the ones before.
+        """
+        return None
 
     def prepare(self, key: Array, logits: Array) -> tuple[Array, Any]:
         """Draws noise, once per search. Returns the root's `[A]` logits and `Root.noise`."""

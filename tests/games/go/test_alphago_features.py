@@ -57,9 +57,10 @@ def test_the_49_planes_are_those_of_plain_python(request, tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
-def test_ladders_cross_the_board_unless_a_stone_breaks_them(backend, monkeypatch):
+def test_ladders_cross_the_board_unless_a_stone_breaks_them(backend, request):
     """White's stone runs along the diagonal to the far corner, in each of the eight directions."""
-    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    if backend == "gpu":
+        request.getfixturevalue("forms_of_a_gpu")
     cases = [("", "", True), ("", "Q16", False), ("", "R16", False), ("", "K10", False)]
     cases += [("", "Q4", True), ("", "D16", True), ("N13", "Q16", True)]
     boards, expected = [], []
