@@ -25,6 +25,7 @@ from alphazero_jax.games.go.position import (
     neighbour,
     pack_bits,
 )
+from alphazero_jax.platforms import stored
 
 _BITS = np.uint32(1) << np.arange(32, dtype=np.uint32)
 _OLDEST = np.uint8(255)
@@ -113,9 +114,8 @@ def play(board: Board, move: Array) -> Board:
 
     stones = jnp.where(chain, before.sign, jnp.where(captured, 0, before.stones))
     adjacent = jnp.where(chain, merged[:, None], jnp.where(captured, 0, board.adjacent))
-    # XLA stores a sum, but would redo the work above for each of the mask's shifts of `stones`.
-    counts = jax.lax.population_count(_liberty_sets(adjacent, stones)).astype(jnp.int32)
-    signed = (counts * stones).sum(axis=0)
+    # XLA would redo the work above for each of the mask's shifts of `stones`.
+    signed = stored(set_sizes(_liberty_sets(adjacent, stones)) * stones)
     stones, liberties = jnp.sign(signed).astype(jnp.int8), jnp.abs(signed).astype(jnp.int16)
 
     # One sum finds a lone captured stone: two or more add up to at least `2 * points`.
@@ -155,6 +155,11 @@ def point_set(points: Array) -> Array:
     return (low | high << 16)[:, None]
 
 
+def set_sizes(sets: Array) -> Array:
+    """Returns `[P]` from `[W, P]`. The sum is written out, since XLA may not vectorise its own."""
+    return functools.reduce(jnp.add, jax.lax.population_count(sets).astype(jnp.int32))
+
+
 @functools.cache
 def point_sets(size: int) -> np.ndarray:
     """Returns `[W, P]`: the set of each point alone."""
@@ -167,8 +172,7 @@ def _liberty_sets(adjacent: Array, stones: Array) -> Array:
 
 
 def _liberties(adjacent: Array, stones: Array) -> Array:
-    counts = jax.lax.population_count(_liberty_sets(adjacent, stones))
-    return counts.sum(axis=0).astype(jnp.int16)
+    return set_sizes(_liberty_sets(adjacent, stones)).astype(jnp.int16)
 
 
 def _stone_hashes(stones: Array) -> Array:

@@ -14,6 +14,7 @@ from jax import Array
 from alphazero_jax.games.go.bitset import Board, point_set
 from alphazero_jax.games.go.position import DIAGONALS, SIDES, Position, beside, neighbour
 from alphazero_jax.games.go.tactics import occupied, recent_move
+from alphazero_jax.platforms import stored
 
 SQUARE = (*SIDES, *DIAGONALS)
 DIAMOND = (*SQUARE, (-2, 0), (2, 0), (0, -2), (0, 2))
@@ -92,10 +93,11 @@ def _cells(position: Position) -> Array:
 
 
 def _pattern(cells: Array, offsets: _Offsets) -> Array:
-    around, keys = [neighbour(cells, offset) for offset in offsets], _keys(offsets)
-    # XLA stores a reduction, and would fuse anything else into the look-up, unvectorised.
-    hashes = sum(column[:, None] * cell for column, cell in zip(keys.T, around, strict=True))
-    return jnp.min(hashes, axis=0)
+    """Returns `[P]` the least of the hashes that the symmetries give each point's surroundings."""
+    # Fused with the shifts or with the look-up, or as a reduction, XLA would not vectorise this.
+    around = stored([neighbour(cells, offset) for offset in offsets])
+    hashes = (sum(map(jnp.multiply, keys, around)) for keys in _keys(offsets))
+    return stored(functools.reduce(jnp.minimum, map(jnp.asarray, hashes)))
 
 
 @functools.cache
