@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
+import jax.extend
 import numpy as np
 import platformdirs
 import psutil
@@ -22,6 +23,10 @@ _T = TypeVar("_T")
 AXIS = "devices"
 SHARDED = PartitionSpec(AXIS)
 REPLICATED = PartitionSpec()
+
+# Colab has Flax 0.11 beside JAX 0.11, and no module of that Flax runs without this moved name.
+if jax.__version_info__ >= (0, 11):
+    vars(jax.core)["get_opaque_trace_state"] = vars(jax.extend.core)["get_opaque_trace_state"]
 
 
 def start_runtime() -> None:
