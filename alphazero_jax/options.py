@@ -19,6 +19,7 @@ class Options:
         preset: a recipe's. Nor need these.
         resolved: every value that has been read, defaults included.
         declared: what each of those means.
+        notes: what else the user is to be told of the parts that were built.
     """
 
     def __init__(self, given: Mapping[str, Any], preset: Mapping[str, Any] | None = None) -> None:
@@ -26,6 +27,7 @@ class Options:
         self.inherited: dict[str, Any] = {}
         self.resolved: dict[str, Any] = {}
         self.declared: dict[str, Setting] = {}
+        self.notes: list[str] = []
         self._reasons: dict[str, str] = {}
         self._changes: dict[str, tuple[str, Any]] = {}
 

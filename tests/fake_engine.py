@@ -1,5 +1,6 @@
-"""A GTP engine that passes, with one habit: `fake_engine.py HABIT [GOOD_GAMES [MOVES]]`."""
+"""A GTP engine that passes, with one habit: `fake_engine.py HABIT [GOOD_GAMES [MOVES | FILE]]`."""
 
+import pathlib
 import sys
 import time
 
@@ -22,7 +23,7 @@ for line in sys.stdin:
         seconds_left = int(arguments[1])
     elif command == "genmove":
         own_color, reply = arguments[0], "= pass"
-        if games > good_games:
+        if games > good_games or (habit == "break" and pathlib.Path(sys.argv[3]).exists()):
             if habit == "hang":
                 time.sleep(60)
             if habit == "dawdle":
@@ -30,7 +31,9 @@ for line in sys.stdin:
             if habit == "ponder":
                 habit = "pass"
                 time.sleep(2.5)
-            if habit == "die":
+            if habit == "break":  # Every later process dies too.
+                pathlib.Path(sys.argv[3]).touch()
+            if habit in ("die", "break"):
                 sys.exit("out of memory")
             replies = {"illegal": played[0][1], "babble": "Z99", "resign": "resign"}
             replies["script"] = next(script, "pass")

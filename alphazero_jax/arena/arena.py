@@ -22,6 +22,8 @@ from alphazero_jax.games.transcript import Transcript
 from alphazero_jax.search.players import RESIGN
 
 Record = GameRecord | Transcript
+DECLARE = -2
+"""In place of a move, a claim of the win that the rules allow."""
 
 
 class Arena:
@@ -33,6 +35,7 @@ class Arena:
         moves: the moves of each game.
         names: the same in the game's notation.
         resigned: `[G]` whether the side to move has resigned.
+        disputed: `[G]` whether a judge's opinion has decided the game.
     """
 
     def __init__(
@@ -47,7 +50,7 @@ class Arena:
         self._outcomes = np.zeros(len(openings))
         self.moves: list[list[int]] = [[] for _ in openings]
         self.names: list[list[str]] = [[] for _ in openings]
-        self.resigned = np.zeros(len(openings), bool)
+        self.resigned, self.disputed = np.zeros((2, len(openings)), bool)
         for number in range(max(map(len, openings), default=0)):
             games = np.flatnonzero([len(moves) > number for moves in openings])
             self.play(games, np.array([openings[index][number] for index in games.tolist()]))
@@ -77,6 +80,10 @@ class Arena:
         """Returns a view, which the next move changes."""
         return take_rows(self.states, index)
 
+    def offered(self, games: np.ndarray) -> tuple[pgx.State, np.ndarray]:
+        """Returns copies of the states for a player, and which have fewer moves than are legal."""
+        return take_rows(self.states, games), np.zeros(len(games), bool)
+
     def record(self, index: int, first: str, second: str) -> Record:
         """Returns a game, over or not, with the names of its players."""
         has_resigned, outcome = self.resigned[index], np.sign(self._outcomes[index])
@@ -92,7 +99,10 @@ class Arena:
 
     def play(self, games: np.ndarray, moves: np.ndarray) -> None:
         self.resigned[games[moves == RESIGN]] = True
-        games, moves = games[moves != RESIGN], moves[moves != RESIGN].astype(np.int32)
+        declared = games[moves == DECLARE]
+        self._outcomes[declared] = 1 - 2 * self.colors[declared]
+        self.states.terminated[declared] = True
+        games, moves = games[moves >= 0], moves[moves >= 0].astype(np.int32)
         if not games.size:
             return
         notation, step = self.game.notation, functools.partial(compiled_step, self.game)

@@ -1,43 +1,75 @@
 """Files of openings as text: lines of moves, EPD and PGN. A game reads the moves."""
 
 import re
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from alphazero_jax.errors import UserError
-from alphazero_jax.storage.files import read_text
+from alphazero_jax.errors import UserError, first_line
+from alphazero_jax.storage.files import decode, read_bytes
 
-_MOST_OPENINGS, _MOST_MIB = 100_000, 32
+MOST_OPENINGS, _MOST_MIB = 1_000_000, 256
 _PGN_TOKEN = re.compile(
-    r'\[\s*(?P<tag>\w+)\s*"(?P<value>(?:[^"\\\n]|\\.)*)"\s*\]'
+    r'\[\s*(?P<tag>\w+)\s*"(?P<value>(?:\\.|[^\\\n])*?)"\s*\]'  # Inner quotes may be bare.
     r"|\{[^}]*\}?|;.*|^%.*|\$\d+|\d+\.+|(?P<word>[()]|[^\s(){;$]+)",
     re.MULTILINE,
 )
-_RESULTS = "1-0", "0-1", "1/2-1/2", "*"
+_RESULTS = "1-0", "0-1", "1/2-1/2", "½-½", "*"
+_ANNOTATION = re.compile(r"[-+=/!?~<>∞±∓⩲⩱□.]+|e\.p\.|N|TN")
+_COMMENT = re.compile(r"(?<![1-8QRBNO])#.*|#(?![\s;,\"]|$).*")  # After a move, `#` is mate.
 _EPD = re.compile(r"\s*((?:\S+\s+){3}[^\s;]+(?:\s+\d+){0,2})(.*)")
+_UNREAD = {
+    ".kif": "KIF",
+    ".kifu": "KIF",
+    ".ki2": "KI2",
+    ".csa": "CSA",
+    ".tsv": "TSV",
+    ".sgf": "SGF",
+}
 
 
 class Entry(NamedTuple):
-    """Where an opening stands in its file, its name, and any position with the moves after it."""
+    """Where an opening stands in its file, its name, and any position with the moves after it.
+
+    A PGN file may also say which `variant` it is of.
+    """
 
     place: str
     name: str
     text: str
+    variant: str = ""
 
 
 def read_book(path: str) -> list[Entry]:
-    text = read_text(Path(path).expanduser(), "a file of openings", _MOST_MIB)
-    read = {".pgn": _games, ".epd": _positions}.get(Path(path).suffix.lower(), _lines)
-    entries = [Entry(at, name or " ".join(line.split()), line) for at, name, line in read(text)]
-    if not 0 < len(entries) <= _MOST_OPENINGS:
-        raise UserError(f"{path} has {len(entries)} openings; list 1 to {_MOST_OPENINGS}")
+    suffix, text = _unpacked(Path(path).expanduser())
+    if suffix in _UNREAD:
+        raise UserError(f"{path} is {_UNREAD[suffix]}; give lines of moves, EPD or PGN")
+    read = {".pgn": _games, ".epd": _positions}.get(suffix, _lines)
+    entries = [each._replace(name=each.name or " ".join(each.text.split())) for each in read(text)]
+    if not 0 < len(entries) <= MOST_OPENINGS:
+        raise UserError(f"{path} has {len(entries)} openings; list 1 to {MOST_OPENINGS}")
     return entries
+
+
+def _unpacked(path: Path) -> tuple[str, str]:
+    """Returns the suffix and the text of a file, or of the one file in a ZIP archive."""
+    if path.suffix.lower() != ".zip":
+        return path.suffix.lower(), decode(read_bytes(path, "a file of openings", _MOST_MIB))
+    try:
+        with zipfile.ZipFile(path) as archive:
+            files = (each for each in archive.infolist() if not each.is_dir())
+            members = [each for each in files if not Path(each.filename).name.startswith(".")]
+            if len(members) != 1 or members[0].file_size > _MOST_MIB * 2**20:
+                raise UserError(f"it must hold one file, of at most {_MOST_MIB} MiB")
+            return Path(members[0].filename).suffix.lower(), decode(archive.read(members[0]))
+    except Exception as error:  # Each kind of damage has its own.
+        raise UserError(f"cannot read {path}: {first_line(error)}") from error
 
 
 def numbered_lines(text: str) -> dict[int, str]:
     """Returns the lines without their comments, by their numbers; none is blank."""
-    stripped = (line.partition("#")[0].strip(" ") for line in text.splitlines())
+    stripped = (_COMMENT.sub("", line).strip(" ") for line in text.splitlines())
     return {number: line for number, line in enumerate(stripped, start=1) if line.strip()}
 
 
@@ -68,8 +100,9 @@ def _games(text: str) -> Iterator[Entry]:
             games[-1][0][tag] = re.sub(r"\\(.)", r"\1", value)
         elif word in ("(", ")"):
             depth = max(depth + (1 if word == "(" else -1), 0)
-        elif word.strip("!?") and word not in _RESULTS and not depth:
+        elif word and not (depth or word in _RESULTS or _ANNOTATION.fullmatch(word)):
             games[-1][1].append(word)
     for number, (tags, moves) in enumerate(filter(any, games), start=1):
         name = ", ".join(tags[each] for each in ("Opening", "Variation") if tags.get(each))
-        yield Entry(f"game {number}", name, " ".join([tags.get("FEN", ""), *moves]))
+        line = " ".join([tags.get("FEN", ""), *moves])
+        yield Entry(f"game {number}", name, line, tags.get("Variant", ""))

@@ -103,9 +103,11 @@ class CompiledPlayer:
             arena.moves[game][self._known[game] :] if game != _NO_GAME else [] for game in rows
         ]
         replies = np.array([moves[0] if len(moves) == 1 else NO_MOVE for moves in unseen], np.int32)
+        states, is_narrowed = arena.offered(games)
+        replies[is_narrowed] = NO_MOVE  # A kept tree has the moves that are left out.
         # The index and the move number give each call its own random numbers.
         ids = np.array([(index, len(arena.moves[index])) for index in games], np.int32)
-        questions = take_rows(arena.states, games), replies, np.int32(self._places(rows)), ids
+        questions = states, replies, np.int32(self._places(rows)), ids
         found, self._memory = self._program(self._player, key, budget, self._memory, *questions)
         chosen, self._known[games] = np.asarray(found), ids[:, 1] + 1
         if self._clock:

@@ -9,7 +9,7 @@ from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import DEFAULT_KOMI, HANDICAP_KOMI, KO_RULES, MAX_KOMI
 from alphazero_jax.settings import Settings, setting
 
-MOST_OPENING_MOVES = 100
+MOST_OPENING_MOVES, MOST_PAIRS = 100, 100_000
 _PAIRS_OF_A_TEST, _MOST_LEAD = 2000, 1000
 
 
@@ -18,7 +18,9 @@ class MatchConfig(Settings):
     """The conditions of a match."""
 
     game: str | None = setting(None, f"{game_names.HELP} By default a network's, or go_9x9.")
-    pairs: int = setting(50, "Openings per pairing, each with both colours.", low=1, high=100_000)
+    pairs: int = setting(
+        50, "Openings per pairing, each with both colours.", low=1, high=MOST_PAIRS
+    )
     seed: int = setting(0, "Seeds the openings and the players.", low=0)
     komi: float = setting(DEFAULT_KOMI, "Points added to White.", low=-MAX_KOMI, high=MAX_KOMI)
     ko: str = setting("superko", "The ko rule; superko is positional.", choices=KO_RULES)
@@ -27,12 +29,12 @@ class MatchConfig(Settings):
     )
     opening_moves: int | None = setting(
         None,
-        "Random moves that start each game: 2, or enough to differ; 0 after given openings.",
+        "Random moves that start each game; by default 2 to 5, by the game, and 0 after a book.",
         low=0,
         high=MOST_OPENING_MOVES,
     )
     openings: str | None = setting(
-        None, "A file of openings, EPD or PGN, played in turn; by default each once."
+        None, "A file of openings, EPD or PGN, of which the seed picks; by default all."
     )
     position: str | None = setting(
         None, "Where every game starts: a FEN or an SFEN, moves, or moves after either."

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import dataclasses
+import logging
 import math
 import os
 import shutil
@@ -16,9 +17,11 @@ from jax import Array
 from alphazero_jax.arena.arena import Arena
 from alphazero_jax.arena.config import MatchConfig
 from alphazero_jax.errors import UserError
-from alphazero_jax.protocols.process import EngineError, EngineProcess, SilenceError
+from alphazero_jax.protocols.process import CrashError, EngineError, EngineProcess, SilenceError
 from alphazero_jax.settings import Settings, setting
 
+_log = logging.getLogger(__name__)
+_T = TypeVar("_T")
 _LATE = 0.01  # Seconds past the end of its time, after which an engine has surely lost.
 _Client = TypeVar("_Client", bound=EngineProcess)
 
@@ -78,19 +81,19 @@ class EnginePlayer(abc.ABC, Generic[_Client]):
 
     def __init__(self, engine: Engine, config: MatchConfig) -> None:
         self._engine, self._config, self.seconds_left = engine, config, math.inf
-        self._client = self._connect()
+        self._client, self._is_closed = self._connect(), False
 
     def start(self, arena: Arena, key: Array) -> None:
         if self.seconds_left < 0:  # It may still be thinking about the game that it lost on time.
-            self._client.close()
-            self._client = self._connect()
-        self.seconds_left = self._config.engine_clock or math.inf
-        self._new_game(arena, key)
+            self._reconnect()
+        self.seconds_left, self._key = self._config.engine_clock or math.inf, key
+        self._despite_a_crash(arena, lambda: self._new_game(arena, key))
 
     def choose(self, arena: Arena, games: np.ndarray, key: Array) -> np.ndarray:
-        return np.array([self._move(arena)])
+        return np.array([self._despite_a_crash(arena, lambda: self._move(arena))])
 
     def close(self) -> None:
+        self._is_closed = True
         self._client.close()
 
     @abc.abstractmethod
@@ -102,6 +105,24 @@ class EnginePlayer(abc.ABC, Generic[_Client]):
     @abc.abstractmethod
     def _move(self, arena: Arena) -> int:
         """Returns a legal move, or `RESIGN`."""
+
+    def _despite_a_crash(self, arena: Arena, ask: Callable[[], _T]) -> _T:
+        """A new process takes up the game where it stands. If that crashes at once, it fails."""
+        try:
+            return ask()
+        except CrashError as error:
+            if self._is_closed:  # The match has ended it.
+                raise
+            _log.warning("%s; starting it again", error)
+        self._reconnect()
+        self._new_game(arena, self._key)
+        return ask()
+
+    def _reconnect(self) -> None:
+        self._client.close()
+        self._client = self._connect()
+        if self._is_closed:  # The match has ended meanwhile.
+            self._client.close()
 
     def _timed(self, ask: Callable[[float], str]) -> str:
         """Asks for a move, with a timeout. On a clock, an engine that hangs resigns by it."""

@@ -63,6 +63,9 @@ class GtpPlayer(EnginePlayer[GtpClient]):
 
     def dead_stones(self, arena: Arena) -> list[int]:
         """Returns the points of the stones that the engine holds to be dead."""
+        return self._despite_a_crash(arena, lambda: self._dead_stones(arena))
+
+    def _dead_stones(self, arena: Arena) -> list[int]:
         self._catch_up(arena)
         try:
             vertices = self._client.ask("final_status_list dead").split()

@@ -114,11 +114,17 @@ def expected_owners(
 
 def judged(record: GameRecord, stones: np.ndarray) -> GameRecord:
     """Returns a game that ended with `[P]` stones, counted without those that are dead."""
-    komi = record.komi or 0.0
-    judgement = judge_of(record.size)(stones, komi)
-    dead = " ".join(to_vertex(int(point), record.size) for point in np.flatnonzero(judgement.dead))
-    comment = f"{record.comment} Judged dead: {dead or 'no stone'}.".strip()
-    result = result_text(int(judgement.areas.sum()) - komi)
+    dead = judge_of(record.size)(stones, record.komi or 0.0).dead
+    return without_dead(record, stones, dead, "Judged dead")
+
+
+def without_dead(
+    record: GameRecord, stones: np.ndarray, dead: np.ndarray, reason: str
+) -> GameRecord:
+    """The same for any `[P]` dead stones, which its comment lists after the `reason`."""
+    names = " ".join(to_vertex(int(point), record.size) for point in np.flatnonzero(dead))
+    comment = f"{record.comment} {reason}: {names or 'no stone'}.".strip()
+    result = result_text(int(areas(np.where(dead, 0, stones)).sum()) - (record.komi or 0.0))
     return dataclasses.replace(record, result=result, comment=comment)
 
 

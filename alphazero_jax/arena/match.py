@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import hashlib
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -12,9 +13,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from alphazero_jax.arena.arena import Record
 from alphazero_jax.arena.config import MatchConfig
 from alphazero_jax.arena.engines import Engine
+from alphazero_jax.arena.journal import Journal
 from alphazero_jax.arena.openings import make_openings
 from alphazero_jax.arena.pairings import Pairing
 from alphazero_jax.arena.sequential import SequentialTest, sequential_test
@@ -22,18 +23,19 @@ from alphazero_jax.arena.standings import MatchGame, MatchResult, points_by_open
 from alphazero_jax.errors import RunError, UserError
 from alphazero_jax.game_names import DEFAULT_GAME
 from alphazero_jax.games.catalogue import make_game
-from alphazero_jax.games.game import Game
+from alphazero_jax.games.game import Game, Opening
 from alphazero_jax.games.go.coordinates import free_handicap, from_vertex
 from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.protocols.process import EngineError
 from alphazero_jax.search.players import Player
-from alphazero_jax.storage.files import require_writable, write_new
+from alphazero_jax.settings import settings_of
+from alphazero_jax.storage.user_code import code_digest, is_installed
 
 _MOST_GAMES = 1_000_000  # Every record stays in memory.
 
 
 class MatchError(RunError):
-    """An outside engine failed. `result` holds its finished games, and all of the others'."""
+    """An outside engine failed, or the disk is full. `result` holds the finished games."""
 
     def __init__(self, message: str, result: MatchResult) -> None:
         super().__init__(message)
@@ -45,6 +47,14 @@ class MatchInterrupt(KeyboardInterrupt):
 
     def __init__(self, result: MatchResult) -> None:
         super().__init__()
+        self.result = result
+
+
+class MatchExit(SystemExit):
+    """The same for an exit, such as the command line's on SIGTERM."""
+
+    def __init__(self, status: object, result: MatchResult) -> None:
+        super().__init__(status)
         self.result = result
 
 
@@ -78,6 +88,7 @@ def play_match(
     """Plays every pair of players on the same openings. Each game goes to `out` as it ends.
 
     `on_progress` gets the share of the match that is done. An engine that fails plays no more.
+    A match that was stopped goes on, if it has the same `out`.
     """
     if len(players) < 2:
         raise UserError("a match needs two or more players, such as `policy:net=go9 random`")
@@ -88,42 +99,62 @@ def play_match(
         )
     players = [each.replace(game=game) if isinstance(each, Player) else each for each in players]
     opening_key, play_key = jax.random.split(jax.random.key(config.seed))
-    openings = make_openings(game, config, opening_key)
-    files = _GameFiles(out) if out else None
+    openings, start = make_openings(game, config, opening_key)
+    journal = Journal(out, _identity(game, players, config, openings)) if out else None
 
-    games: dict[int, MatchGame] = {}
+    games: dict[int, MatchGame] = dict(journal.games) if journal else {}
     tests: dict[int, SequentialTest] = {}
     effort = np.zeros((len(players), 2))
 
     def result() -> MatchResult:
         finished, names = [games[n] for n in sorted(games)], [player.name for player in players]
         rated = summarise(names, finished, effort, [opening.name for opening in openings])
-        return dataclasses.replace(rated, tests=tuple(tests.values()))
+        return dataclasses.replace(rated, tests=tuple(tests.values()), start=start)
 
     def report(earlier_pairings: int, share: float) -> None:
         on_progress((earlier_pairings + share) / math.comb(len(players), 2))
 
+    def is_decided(index: int, sides: tuple[int, int], numbers: range) -> bool:
+        if config.leads:
+            rivals = players[sides[0]], players[sides[1]]
+            tests[index] = _tested(config, rivals, sides[1], map(games.get, numbers))
+        return index in tests and tests[index].accepted != "neither"
+
     def play(index: int, sides: tuple[int, int]) -> None:
+        numbers = range(index * 2 * config.pairs, (index + 1) * 2 * config.pairs)
+        earlier = journal.begun if journal else {}
+        left = {n - numbers.start: earlier.get(n) for n in numbers if n not in games}
+        if is_decided(index, sides, numbers) or not left:
+            return
         key, rivals = jax.random.fold_in(play_key, index), (players[sides[0]], players[sides[1]])
-        pairing = Pairing(game, config, rivals, openings, key, functools.partial(report, index))
-        with contextlib.closing(pairing.play()) as batches:
-            for finished in batches:
-                effort[list(sides)] += finished.effort
-                for n, record in finished.records.items():
-                    number, black, white = index * 2 * config.pairs + n, n % 2, 1 - n % 2
-                    if files:
-                        files.write(number, record)
-                    colors = sides[black], sides[white]
-                    games[number] = MatchGame(*colors, n // 2, record, finished.disputed)
-                    if on_game:
-                        on_game(games[number])
-                if config.leads and finished.records:
-                    own = map(
-                        games.get, range(index * 2 * config.pairs, (index + 1) * 2 * config.pairs)
-                    )
-                    tests[index] = _tested(config, rivals, sides[1], own)
-                    if tests[index].accepted != "neither":
+        progress = functools.partial(report, index)
+        pairing = Pairing(game, config, rivals, openings, left, key, progress)
+        begun: dict[int, Sequence[int]] = {}
+        try:
+            with contextlib.closing(pairing.play()) as batches:
+                for finished in batches:
+                    effort[list(sides)] += finished.effort
+                    for n, record in finished.records.items():
+                        colors = sides[n % 2], sides[1 - n % 2]
+                        is_disputed = n in finished.disputed
+                        keep(numbers[n], MatchGame(*colors, n // 2, record, is_disputed))
+                    if journal:
+                        begun = {numbers[n]: moves for n, moves in finished.begun.items()}
+                        journal.note(begun)
+                    if finished.records and is_decided(index, sides, numbers):
                         return
+        except (KeyboardInterrupt, SystemExit):
+            if journal:
+                with contextlib.suppress(RunError):
+                    journal.note(begun, at_once=True)
+            raise
+
+    def keep(number: int, finished: MatchGame) -> None:
+        games[number] = finished
+        if journal:
+            journal.add(number, finished)
+        if on_game:
+            on_game(finished)
 
     failures: dict[str, EngineError] = {}
     for index, sides in enumerate(itertools.combinations(range(len(players)), 2)):
@@ -132,12 +163,38 @@ def play_match(
                 play(index, sides)
         except EngineError as error:
             failures[error.name] = error
+        except RunError as error:
+            raise MatchError(str(error), result()) from error
         except KeyboardInterrupt:
             raise MatchInterrupt(result()) from None
+        except SystemExit as stop:
+            raise MatchExit(stop.code, result()) from None
     if failures:
         kept = f"{len(games)} finished games are kept" + (f" in {out}" if out else "")
         raise MatchError("; ".join([*map(str, failures.values()), kept]), result())
+    if journal:
+        journal.close()
     return result()
+
+
+def _identity(
+    game: Game, players: Sequence[Player | Engine], config: MatchConfig, openings: list[Opening]
+) -> str:
+    """Returns a digest of all that decides a match's games, the weights and a user's code too."""
+    conditions = config.updated({"engines": None, "engine_timeout": 1})
+    digest = hashlib.sha256(repr((conditions, openings)).encode())
+    parts: list[object] = [game.env]
+    for player in players:
+        digest.update(player.name.encode(errors="replace"))
+        parts += [getattr(player, name, None) for name in ("rule", "backup", "evaluator")]
+        if network := getattr(player, "network", None):
+            parts += [network.config, network.config.module]
+            digest.update(b"".join(np.asarray(each).tobytes() for each in jax.tree.leaves(network)))
+    for part in (each for each in (*players, *parts) if each is not None):
+        own_code = "" if is_installed(type(part)) else code_digest(type(part))
+        settings = settings_of(part) if dataclasses.is_dataclass(part) else None
+        digest.update(repr((type(part).__name__, settings, own_code)).encode())
+    return digest.hexdigest()[:16]
 
 
 def _tested(
@@ -154,21 +211,3 @@ def _tested(
     distinct = len({game.digest for game in over}) / max(len(over), 1)
     names = rivals[1].name, rivals[0].name
     return sequential_test(names, config.leads, config.error_rate or 0.05, points, distinct)
-
-
-class _GameFiles:
-    """Numbers go on after the games that a folder holds, or that another match adds to it."""
-
-    def __init__(self, folder: Path) -> None:
-        require_writable(folder)
-        self._folder = folder
-        self._first = self._next_number()
-
-    def write(self, number: int, record: Record) -> None:
-        content = record.to_bytes()
-        while not write_new(self._folder / f"{self._first + number:05d}{record.suffix}", content):
-            self._first = max(self._next_number() - number, self._first + 1)
-
-    def _next_number(self) -> int:
-        stems = (path.stem for path in self._folder.iterdir() if path.suffix in (".sgf", ".pgn"))
-        return 1 + max((int(stem) for stem in stems if stem.isdecimal()), default=0)

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import logging
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -10,45 +12,68 @@ import pgx
 from jax import Array
 
 from alphazero_jax.arena.arena import Arena
-from alphazero_jax.arena.books import read_book
+from alphazero_jax.arena.books import Entry, read_book
 from alphazero_jax.arena.config import MOST_OPENING_MOVES, MatchConfig
 from alphazero_jax.errors import UserError, about
 from alphazero_jax.games.game import Game, Opening
 from alphazero_jax.learning.selfplay import opening_move
 
-_BATCH, _OVERSAMPLING, _RANDOM_MOVES = 256, 4, 2
+_log = logging.getLogger(__name__)
+_BATCH, _OVERSAMPLING = 256, 4
+_LEAST_MOVES, _SAMPLE, _ENOUGH_VARIETY = 2, 256, 500
+_BAD_LINES_NAMED = 5
+_HOPELESS = 100  # A book with so many more bad lines than good ones is of another game.
 
 
-def make_openings(game: Game, config: MatchConfig, key: Array) -> list[Opening]:
-    """Returns the opening of each pair of a match."""
+def make_openings(game: Game, config: MatchConfig, key: Array) -> tuple[list[Opening], str]:
+    """Returns the opening of each pair of a match, and in words what they are.
+
+    More pairs add openings of the same kind, so they measure the same thing more exactly.
+    """
     moves = config.opening_moves
     if given := given_openings(game, config):
         in_turn = [given[pair % len(given)] for pair in range(config.pairs)]
-        return extended(game, key, in_turn, moves) if moves else in_turn
+        source = f"{len(given)} from {Path(config.openings).name}" if config.openings else "given"
+        if not moves:
+            return in_turn, source
+        return extended(game, key, in_turn, moves), f"{source}, and then {_in_words(moves)}"
     name = f"{len(stones)} stones" if (stones := getattr(game, "handicap", ())) else ""
-    rows = random_openings(game, key, config.pairs, moves).tolist()
-    return [Opening(tuple(row), name) for row in rows]
+    rows = random_openings(game, key, config.pairs, moves)
+    return [Opening(tuple(row), name) for row in rows.tolist()], _in_words(rows.shape[1])
+
+
+def _in_words(moves: int) -> str:
+    return {0: "none", 1: "1 random move"}.get(moves, f"{moves} random moves")
 
 
 def random_openings(game: Game, key: Array, count: int, moves: int | None = None) -> np.ndarray:
-    """Returns `[count, moves]` openings, all different as far as the game allows.
-
-    By default they have two moves, or as many more as it takes to make them differ.
-    """
+    """Returns `[count, moves]` openings, all different as far as the game allows."""
     most = min(game.longest_opening, MOST_OPENING_MOVES)
     if moves is not None and moves > most:
         raise UserError(f"opening_moves must be at most {most} in {game.name}, not {moves}")
-    best, variety = np.zeros((1, 0), np.int32), 0
-    lengths = range(min(_RANDOM_MOVES, most), most + 1) if moves is None else [moves]
-    for length in filter(None, lengths):
-        drawn, positions = _varied(game, key, count, length)
-        if positions > variety:
-            best, variety = drawn, positions
-        if variety >= count or not positions:
-            break
-    if moves and not variety:
+    if not (moves := usual_length(game) if moves is None else moves):
+        return np.zeros((count, 0), np.int32)
+    drawn, variety = _varied(game, key, count, moves)
+    if not variety:
         raise UserError(f"{moves} random moves end {game.name}; lower opening_moves")
-    return best[np.arange(count) % len(best)]
+    return drawn[np.arange(count) % len(drawn)]
+
+
+@functools.cache
+def usual_length(game: Game) -> int:
+    """Returns the fewest random moves, from two up, after which 1,024 games have 500 positions.
+
+    Chance must not decide a game, so that is at most a quarter of the longest one.
+    """
+    most = min(max(game.longest_opening // 2, _LEAST_MOVES), game.longest_opening)
+    best, variety = 0, 0
+    for length in range(1, min(most, MOST_OPENING_MOVES) + 1):
+        positions = _varied(game, jax.random.key(0), _SAMPLE, length)[1]
+        if positions > variety:
+            best, variety = length, positions
+        if not positions or (variety >= _ENOUGH_VARIETY and length >= _LEAST_MOVES):
+            break
+    return best
 
 
 def _varied(game: Game, key: Array, count: int, moves: int) -> tuple[np.ndarray, int]:
@@ -68,15 +93,48 @@ def _varied(game: Game, key: Array, count: int, moves: int) -> tuple[np.ndarray,
 
 
 def given_openings(game: Game, config: MatchConfig) -> list[Opening]:
-    """Returns the `position`, or as many of the file's `openings` as the match plays."""
+    """Returns the `position`, or as many of the file's `openings` as the match plays.
+
+    The seed picks those from a longer file. One that cannot be played is named and left out.
+    """
     if config.position:
         with about("position"):
             return [game.read_line(config.position)[0]]
-    openings = []
-    for place, name, text in read_book(config.openings)[: config.pairs] if config.openings else ():
-        with about(f"{config.openings}, {place}"):
-            openings.append(dataclasses.replace(game.read_line(text)[0], name=name))
-    return openings
+    if not config.openings:
+        return []
+    entries, openings, faults = read_book(config.openings), {}, []
+    for index in np.random.default_rng(config.seed).permutation(len(entries)):
+        if isinstance(found := _opening_of(game, config.openings, entries[index]), Opening):
+            openings[index] = found
+        else:
+            faults.append(found)
+        if len(openings) == config.pairs or len(faults) > _HOPELESS + len(openings):
+            break
+    if len(faults) > _HOPELESS + len(openings) or not openings:
+        raise UserError(faults[0])
+    _name_faults(tuple(faults))
+    is_whole = len(openings) + len(faults) == len(entries)
+    return [openings[index] for index in (sorted(openings) if is_whole else openings)]
+
+
+@functools.lru_cache(2**16)  # A match reads its book to count it, and a study for each seed.
+def _opening_of(game: Game, file: str, entry: Entry) -> Opening | str:
+    """Returns an entry's opening, or what is wrong with it."""
+    try:
+        own = game.notation.pgn_tags(game.name).get("Variant", "standard")
+        if entry.variant.lower() not in ("", "normal", "from position", game.name, own):
+            raise UserError(f"it is {entry.variant}, not {game.name}")
+        return dataclasses.replace(game.read_line(entry.text)[0], name=entry.name)
+    except UserError as error:
+        return f"{file}, {entry.place}: {error}"
+
+
+@functools.lru_cache(1)  # Once, for the same reason.
+def _name_faults(faults: tuple[str, ...]) -> None:
+    for fault in faults[:_BAD_LINES_NAMED]:
+        _log.warning("left out: %s", fault)
+    if more := faults[_BAD_LINES_NAMED:]:
+        _log.warning("left out: %d more openings that cannot be played", len(more))
 
 
 def extended(

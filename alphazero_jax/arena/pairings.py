@@ -3,26 +3,23 @@
 import concurrent.futures
 import contextlib
 import dataclasses
-import functools
 import queue
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-import pgx
 from jax import Array
 
 from alphazero_jax import runtime
 from alphazero_jax.arena.arena import Arena, HostPlayer, Record, play_rounds
 from alphazero_jax.arena.compiled import compiled_for
 from alphazero_jax.arena.config import MatchConfig
+from alphazero_jax.arena.endings import GoArena, arena_for
 from alphazero_jax.arena.engines import Engine, EnginePlayer
-from alphazero_jax.arena.gtp_player import GtpPlayer, stones_of
-from alphazero_jax.arena.judging import judged
+from alphazero_jax.arena.gtp_player import GtpPlayer
 from alphazero_jax.arena.uci_player import UciPlayer
 from alphazero_jax.games.game import Game, Opening
-from alphazero_jax.games.go.game import GoGame, as_go
 from alphazero_jax.search.players import Player
 
 _BATCHES_PER_ARENA = 16
@@ -32,21 +29,30 @@ _MEMORY_PER_ARENA = 2**29
 
 @dataclasses.dataclass(frozen=True)
 class Finished:
-    """Games that have just ended, by their number in the pairing, and `play_rounds`' effort."""
+    """Games that have just ended, by their number in the pairing, and `play_rounds`' effort.
+
+    `disputed` has the numbers of those that the judge decided.
+    `begun` has the moves so far of those that are under way in a batch.
+    """
 
     records: dict[int, Record]
     effort: np.ndarray
-    disputed: bool = False
+    disputed: Collection[int] = ()
+    begun: Mapping[int, Sequence[int]] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
 class Pairing:
-    """Two players and their openings. Game `n` has opening `n // 2`, and side `n % 2` starts."""
+    """Two players and their openings. Game `n` has opening `n // 2`, and side `n % 2` starts.
+
+    `games` has the numbers of those to play, each with its moves so far if it has begun.
+    """
 
     game: Game
     config: MatchConfig
     sides: tuple[Player | Engine, Player | Engine]
     openings: Sequence[Opening]
+    games: Mapping[int, Sequence[int] | None]
     key: Array
     on_progress: Callable[[float], object]
 
@@ -57,26 +63,30 @@ class Pairing:
         return self._play_with_engines()
 
     def _play_batched(self, *sides: Player) -> Generator[Finished, None, None]:
-        mesh, count = runtime.make_mesh(), 2 * len(self.openings)
+        mesh, count = runtime.make_mesh(), len(self.games)
         players = [compiled_for(side, mesh, count) for side in sides]
         batch, remembered = max(s.batch for s in players), sum(s.bytes_per_game for s in players)
         room = _MEMORY_PER_ARENA // max(remembered, 1) // batch
         most = max(_GAMES_BETWEEN_TESTS // batch, 1) if self.config.sprt else _BATCHES_PER_ARENA
         per_arena = batch * min(max(room, 1), most)
+        waiting = np.array(list(self.games))
         for first in range(0, count, per_arena):
-            numbers = np.arange(first, min(count, first + per_arena))
-            arena, key = self._arena(numbers, batch), jax.random.fold_in(self.key, first)
+            numbers = waiting[first : first + per_arena]
+            arena, key = self._arena(numbers, batch), jax.random.fold_in(self.key, numbers[0])
             for player in players:
                 player.start(arena, key)
             was_live = arena.live
             for effort in play_rounds(arena, players, numbers % 2, key):
-                ended, was_live = np.flatnonzero(was_live & ~arena.live).tolist(), arena.live
-                records = {first + n: self._record(arena, n, first + n) for n in ended}
-                yield Finished(records, effort)
+                ended, was_live = np.flatnonzero(was_live & ~arena.live), arena.live
+                records = {
+                    int(numbers[n]): self._record(arena, n, numbers[n]) for n in ended.tolist()
+                }
+                begun = {int(numbers[n]): tuple(arena.moves[n]) for n in np.flatnonzero(was_live)}
+                yield Finished(records, effort, numbers[arena.disputed].tolist(), begun)
                 self.on_progress((first + arena.progress) / count)
 
     def _play_with_engines(self) -> Generator[Finished, None, None]:
-        count = 2 * len(self.openings)
+        count = len(self.games)
         workers = min(count, self.config.engines or runtime.core_count())
         idle: queue.SimpleQueue[list[HostPlayer]] = queue.SimpleQueue()
 
@@ -94,40 +104,36 @@ class Pairing:
                 idle.put([for_one_game(side, self.config, stack) for side in self.sides])
             # On the way out, drop the waiting games first, and then close the engines.
             stack.callback(pool.shutdown, wait=False, cancel_futures=True)
-            games = [pool.submit(play, number) for number in range(count)]
+            games = [pool.submit(play, number) for number in self.games]
             for done, game in enumerate(concurrent.futures.as_completed(games), start=1):
                 yield game.result()
                 self.on_progress(done / count)
 
     def _referee(self, players: Sequence[HostPlayer], number: int) -> Finished:
-        """Plays one game. Stones that an engine calls dead are captured, or else judged."""
+        """Plays one game with an engine."""
         key, blacks = jax.random.fold_in(self.key, number), np.array([number % 2])
         arena = self._arena(np.array([number]), batch=1)
-        engines = [player for player in players if isinstance(player, GtpPlayer)]
         for player in players:
             player.start(arena, key)
 
-        def claims() -> list[list[int]]:
-            return [] if arena.resigned[0] else [engine.dead_stones(arena) for engine in engines]
+        def play() -> np.ndarray:
+            return sum(play_rounds(arena, players, blacks, key), np.zeros((2, 2)))
 
-        effort = sum(play_rounds(arena, players, blacks, key), np.zeros((2, 2)))
-        dead = claims()
-        if any(dead) and len(arena.moves[0]) < self.game.max_moves:
-            arena.resume(0, _resumed(self.game, arena.state(0)))
-            for engine in engines:
-                engine.start_cleanup()
-            effort += sum(play_rounds(arena, players, blacks, key))
-            dead = claims()
+        effort = play()
+        if isinstance(arena, GoArena):
+            engines = [player for player in players if isinstance(player, GtpPlayer)]
+            effort += _settle_claims(arena, engines, play)
         record: Any = self._record(arena, 0, number)
-        if disputed := any(dead) and _changes_the_winner(arena, dead):
-            comment = f"An engine disputed {record.result}."
-            record = judged(dataclasses.replace(record, comment=comment), stones_of(arena))
         if any(isinstance(each, EnginePlayer) and each.seconds_left < 0 for each in players):
             record = record.lost_on_time()
-        return Finished({number: record}, effort, disputed)
+        return Finished({number: record}, effort, disputed=[number] if arena.disputed[0] else [])
 
     def _arena(self, numbers: np.ndarray, batch: int) -> Arena:
-        return Arena.after(self.game, [self.openings[number // 2] for number in numbers], batch)
+        def so_far(number: int) -> Opening:
+            opening, moves = self.openings[number // 2], self.games[number]
+            return opening if moves is None else dataclasses.replace(opening, moves=tuple(moves))
+
+        return arena_for(self.game).after(self.game, list(map(so_far, numbers.tolist())), batch)
 
     def _record(self, arena: Arena, index: int, number: int) -> Record:
         return arena.record(index, self.sides[number % 2].name, self.sides[1 - number % 2].name)
@@ -143,13 +149,20 @@ def for_one_game(
     return stack.enter_context(contextlib.closing(player))
 
 
-def _changes_the_winner(arena: Arena, claims: Sequence[list[int]]) -> bool:
-    """Whether removing the stones that any one engine calls dead would."""
-    game, stones = as_go(arena.game), stones_of(arena)
-    boards = [stones * ~np.isin(np.arange(stones.size), dead) for dead in ([], *claims)]
-    return len({np.sign(game.lead(board) - game.komi) for board in boards}) > 1
+def _settle_claims(
+    arena: GoArena, engines: Sequence[GtpPlayer], play: Callable[[], np.ndarray]
+) -> np.ndarray:
+    """Stones that an engine calls dead are captured, or else judged. Returns the further effort."""
 
+    def claims() -> list[list[int]]:
+        return [] if arena.resigned[0] else [engine.dead_stones(arena) for engine in engines]
 
-@functools.partial(jax.jit, static_argnums=0)
-def _resumed(game: GoGame, state: pgx.State) -> pgx.State:
-    return game.env.with_turn(state, game.env.position(state).color)
+    effort, claimed = np.zeros((2, 2)), claims()
+    if any(claimed) and arena.play_on(0):
+        for engine in engines:
+            engine.start_cleanup()
+        effort, claimed = play(), claims()
+    points = np.arange(arena.stones(0).size)
+    if any(arena.winner(0, np.isin(points, dead)) != arena.winner(0) for dead in claimed):
+        arena.judge(0)
+    return effort

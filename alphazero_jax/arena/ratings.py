@@ -152,11 +152,13 @@ def lead_over_seeds(
     )
 
 
-def score_over_seeds(seeds: Sequence[Sequence[Encounter]]) -> tuple[float, float, float]:
+def score_over_seeds(
+    seeds: Sequence[Sequence[Encounter]], error_rate: float = 0.05
+) -> tuple[float, float, float]:
     """Returns the score of player 0 against player 1, and its interval over the seeds."""
     encounters = [each for seed in seeds for each in seed]
     score = sum(each.points for each in encounters) / sum(each.games for each in encounters)
-    lead = lead_over_seeds([fit(2, seed) for seed in seeds], 0, 1)
+    lead = lead_over_seeds([fit(2, seed) for seed in seeds], 0, 1, error_rate)
     assert lead is not None
     low = 0.0 if lead.low is None else expected_score(lead.low)
     high = 1.0 if lead.high is None else expected_score(lead.high)

@@ -26,7 +26,7 @@ class MatchGame:
         white: the index of the other.
         opening: the index of its opening.
         record: its moves and result.
-        disputed: whether an engine disagreed with the count, so that our judge decided it.
+        disputed: whether dead stones that nobody captured left it to our judge.
     """
 
     black: int
@@ -86,12 +86,16 @@ class OpeningResult:
 
 @dataclasses.dataclass(frozen=True)
 class MatchResult:
-    """The players in the order given, every finished game, and any given openings and tests."""
+    """The players in the order given, every finished game, and any given openings and tests.
+
+    `start` says in words how the games began.
+    """
 
     players: tuple[Standing, ...]
     games: tuple[MatchGame, ...]
     openings: tuple[OpeningResult, ...] = ()
     tests: tuple[SequentialTest, ...] = ()
+    start: str = ""
 
     @property
     def distinct_games(self) -> int:
@@ -100,7 +104,7 @@ class MatchResult:
 
     def as_json(self) -> dict[str, Any]:
         players = [dataclasses.asdict(player) for player in self.players]
-        totals = {"players": players, "distinct_games": self.distinct_games}
+        totals = {"players": players, "distinct_games": self.distinct_games, "start": self.start}
         more: dict[str, Any] = {"openings": self.openings, "tests": self.tests}
         return totals | {
             name: list(map(dataclasses.asdict, rows)) for name, rows in more.items() if rows
@@ -111,6 +115,8 @@ class MatchResult:
         heading = ("player", "games", "won", "drawn", "lost", "disputed", "score", "Elo", "s/move")
         table = aligned([heading, *map(_cells, self.players)])
         text = f"{table}\n{self.distinct_games} distinct games of {len(self.games)}"
+        if self.start:
+            text += f"; openings: {self.start}"
         for late in (player for player in self.players if player.losses_on_time):
             text += f"\n{late.spec} lost {late.losses_on_time} on time"
         text += "".join(f"\n{test.as_text()}" for test in self.tests)

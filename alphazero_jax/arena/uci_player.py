@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from jax import Array
 
-from alphazero_jax.arena.arena import Arena, take_rows
+from alphazero_jax.arena.arena import DECLARE, Arena, take_rows
 from alphazero_jax.arena.engines import EnginePlayer, Limits
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import compiled_step
@@ -46,6 +46,8 @@ class UciPlayer(EnginePlayer[UciClient]):
         moves = ["moves", *self._names] if self._names else []
         self._client.tell(" ".join(["position", *position, *moves]))
         reply = self._timed(functools.partial(self._client.best_move, self._limits()))
+        if reply == "win" and self._engine.protocol == "usi":
+            return DECLARE if notation.positions.can_declare(arena.state(0)) else RESIGN
         try:
             return RESIGN if reply == "resign" else notation.parse(arena.state(0), reply)
         except UserError:

@@ -38,12 +38,14 @@ _log = logging.getLogger(__name__)
 
 def define_flags(values: flags.FlagValues) -> None:
     define_settings(values, MatchConfig)
-    define(values, "out", "A directory for one SGF or PGN file per game.")
+    define(
+        values, "out", "A directory for one SGF or PGN file per game, from which a match resumes."
+    )
     define(values, "json", "Print JSON and nothing else.", False)
 
 
 def run(values: flags.FlagValues, positional: list[str]) -> None:
-    from alphazero_jax.arena.match import MatchInterrupt
+    from alphazero_jax.arena.match import MatchExit, MatchInterrupt
     from alphazero_jax.recipes.matches import match_config
 
     settings = given_settings(values, MatchConfig)
@@ -65,8 +67,10 @@ def run(values: flags.FlagValues, positional: list[str]) -> None:
     except alphazero_jax.MatchError as error:
         show_result(error.result)
         raise
-    except MatchInterrupt as interrupt:
+    except (MatchInterrupt, MatchExit) as interrupt:
         show_result(interrupt.result)
-        _log.warning("stopped after %d of %d games; short games end first", len(ended), total)
+        advice = "the same command goes on" if values.out else "with --out, a match can resume"
+        message = "stopped after %d of %d games, and short games end first; %s"
+        _log.warning(message, len(interrupt.result.games), total, advice)
         raise
     show_result(result)

@@ -17,7 +17,7 @@ from alphazero_jax.engine.engine import GoEngine
 from alphazero_jax.engine.focus import Focus
 from alphazero_jax.engine.goban import Goban
 from alphazero_jax.engine.info_lines import katago_line, leela_line
-from alphazero_jax.engine.scoring import RULES, Rules
+from alphazero_jax.engine.scoring import RULES, Rules, rules_of
 from alphazero_jax.errors import UserError, unknown
 from alphazero_jax.game_names import GO_SIZES
 from alphazero_jax.games.diagram import grid
@@ -213,6 +213,9 @@ class Commands:
             goban = whole.until(int(min(before - 1, len(record.moves))))
             komi = self._goban.komi if record.komi is None else record.komi
             self.engine.start_game(goban.changed(komi=komi))
+            rules, is_named = rules_of(record)
+            if is_named:
+                self.engine.rules = rules
         except UserError as error:
             raise UserError(f"cannot load file: {error}") from None
         return ("black", "white")[goban.to_move]

@@ -23,6 +23,13 @@ if TYPE_CHECKING:
 _DEFAULT_SECONDS, _INFO_SECONDS, _MOST_LINES = 1.0, 0.5, 64
 _NO_MOVE = {"uci": "0000", "usi": "resign"}
 _UNUSED = "ponder", "usi_ponder", "usi_hash", "uci_analysemode"  # Clients set these unasked.
+# Clients such as lichess-bot stop unless these are offered. The search has no use for them.
+_OFFERED = {
+    "Threads": "spin default 1 min 1 max 1024",
+    "Hash": "spin default 16 min 1 max 33554432",
+    "UCI_ShowWDL": "check default false",
+}
+_MOST_OVERHEAD = 60_000
 _log = logging.getLogger("alphazero_jax.protocols.uci")
 
 
@@ -106,7 +113,18 @@ class _Dialogue:
         except UserError as error:
             self._say(f"info string error: {error}")
             if command.name == "go":
+                self._wait_for_leave(Go.of(command.arguments))
                 self._say(f"bestmove {_NO_MOVE[self._protocol]}")
+
+    def _wait_for_leave(self, go: Go) -> None:
+        """Even with no move to give, a search that ponders may not answer before it is told to."""
+        while (go.ponder or go.infinite) and not self._inbox.has_ended():
+            if not (command := self._inbox.peek()):
+                self._inbox.wait(_INFO_SECONDS / 10)
+            elif command.name == "ponderhit" or self._is_held(command):
+                return
+            else:
+                self.answer(self._inbox.take() or command)
 
     def _say(self, *lines: str) -> None:
         for line in lines:
@@ -120,8 +138,14 @@ class _Dialogue:
             "id author the alphazero-jax project",
             f"option name {'USI_' * (self._protocol == 'usi')}Ponder type check default false",
             f"option name MultiPV type spin default 1 min 1 max {_MOST_LINES}",
+            *(self._options_of_uci() if self._protocol == "uci" else ()),
             f"{self._protocol}ok",
         )
+
+    def _options_of_uci(self) -> list[str]:
+        overhead = f"spin default {round(1000 * self._lag)} min 0 max {_MOST_OVERHEAD}"
+        kinds = {"Move Overhead": overhead, **_OFFERED}
+        return [f"option name {name} type {kind}" for name, kind in kinds.items()]
 
     def _set_option(self, *words: str) -> None:
         name, _, value = " ".join(words[1:]).partition(" value ")
@@ -129,7 +153,11 @@ class _Dialogue:
             if not (re.fullmatch("[0-9]{1,2}", value) and 1 <= int(value) <= _MOST_LINES):
                 raise UserError(f"MultiPV must be from 1 to {_MOST_LINES}")
             self._lines = int(value)
-        elif name.lower() not in _UNUSED:
+        elif name.lower() == "move overhead":
+            if not (re.fullmatch("[0-9]{1,5}", value) and int(value) <= _MOST_OVERHEAD):
+                raise UserError(f"Move Overhead must be from 0 to {_MOST_OVERHEAD}")
+            self._lag = int(value) / 1000
+        elif name.lower() not in (*_UNUSED, *map(str.lower, _OFFERED)):
             raise UserError(f"unknown option {name[:40]!r}")
 
     def _go(self, *words: str) -> None:
@@ -139,10 +167,9 @@ class _Dialogue:
         go = Go.of(words)
         if game.can_declare and not (go.ponder or go.infinite):
             return self._say("bestmove win")
-        nodes = max(go.numbers["nodes"], 1) if "nodes" in go.numbers else None
-        given = [
-            each for each in (go.seconds(game.side, self._lag), game.seconds) if each is not None
-        ]
+        nodes = max(int(go.numbers["nodes"]), 1) if "nodes" in go.numbers else None
+        on_the_clock = go.seconds(game.side, self._lag, is_usi=self._protocol == "usi")
+        given = [each for each in (on_the_clock, game.seconds) if each is not None]
         seconds = min(given, default=math.inf if nodes or game.has_limit else _DEFAULT_SECONDS)
         game.look(math.inf if go.infinite else seconds, nodes, go.moves)
         self._think(started, seconds, waits=go.ponder or go.infinite)

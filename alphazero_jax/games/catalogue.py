@@ -12,6 +12,7 @@ from alphazero_jax import game_names
 from alphazero_jax.errors import UserError, about, checks_arguments, first_line
 from alphazero_jax.game_names import DEFAULT_GAME, DEFAULT_KOMI, GO_SIZES, names_code, out_of_reach
 from alphazero_jax.games import chess, shogi, stones
+from alphazero_jax.games.checking import checked_behaviour
 from alphazero_jax.games.game import MOVE_CAP, Game, Symmetry
 from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.games.notation import NamedMoves, Notation
@@ -89,7 +90,9 @@ def _own_game(given: pgx.Env | type[pgx.Env], source: str) -> Game:
     if table and not all(map(_permutes, table, sizes)):
         raise UserError(f"its symmetries must permute {sizes[0]} squares and {moves} moves")
     most_legal = getattr(env, "most_legal", None)
-    return Game(env, source, max_moves, notation, most_legal, symmetry_table=table)
+    game = Game(env, source, max_moves, notation, most_legal, symmetry_table=table)
+    checked_behaviour(game)
+    return game
 
 
 def _permutes(rows: np.ndarray, size: int) -> bool:

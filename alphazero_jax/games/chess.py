@@ -5,6 +5,7 @@ Squares and planes are as the mover sees them, with the mover's side of the boar
 """
 
 import dataclasses
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -22,6 +23,18 @@ from alphazero_jax.games.notation import Notation
 
 _COLOR_PLANE = 112
 _GARDNER_START = "rnbqk/ppppp/5/PPPPP/RNBQK w - - 0 1"
+_FIGURINES = str.maketrans("♔♕♖♗♘♚♛♜♝♞", "KQRBN" * 2, "♙♟")
+_CASTLING = re.compile(r"[0oO]-?[0oO](-?[0oO])?")
+_MOVE = (
+    r"(?P<piece>[KQRBNP])?(?P<file>[a-h])?(?P<rank>[1-8])?[-x:]?(?P<to>[a-h][1-8])"
+    r"(?:[=/(]?(?P<promotion>[QRBNqrbn])\)?)?"
+)
+# Capitals matter only to tell a bishop from the b-file.
+_MOVES = (
+    re.compile(_MOVE),
+    re.compile(_MOVE, re.IGNORECASE),
+    re.compile(_MOVE.replace("KQRBNP", "KQRNP"), re.IGNORECASE),
+)
 
 _Square = tuple[int, int]
 """A file, and a rank from the mover's side, both from 0."""
@@ -85,14 +98,38 @@ class _Algebraic(Notation):
         start, end, promotion = self._read(state, move)
         return self._square(state, start) + self._square(state, end) + promotion.lower()
 
-    def spellings(self, state: pgx.State, move: int) -> tuple[str, ...]:
-        name = self.name(state, move)
-        plain = name.replace("x", "").replace("=", "").replace("O", "0")
-        forms = (form + mark for mark in ("", "+", "#") for form in (name, plain))
-        return *forms, self.coordinates(state, move)
+    def meanings(self, state: pgx.State, text: str) -> list[int]:
+        """Reads standard, long and coordinate notation. A move may say more than it must."""
+        text = text.translate(_FIGURINES).rstrip("+#!?=-/").removesuffix("e.p.")
+        board, legal = _board(state), np.flatnonzero(state.legal_action_mask).tolist()
+        if castling := _CASTLING.fullmatch(text):
+            reach = -2 if castling[1] else 2
+            paths = ((move, *self._path(move)) for move in legal)
+            return [
+                m for m, start, end in paths if board[start] == KING and end[0] - start[0] == reach
+            ]
+        for pattern in _MOVES:
+            if (said := pattern.fullmatch(text)) and (
+                found := [move for move in legal if self._fits(state, board, move, said)]
+            ):
+                return found
+        return []
 
-    def could_mean(self, state: pgx.State, move: int, text: str) -> bool:
-        return "-" in text or self._square(state, self._path(move)[1]) in text.lower()
+    def _fits(self, state: pgx.State, board: np.ndarray, move: int, said: re.Match[str]) -> bool:
+        start, end = self._path(move)
+        if self._square(state, end) != said["to"].lower():
+            return False
+        file, rank = tuple(self._square(state, start))
+        is_whole = bool(said["file"] and said["rank"])
+        piece = (said["piece"] or (LETTERS[board[start]] if is_whole else "P")).upper()
+        # A pawn that captures names its file.
+        usual_file = said["to"][0] if piece == "P" else file
+        return bool(
+            LETTERS[board[start]] == piece
+            and (said["file"] or usual_file).lower() == file
+            and said["rank"] in (None, rank)
+            and self._read(state, move)[2] == (said["promotion"] or "").upper()
+        )
 
     def pgn_tags(self, game: str) -> Mapping[str, str]:
         return {} if self.size == 8 else {"Variant": "gardner", "SetUp": "1", "FEN": _GARDNER_START}

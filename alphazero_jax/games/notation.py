@@ -39,13 +39,12 @@ class Notation:
         """Returns a move as the game's engines write it."""
         return self.name(state, move)
 
-    def could_mean(self, state: pgx.State, move: int, text: str) -> bool:
-        """Quickly rules out some of the moves that `text` does not name."""
-        return True
-
-    def spellings(self, state: pgx.State, move: int) -> tuple[str, ...]:
-        """Returns every way to write a move."""
-        return (self.name(state, move),)
+    def meanings(self, state: pgx.State, text: str) -> list[int]:
+        """Returns the legal moves that `text` could name. Capitals only tell two apart."""
+        legal = np.flatnonzero(state.legal_action_mask).tolist()
+        names = {move: self.name(state, move) for move in legal}
+        exact = [move for move in legal if names[move] == text]
+        return exact or [move for move in legal if names[move].casefold() == text.casefold()]
 
     def pgn_tags(self, game: str) -> Mapping[str, str]:
         return {"Variant": game}
@@ -56,13 +55,14 @@ class Notation:
         return Diagram(rows, [""] * len(rows), [""] * len(rows[0]))
 
     def parse(self, state: pgx.State, text: str) -> int:
-        """Returns the legal move that `text` names. Capitals matter only to tell two apart."""
-        legal, typed = np.flatnonzero(state.legal_action_mask).tolist(), text.strip().rstrip("!?")
-        spellings = {m: self.spellings(state, m) for m in legal if self.could_mean(state, m, typed)}
-        for fold in (str, str.casefold):
-            found = [move for move, forms in spellings.items() if fold(typed) in map(fold, forms)]
-            if len(found) == 1:
-                return int(found[0])
+        """Returns the legal move that `text` names."""
+        found = self.meanings(state, text.strip().rstrip("!?"))
+        if len(found) == 1:
+            return int(found[0])
+        if found:
+            names = " or ".join(self.name(state, move) for move in found)
+            raise UserError(f"{text[:40]!r} is not a legal move here, since it could be {names}")
+        legal = np.flatnonzero(state.legal_action_mask).tolist()
         examples = legal[:: -(-len(legal) // _EXAMPLES)]
         raise UserError(
             f"{text[:40]!r} is not a legal move here; write one such as "

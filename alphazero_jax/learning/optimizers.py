@@ -1,6 +1,7 @@
 """From gradients to new weights."""
 
 import dataclasses
+import functools
 from fractions import Fraction
 from typing import Any
 
@@ -33,7 +34,11 @@ class Weights(struct.PyTreeNode):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Scheduled(Settings):
-    """An optax rule whose rate follows the share of the run that is done, and so the clock."""
+    """An optax rule whose rate follows the share of the run that is done, and so the clock.
+
+    Muon gets the weights at the paths in `matrices`, such as `Dense_0/kernel`, and AdamW the rest.
+    Without those it gets the convolution kernels and what is named `matrix`, as in our networks.
+    """
 
     name: str = setting("adamw", "The update rule.", choices=("adamw", "muon", "sgd", "adagrad"))
     momentum: float = setting(0.9, "The momentum of sgd.", low=0, high=0.9999, needs="name=sgd")
@@ -45,6 +50,7 @@ class Scheduled(Settings):
     weight_decay: float = setting(0.0, "Decoupled decay.", low=0, needs="name=adamw|muon|sgd")
     clip_norm: float = setting(0.0, "Largest gradient norm; 0 for no limit.", low=0)
     batch: int = 1
+    matrices: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,10 +77,21 @@ class Scheduled(Settings):
     def update(self, gradients: Params, state: Any, params: Params, *, progress: Array) -> Any:
         if self.name == "muon":
             rule = self._at_rate_one(_stacked_axes)
-            updates, state = update_in_stacks(rule, _is_for_muon, gradients, state, params)
+            updates, state = update_in_stacks(rule, self.is_for_muon, gradients, state, params)
         else:
             updates, state = self._at_rate_one().update(gradients, state, params)
         return optax.tree.scale(self.rate(progress), updates), state
+
+    def is_for_muon(self, path: Any, array: Any) -> bool:
+        name = jax.tree_util.keystr(path, simple=True, separator="/")
+        is_named = name.rpartition("/")[2] == "matrix"
+        return is_named or (array.ndim == 4 if self.matrices is None else name in self.matrices)
+
+    def _kernel_axes(self, params: Params) -> Any:
+        def axes(path: Any, array: Array) -> Any:
+            return _matrix_axes(array, first=0) if self.is_for_muon(path, array) else None
+
+        return jax.tree.map_with_path(axes, params)
 
     def _at_rate_one(self, muon_axes: Any = None) -> optax.GradientTransformation:
         if self.name == "muon":
@@ -83,7 +100,7 @@ class Scheduled(Settings):
                 beta=0.9,
                 weight_decay=self.weight_decay,
                 adam_weight_decay=self.weight_decay,
-                muon_weight_dimension_numbers=muon_axes or _kernel_axes,
+                muon_weight_dimension_numbers=muon_axes or self._kernel_axes,
                 consistent_rms=0.2,
             )
         elif self.name == "sgd":
@@ -113,30 +130,41 @@ class Optimizer(Settings):
     def init(self, params: Params) -> Weights:
         return Weights(params, params, self.transformation.init(params["params"]))
 
+    @functools.cache  # noqa: B019
+    def trial_steps(self) -> tuple[float, ...]:
+        """Returns how far a user's own rule moves some weights in a few steps; nothing for ours."""
+        if isinstance(self.transformation, Scheduled):
+            return ()
+        start = np.float32(np.linspace(-1, 2, 6).reshape(2, 3))
+        first = {"params": {"kernel": start}}
+
+        def step(weights: Weights, progress: Array) -> tuple[Weights, Array]:
+            gradients = {"kernel": jnp.cos(3 * start + progress)}
+            moves, state = self._updates(weights, gradients, progress)
+            return weights.replace(optimizer=state), moves["kernel"]
+
+        try:
+            _, moves = jax.lax.scan(step, self.init(first), jnp.array([0, 0.3, 0.6, 0.9]))
+        except (ValueError, KeyError, TypeError):  # Its masks or labels fit the user's own weights.
+            return ()
+        return tuple(float(f"{each:.6g}") for each in np.ravel(moves))
+
     def step(
         self, weights: Weights, gradients: Params, statistics: Params, progress: Array | float
     ) -> Weights:
         """Takes one step, when a share `progress` of the run has passed."""
-        old, rule = weights.trained["params"], self.transformation
-        if self.l2:
-            gradients = optax.tree.add_scale(gradients, 2 * self.l2, old)
-        taking: Any = rule if isinstance(rule, Scheduled) else optax.with_extra_args_support(rule)
-        updates, state = taking.update(gradients, weights.optimizer, old, progress=progress)
+        old = weights.trained["params"]
+        updates, state = self._updates(weights, gradients, progress)
         trained = {**weights.trained, **statistics, "params": optax.apply_updates(old, updates)}
         playing = optax.incremental_update(trained, weights.playing, 1 - self.averaging)
         return Weights(trained, playing, state)
 
-
-def _is_for_muon(path: Any, array: Array) -> bool:
-    """Gives Muon the convolution kernels and what is named `matrix`. The rest gets AdamW."""
-    return array.ndim == 4 or jax.tree_util.keystr(path[-1:], simple=True) == "matrix"
-
-
-def _kernel_axes(params: Params) -> Any:
-    def axes(path: Any, array: Array) -> Any:
-        return _matrix_axes(array, first=0) if _is_for_muon(path, array) else None
-
-    return jax.tree.map_with_path(axes, params)
+    def _updates(self, weights: Weights, gradients: Params, progress: Array | float) -> Any:
+        old, rule = weights.trained["params"], self.transformation
+        if self.l2:
+            gradients = optax.tree.add_scale(gradients, 2 * self.l2, old)
+        taking: Any = rule if isinstance(rule, Scheduled) else optax.with_extra_args_support(rule)
+        return taking.update(gradients, weights.optimizer, old, progress=progress)
 
 
 def _stacked_axes(stacks: Params) -> Any:

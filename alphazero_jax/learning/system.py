@@ -22,6 +22,7 @@ from alphazero_jax.learning.reanalysis import Played
 from alphazero_jax.learning.replay import Replay, ReplayBuffer, Steps
 from alphazero_jax.learning.selfplay import ParallelGames, SelfPlay, Transition
 from alphazero_jax.learning.update import Examples, Learner
+from alphazero_jax.models.behaviour import behaviour_of
 from alphazero_jax.models.model import Model, Network, Params, continued
 from alphazero_jax.runtime import AXIS, REPLICATED, SHARDED
 from alphazero_jax.search.players import Player, PolicyPlayer
@@ -178,7 +179,8 @@ class System(Settings):
         return Examples(inputs, targets, weights)
 
     def network(self, state: TrainState) -> Network:
-        return Network(self.model, self.game.source, state.params)
+        behaviour = behaviour_of(self.model, self.game)
+        return Network(self.model, self.game.source, state.params, behaviour)
 
     def player_for(self, state: TrainState) -> Player:
         """Returns the system's player with a state's weights and without noise, for a match."""

@@ -15,9 +15,10 @@ import safetensors.numpy
 from flax import traverse_util
 
 from alphazero_jax.errors import UserError, checks_arguments, first_line
-from alphazero_jax.game_names import GO_SIZES, PGX_GAMES, is_go, names_code
+from alphazero_jax.game_names import GO_SIZES, is_go, names_code
 from alphazero_jax.games.catalogue import make_game
 from alphazero_jax.games.game import Game
+from alphazero_jax.models.behaviour import from_json
 from alphazero_jax.models.katago_file import is_katago_file, read_katago
 from alphazero_jax.models.model import Model, Network, Params
 from alphazero_jax.storage import checkpoints, version_1
@@ -42,6 +43,7 @@ class UnloadedModel(Model):
     """Stands for a user's architecture whose code nobody has named. It can be saved, not run."""
 
     stored: tuple[tuple[str, Any], ...]
+    has_code = False
 
     @property
     def architecture(self) -> str:
@@ -56,7 +58,8 @@ class UnloadedModel(Model):
 
 def network_header(network: Network) -> dict[str, Any]:
     """Returns what an exported file or a checkpoint says about its network."""
-    return {"game": network.game, "network": network.config.settings()}
+    header = {"game": network.game, "network": network.config.settings()}
+    return header | ({"behaviour": dict(network.behaviour)} if network.behaviour else {})
 
 
 @checks_arguments
@@ -69,21 +72,27 @@ def save_network(network: Network, path: PathLike) -> None:
     write_atomically(Path(path).expanduser(), content)
 
 
+def is_exported(content: bytes) -> bool:
+    """Whether a file that starts so is one of `save_network`'s."""
+    header = content[8 : 8 + int.from_bytes(content[:8], "little")]
+    return header.startswith(b"{") and f'"{_HEADER_KEY}"'.encode() in header
+
+
 def is_bundled(source: str) -> bool:
-    """A game's name is a likely one for a user's own run or file, which then comes first."""
+    """A user's own run or file of that name comes first."""
     path = Path(source)
-    is_own = source in PGX_GAMES and (path.is_file() or Workdir(path).config_file.exists())
-    return source in _BUNDLED and not is_own
+    return source in _BUNDLED and not (path.is_file() or Workdir(path).config_file.exists())
 
 
 def go_network(size: int) -> str:
-    """Returns the name of our network for that size of board."""
-    return "go19" if size >= 15 else "go9"
+    """Returns our network for that size of board: its name, unless a user's own has taken that."""
+    name = "go19" if size >= 15 else "go9"
+    return name if is_bundled(name) else str(_BUNDLED[name])
 
 
 def bundled_for(game: str) -> Path | None:
     """Returns the file of our network for a game, if we have one."""
-    return _BUNDLED.get(go_network(GO_SIZES[game]) if is_go(game) else game)
+    return _BUNDLED.get(Path(go_network(GO_SIZES[game])).stem if is_go(game) else game)
 
 
 def read_network(source: PathLike, make_model: ModelMaker) -> Network:
@@ -133,7 +142,7 @@ def _checked(header: dict[str, Any], make_model: ModelMaker, params: Params) -> 
     settings, game = header["network"], header["game"]
     if header["format_version"] == 1:
         settings = version_1.defaults("network.") | settings
-    network = Network(make_model(settings, game), game, params)
+    network = Network(make_model(settings, game), game, params, from_json(header.get("behaviour")))
     if not all(np.isfinite(array).all() for array in jax.tree.leaves(params)):
         raise ValueError("the weights are not finite")
     is_known = not (names_code(game) or isinstance(network.config, UnloadedModel))

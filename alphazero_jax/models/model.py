@@ -16,6 +16,8 @@ from jax import Array
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import is_go, names_code
 from alphazero_jax.games.game import Game, Symmetry
+from alphazero_jax.models import linen
+from alphazero_jax.models.behaviour import Behaviour, behaviour_of, require_same
 from alphazero_jax.settings import Settings, settings_of
 from alphazero_jax.storage.user_code import source_of
 
@@ -61,7 +63,8 @@ class Model(Settings):
     """A network without its weights. It is static, and hashed by value.
 
     The module takes float `planes`, and returns `(logits, value)` or `(logits, value, outputs)`.
-    It also gets any other input, and `training` and `axis_name`, if it has such an argument.
+    It also gets any other input, and `training` and `axis_name`, if it has such an argument. Its
+    mode may have another usual name, such as `train` or `deterministic`, and may be a field.
     An output called `features` is what a `Head` puts its own layers on.
 
     Attributes:
@@ -72,6 +75,7 @@ class Model(Settings):
         is_isotropic: whether it judges all symmetries alike, so that none need be drawn.
         plays_any_size: whether its weights serve every size of Go board.
         policy_has_value: whether the weights of its policy also give a value.
+        has_code: False for a stored architecture whose code nobody has named.
     """
 
     module: nn.Module | None = None
@@ -81,6 +85,7 @@ class Model(Settings):
     plays_any_size: ClassVar[bool] = False
     policy_has_value: ClassVar[bool] = True
     is_faster_in_half: ClassVar[bool] = False
+    has_code: ClassVar[bool] = True
 
     @property
     def architecture(self) -> str:
@@ -152,7 +157,8 @@ class Model(Settings):
     ) -> tuple[Evaluation, Params]:
         """Also returns the new batch statistics, which are over the devices of `axis_name`."""
         modes = {"training": True, "axis_name": axis_name}
-        return self.call(game, params, inputs, modes, mutable=["batch_stats"], rngs=key)
+        with linen.with_fast_convolutions():
+            return self.call(game, params, inputs, modes, mutable=["batch_stats"], rngs=key)
 
     def input_shapes(self, game: Game) -> Inputs:
         """Returns the shapes of a batch of one."""
@@ -165,7 +171,8 @@ class Model(Settings):
         self, game: Game, params: Params, inputs: Inputs, modes: dict[str, Any], **options: Any
     ) -> tuple[Evaluation, Params]:
         """Behind both kinds of `apply`. The `modes` go to the module, and the `options` to Flax."""
-        module, count = self.module_for(game), len(inputs["planes"])
+        module = linen.in_mode(self.module_for(game), modes.get("training", False))
+        count = len(inputs["planes"])
         planes, keywords = _arguments(module, inputs | modes)
         params, planes, keywords = self.cast((params, planes, keywords))
         found, statistics = module.apply(params, planes, **keywords, **options)
@@ -187,11 +194,13 @@ class Network(struct.PyTreeNode):
         config: the `Model`, whose fields are the `network.*` settings.
         game: the name of the game that it was trained on.
         params: its Flax variables, or None for a network that is yet to be trained.
+        behaviour: how a user's own model and game behaved when it was trained, if that is known.
     """
 
     config: Model = struct.field(pytree_node=False)
     game: str = struct.field(pytree_node=False)
     params: Params
+    behaviour: Behaviour = struct.field(pytree_node=False, default=())
 
     def require_game(self, game: Game, name: str) -> None:
         """Refuses a game that the network, called `name` in the message, cannot play."""
@@ -206,6 +215,9 @@ class Network(struct.PyTreeNode):
             raise UserError(
                 f"{name} is a network for {was}{self.game}, not {game.source}; set the game to that"
             )
+        if self.behaviour and self.config.has_code:
+            names = {"game": game.source, "network": self.config.architecture}
+            require_same(self.behaviour, behaviour_of(self.config, game), names, name)
 
     def require_parts(self, parts: tuple[str, ...], name: str) -> None:
         for part in () if self.params is None else parts:
@@ -258,12 +270,12 @@ def _shapes(params: Params) -> dict[tuple[str, ...], Any]:
 
 def _arguments(module: nn.Module, given: Mapping[str, Any]) -> tuple[Array, dict[str, Any]]:
     names = list(inspect.signature(module.__call__).parameters)[1:]
-    offered = {"training": False, "axis_name": None, **given}
+    offered = {**linen.modes(given.get("training", False)), "axis_name": None, **given}
     return given["planes"].astype(jnp.float32), {n: offered[n] for n in names if n in offered}
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _random_weights(model: Model, game: Game, key: Array) -> Params:
-    module = model.module_for(game)
+    module = linen.in_mode(model.module_for(game), training=False)
     planes, keywords = _arguments(module, jax.tree.map(jnp.zeros_like, model.input_shapes(game)))
     return module.init(key, planes, **keywords)

@@ -27,6 +27,10 @@ class SilenceError(EngineError):
     """An engine did not answer in time."""
 
 
+class CrashError(EngineError):
+    """An engine has exited unasked."""
+
+
 class EngineProcess:
     """One running engine. `command` is a list of arguments and never reaches a shell."""
 
@@ -93,7 +97,7 @@ class EngineProcess:
                 if not line:
                     self._lines.put(line)  # The end of its output answers every later command too.
                     self._listener.join(timeout=1)
-                    raise self.fault(f"exited without answering '{command}'")
+                    raise self.fault(f"exited without answering '{command}'", CrashError)
                 return line.decode(errors="replace").strip()
         return None
 

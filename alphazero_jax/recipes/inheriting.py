@@ -79,7 +79,7 @@ def weights(source: str, model: Model, game: Game) -> Params:
     """Returns those of an initial network. The layers of any further heads start anew."""
     is_ours = not names_code(model.architecture)
     network = load_network(source) if is_ours else read_network(source, lambda *_: model)
-    network.require_game(game, source)
+    network.replace(behaviour=()).require_game(game, source)  # A new run may be for an edit.
     own = {name: value for name, value in network.params.get("params", {}).items() if name != HEADS}
     return network.params | ({"params": own} if own else {})
 

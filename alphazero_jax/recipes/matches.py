@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from alphazero_jax.arena.books import read_book
-from alphazero_jax.arena.config import MatchConfig, refuse_outside_go
+from alphazero_jax.arena.config import MOST_PAIRS, MatchConfig, refuse_outside_go
 from alphazero_jax.arena.engines import Engine
 from alphazero_jax.arena.inspection import SearchResult, search_once
 from alphazero_jax.arena.match import match_game, play_match
+from alphazero_jax.arena.openings import given_openings
 from alphazero_jax.arena.sitting import Sitting
 from alphazero_jax.arena.solved import BUNDLED, PositionScore, read_solved, score_on
 from alphazero_jax.arena.standings import MatchGame, MatchResult
@@ -37,12 +38,14 @@ def match(
         players: two or more, as objects or as text such as `gumbel:net=go9,simulations=64`.
         settings: values by the names of the `match` command's flags, such as `{"pairs": 100}`.
         out: a directory for one file per game: SGF for Go, and PGN for the others.
+            If the same match was stopped there, it goes on.
         on_game: called with each game as it ends.
         on_progress: called now and then with a guess at the share of the match that is done.
 
     Raises:
         UserError: before any game, if a player or a setting is wrong.
-        MatchError: at the end, if an outside engine failed; it holds the finished games.
+        MatchError: at the end, if an outside engine failed, or when the disk is full. It holds
+            the finished games.
     """
     return play_match(
         *seated([as_player(each) for each in players], settings),
@@ -115,7 +118,10 @@ def match_config(settings: Mapping[str, object] | None) -> MatchConfig:
     """Given openings are played once each, unless the settings say how many pairs."""
     config = MatchConfig.of(settings or {})
     if "pairs" not in (settings or {}) and (config.openings or config.position):
-        return config.updated({"pairs": len(read_book(config.openings)) if config.openings else 1})
+        count = len(read_book(config.openings)) if config.openings else 1
+        if count > MOST_PAIRS:
+            raise UserError(f"{config.openings} has {count:,} openings; add --pairs to play some")
+        return config.updated({"pairs": count})
     return config
 
 
@@ -138,6 +144,8 @@ def seated(
         raise UserError(f"a network's file never runs a game's code; add --game={name}")
     refuse_outside_go(str(config.game), given)
     game = name if isinstance(name, Game) and not is_go(name.source) else match_game(config)
+    if config.openings and "pairs" not in given:  # Each that can be played, once.
+        config = config.updated({"pairs": len(given_openings(game, config))})
     return game, [_at(game, each) for each in players], config
 
 

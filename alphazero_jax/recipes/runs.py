@@ -24,7 +24,7 @@ from alphazero_jax.papers.catalogue import OF_ONE_RECIPE, RECIPES, build_model, 
 from alphazero_jax.papers.fast.komi import VariedKomi
 from alphazero_jax.papers.fast.recipe import WITH_TERRITORY
 from alphazero_jax.papers.on_records import on_records
-from alphazero_jax.papers.recipe import Recipe, build_optimizer, group
+from alphazero_jax.papers.recipe import Recipe, build_optimizer, for_own_network, group
 from alphazero_jax.recipes import inheriting, self_play
 from alphazero_jax.runs.run import Run
 from alphazero_jax.runs.stage import Monitor, Stage, Total
@@ -107,7 +107,7 @@ def make_run(
     if system and run.total == Total():
         raise UserError("the run has no total; add minutes or iterations")
     options.refuse_unread("setting", optional)
-    return dataclasses.replace(run, notices=tuple(options.changes()))
+    return dataclasses.replace(run, notices=(*options.changes(), *options.notes))
 
 
 def described(system: System) -> dict[str, Any]:
@@ -214,7 +214,8 @@ def _on_records(options: Options, recipe: Recipe, game: GoGame, model: Model) ->
             raise UserError("this paper's network reads no komi; leave network.komi_input out")
         return list(itertools.islice(recipe.stages(options, game, model), len(recipe.shares)))
     heads = self_play.build_heads(options, game, model, "", "ownership_lambda", "legal_only")
-    objects: Any = {"heads": heads, "optimizer": build_optimizer(options, "supervised.", "steps")}
+    optimizer = build_optimizer(options, "supervised.", "steps")
+    objects: Any = {"heads": heads, "optimizer": for_own_network(options, optimizer, model, game)}
     objects |= {"game": game, "model": model, "whole": model}
     options.explain(["supervised.komi_spread"], "needs a network that reads the komi")
     reads_komi = "scalars" in model.input_shapes(game)

@@ -28,7 +28,7 @@ from alphazero_jax.papers.fast.territory import OwnershipHead, ScoreHead, ScoreS
 from alphazero_jax.papers.muzero.network import MuZero
 from alphazero_jax.papers.muzero.search import LatentSearch
 from alphazero_jax.papers.muzero.unrolling import UnrolledHead
-from alphazero_jax.papers.recipe import build_optimizer
+from alphazero_jax.papers.recipe import build_optimizer, for_own_network
 from alphazero_jax.recipes.players import OBJECTIVE, build_search
 from alphazero_jax.runs.self_play import Callback, SelfPlayStage
 from alphazero_jax.runs.stored_games import SplitBuffer, StoredGamesStage
@@ -60,7 +60,7 @@ def build_system(options: Options, game: Game, model: Model) -> System:
     player, heads = klent.build_parts(options) if is_klent else _searching(options, game, model)
     heads += _own_heads(options)
     adjudicator = _adjudicator(options, has_territory)
-    optimizer = build_optimizer(options, "")
+    optimizer = for_own_network(options, build_optimizer(options, ""), model, game)
     age = _LEAST_AGE * (options.resolved.get("replay.ownership_lambda", 1) < 1)
     buffer = options.build(ReplayBuffer, "replay.", skip=_unread(options, game), least_age=age)
     starts = options.build(Starts, "starts.", skip=["regret"] * ("mix.games" in options.resolved))
@@ -88,7 +88,7 @@ def stored_games_stage(options: Options, game: Game, model: Model, source: str) 
     options.explain(OF_SELF_PLAY, "is for self-play, and a run with games_from plays no games")
     _has_territory(options, game, model)
     heads = build_heads(options, game, model, "value", "ownership_lambda")
-    optimizer = build_optimizer(options, "")
+    optimizer = for_own_network(options, build_optimizer(options, ""), model, game)
     drawn = describe(ReplayBuffer).keys() - {"capacity", "reuse", "symmetries"}
     buffer = options.build(SplitBuffer, "replay.", skip=[*drawn, *_unread(options, game)])
     played = describe(SelfPlay).keys() - {"games", "moves"}

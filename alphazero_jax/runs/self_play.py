@@ -20,6 +20,7 @@ from jax.stages import Traced
 
 from alphazero_jax import hosts, runtime
 from alphazero_jax.arena.solved import read_solved, score_on
+from alphazero_jax.learning.diagnosis import part_at_fault
 from alphazero_jax.learning.selfplay import after_moves
 from alphazero_jax.learning.system import LAYOUT, System, TrainState
 from alphazero_jax.models.files import save_network
@@ -122,6 +123,9 @@ class SelfPlayStage(Stage):
     def compiled_bytes(self) -> int:
         """Returns the memory that the compiler says its largest programs need on each device."""
         return max(compiled_bytes(compile()) for compile in self._lowered(self._last_counters))
+
+    def part_at_fault(self, state: TrainState) -> str | None:
+        return part_at_fault(self._current or self.system, state)
 
     def close(self) -> None:
         self._background.shutdown(cancel_futures=True)

@@ -186,6 +186,10 @@ class Stage(abc.ABC):
         """Measures the network after an iteration, if that is due."""
         return state, {}
 
+    def part_at_fault(self, state: Any) -> str | None:
+        """After a loss that is not finite, says where that arose; or None if in learning itself."""
+        return None
+
     def close(self) -> None:  # noqa: B027
         """Ends any work that it does in the background."""
 

@@ -16,6 +16,7 @@ from flax import traverse_util
 
 from alphazero_jax import hosts
 from alphazero_jax.errors import RunError, UserError
+from alphazero_jax.models.behaviour import behaviour_of, from_json, require_same
 from alphazero_jax.models.files import network_header
 from alphazero_jax.models.model import Network, merged
 from alphazero_jax.runs.data import DataSets
@@ -25,12 +26,13 @@ from alphazero_jax.runs.self_play import SelfPlayStage, resized
 from alphazero_jax.runs.stage import Context, Counters, Total
 from alphazero_jax.storage import checkpoints, version_1
 from alphazero_jax.storage.metrics import Metrics, MetricsLog, read_metrics
-from alphazero_jax.storage.rewinding import rewind
+from alphazero_jax.storage.rewinding import keep_version_1, rewind
 from alphazero_jax.storage.workdir import Workdir
 
 _log = logging.getLogger(__name__)
 # Times the loss of a uniform policy. A run may recover from a spike, but must not end on one.
 _DIVERGED, _DIVERGED_AT_THE_END = 10, 2
+_NOT_FINITE = "the loss is not finite"
 
 
 class Trainer:
@@ -80,6 +82,7 @@ class Trainer:
                 stack.callback(stage.close)
             log = None
             if hosts.is_lead():
+                keep_version_1(workdir)
                 workdir.write_config(self._run.settings)
                 rewind(workdir, self._sum("iterations"))
                 log = stack.enter_context(contextlib.closing(MetricsLog(workdir, history)))
@@ -131,6 +134,7 @@ class Trainer:
         """It raises and changes nothing if the checkpoint is damaged."""
         header, network = checkpoints.load_header(path), checkpoints.load_arrays(path, "network")
         is_old, stages = header["format_version"] == 1, self._run.stages
+        self._require_unedited(header)
         stored = version_1.upgraded_counters(header) if is_old else header["stages"]
         counters = {name: Counters(**stored[name]) for name in stages}
         begun = [name for name in stages if counters[name].iterations and stages[name].makes]
@@ -155,7 +159,7 @@ class Trainer:
             raise RunError("the hosts' weights differ; give them the same devices and libraries")
         trees = {"network": network.params} | ({"state": states} if states else {})
         stages = {name: dataclasses.asdict(each) for name, each in self._counters.items()}
-        header = network_header(network) | {"stages": stages}
+        header = network_header(network) | {"stages": stages, "optimizer": self._optimizer_marks()}
         workdir, iteration = self._workdir, self._sum("iterations")
         checkpoints.save(
             workdir.checkpoints, iteration, trees, header, is_shared=not workdir.mirror
@@ -188,9 +192,11 @@ class Trainer:
         self._compiled.add(name)
         is_last = context.is_last and before.iterations > 0
         if fault := _divergence(line, stage.game.num_actions, is_last):
+            cause = stage.part_at_fault(state) if fault == _NOT_FINITE else None
+            advice = f"start a new run with a lower --{stage.prefix}optimizer.learning_rate"
             raise RunError(
-                f"{fault} in iteration {self._sum('iterations') + 1}, which was not saved; start a "
-                f"new run with a lower --{stage.prefix}optimizer.learning_rate"
+                f"{fault} in iteration {self._sum('iterations') + 1}, which was not saved; "
+                + (f"{cause}, whatever the weights" if cause else advice)
             )
         self._states[name], measures = stage.examine(state, context)
         context.params = merged(context.params, stage.params(self._states[name]))
@@ -237,13 +243,28 @@ class Trainer:
         return sum(getattr(counters, field) for counters in self._counters.values())
 
     def _network(self) -> Network:
-        return Network(self._run.model, self._run.game.source, jax.device_get(self._context.params))
+        model, game, params = self._run.model, self._run.game, jax.device_get(self._context.params)
+        return Network(model, game.source, params, behaviour_of(model, game))
+
+    def _require_unedited(self, header: dict[str, Any]) -> None:
+        """Refuses to go on with a user's part that does something else than it did."""
+        run, stored = self._run, header.get("behaviour", {}) | header.get("optimizer", {})
+        found = (*behaviour_of(run.model, run.game), *self._optimizer_marks().items())
+        names = {"game": run.game.source, "network": run.model.architecture}
+        names["optimizer"] = "the System's optimizer"
+        require_same(from_json(stored), found, names, f"the run in {self._workdir}")
+
+    def _optimizer_marks(self) -> dict[str, Any]:
+        """A recipe's optimiser is known by its settings, and a user's own only by its steps."""
+        stage = self._run.stages.get(SelfPlayStage.name)
+        steps = isinstance(stage, SelfPlayStage) and stage.system.learner.optimizer.trial_steps()
+        return {"optimizer": steps} if steps else {}
 
 
 def _divergence(line: Metrics, actions: int, is_last: bool) -> str | None:
     """Says what shows that training has diverged, in a game of that many moves; or None."""
     if not all(map(math.isfinite, line.values())):
-        return "the loss is not finite"
+        return _NOT_FINITE
     limit = (_DIVERGED_AT_THE_END if is_last else _DIVERGED) * math.log(max(actions, 2))
     for name in ("policy", "rollout", "tree"):
         if (loss := line.get(f"{name}_loss", 0)) > limit:

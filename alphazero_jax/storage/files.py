@@ -46,6 +46,10 @@ def decode(content: bytes, legacy: Sequence[str] = _LEGACY) -> str:
 
 def read_text(path: Path, kind: str, most_mib: int = 1) -> str:
     """Returns a small file that a person wrote. `kind` names it in errors."""
+    return decode(read_bytes(path, kind, most_mib))
+
+
+def read_bytes(path: Path, kind: str, most_mib: int) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(most_mib * 2**20 + 1)
@@ -53,7 +57,7 @@ def read_text(path: Path, kind: str, most_mib: int = 1) -> str:
         raise UserError(f"cannot read {path}: {error.strerror}; name {kind}") from error
     if len(content) > most_mib * 2**20:
         raise UserError(f"{path} is over {most_mib} MiB, the most for {kind}; name another")
-    return decode(content)
+    return content
 
 
 @contextlib.contextmanager
@@ -101,7 +105,11 @@ def write_new(path: Path, content: bytes) -> bool:
             path.touch(exist_ok=False)
         except FileExistsError:
             return False
-    write_atomically(path, content)
+    try:
+        write_atomically(path, content)
+    except BaseException:
+        path.unlink(missing_ok=True)
+        raise
     return True
 
 

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import importlib
+import importlib.util
 import inspect
 import sys
 import types
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from alphazero_jax.errors import UserError, first_line
+from alphazero_jax.storage.imports import digest_of_code, is_library, own_imports
 
 MAY_NAME_CODE = (
     "game",
@@ -29,8 +31,7 @@ def load_class(source: str, *bases: type) -> Any:
     place, _, name = source.rpartition(":")
     try:
         if place.endswith(".py"):
-            path = Path(place).expanduser()
-            module = _run_file(str(path), path.read_bytes())
+            module = _load_file(Path(place).expanduser())
         else:
             module = importlib.import_module(place)
     except Exception as error:
@@ -56,12 +57,30 @@ def source_of(cls: type) -> str:
     return f"{place}:{cls.__name__}"
 
 
+def is_installed(cls: type) -> bool:
+    """Whether a class is Python's, ours, or that of an installed package."""
+    module = sys.modules.get(cls.__module__)
+    file = getattr(module, "__file__", None)
+    return is_library(Path(file)) if file else cls.__module__ == "builtins"
+
+
 def code_digest(cls: type) -> str:
-    """Returns what changes when the code around a class does."""
+    """Returns what changes with the code around a class, or with the user's that it imports."""
+    module = sys.modules[cls.__module__]
+    try:
+        source = getattr(module, "__source__", None) or inspect.getsource(module).encode()
+    except (OSError, TypeError):  # A notebook's cells have no file.
+        return own_file_digest(cls)
+    imported = own_imports(Path(module.__file__ or ""), source, module.__package__ or "")
+    return digest_of_code(source, *(path.read_bytes() for path in imported.values()))
+
+
+def own_file_digest(cls: type) -> str:
+    """Returns a digest of the text of a class's file, or without one of its methods."""
     module = sys.modules[cls.__module__]
     try:
         code = getattr(module, "__source__", None) or inspect.getsource(module).encode()
-    except (OSError, TypeError):  # A notebook's cells have no file.
+    except (OSError, TypeError):
         methods = [value for value in vars(cls).values() if inspect.isfunction(value)]
         code = repr([_instructions(method.__code__) for method in methods]).encode()
     return hashlib.sha256(code).hexdigest()
@@ -73,11 +92,42 @@ def _instructions(value: object) -> object:
     return value.co_code, value.co_names, [_instructions(inner) for inner in value.co_consts]
 
 
+def _load_file(path: Path) -> types.ModuleType:
+    source = path.read_bytes()
+    imported = own_imports(path.absolute(), source).items()
+    neighbours = tuple((name, file.resolve(), file.read_bytes()) for name, file in imported)
+    return _run_file(str(path), source, neighbours)
+
+
 @functools.cache
-def _run_file(path: str, source: bytes) -> types.ModuleType:
-    """By its content, so that an edited file is a new module and an unchanged one compiles once."""
-    module = types.ModuleType(f"_user_{hashlib.sha256(source).hexdigest()[:16]}")
+def _run_file(
+    path: str, source: bytes, neighbours: tuple[tuple[str, Path, bytes], ...]
+) -> types.ModuleType:
+    """By its content and that of its imports, so that an edit to either makes a new module, and
+    an unchanged one compiles once. As for a script, the modules beside it are found.
+    """
+    changes = [_imported.setdefault(name, version) != version for name, *version in neighbours]
+    if any(changes):
+        for name, *version in neighbours:
+            _imported[name] = version
+            sys.modules.pop(name, None)
+            # Python takes an edit within the same second for none, if the size is the same.
+            Path(importlib.util.cache_from_source(str(version[0]))).unlink(missing_ok=True)
+    name = hashlib.sha256(repr((source, neighbours)).encode()).hexdigest()[:16]
+    module = types.ModuleType(f"_user_{name}")
     vars(module).update(__file__=path, __source__=source)
     sys.modules[module.__name__] = module  # `dataclasses` looks a class's module up there.
-    exec(compile(source, path, "exec"), vars(module))
+    folder = str(Path(path).absolute().parent)
+    sys.path.insert(0, folder)
+    importlib.invalidate_caches()
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    finally:
+        sys.path.remove(folder)
+    if neighbours and folder not in sys.path:  # A method may import one later.
+        sys.path.append(folder)
     return module
+
+
+_imported: dict[str, list[Any]] = {}
+"""The file and the source of each neighbour, as it was last imported."""

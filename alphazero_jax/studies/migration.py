@@ -18,7 +18,7 @@ from alphazero_jax.records.sgf.reader import read_records
 from alphazero_jax.settings import settings_of
 from alphazero_jax.storage import version_1
 from alphazero_jax.storage.files import writing
-from alphazero_jax.storage.user_code import code_digest
+from alphazero_jax.storage.user_code import own_file_digest
 from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.studies.cells import Cell, StudyDir
 from alphazero_jax.studies.plan import Entry, MatchCell, Plan, RunCell, fingerprint, network_digest
@@ -99,7 +99,7 @@ def _identity(entry: Entry, runs: Mapping[str, str]) -> dict[str, Any]:
     rule = getattr(player, "rule", None)
     own, cls = {}, type(rule)
     if kind == "search":
-        own = {"class": cls.__name__, "code": code_digest(cls), "fields": settings_of(rule)}
+        own = {"class": cls.__name__, "code": own_file_digest(cls), "fields": settings_of(rule)}
     is_given = {*entry.keys.given, *["exploration"] * (kind == "darkforest")}
     search = {
         n: v

@@ -143,12 +143,12 @@ def make_plan(design: Design) -> Plan:
     path = design.match.openings and _found(design.folder, design.match.openings)
     match = design.match.updated({"game": match.game, "openings": path})
     game = match_game(match)
-    openings = [(each.start, each.moves) for each in given_openings(game, match)]
 
     files, matches = functools.cache(files_digest), []
     identities = [[_identity(entry) for entry in entries] for entries in by_variant]
     for turn, seed in enumerate(design.seeds):
         config = match.updated({"seed": seed})
+        openings = [(each.start, each.moves) for each in given_openings(game, config)]
         # Neither the engines nor their timeout changes a game.
         conditions = settings_of(config) | {"engines": 0, "engine_timeout": 0, "openings": openings}
         for pairing in design.pairings:

@@ -6,14 +6,9 @@ import functools
 import math
 from collections.abc import Callable
 
-import jax
-
-from alphazero_jax.arena.openings import random_openings
 from alphazero_jax.studies.design import Design
 from alphazero_jax.studies.plan import Plan, make_plan
 from alphazero_jax.studies.results import UNDECIDED, Comparison, StudyResult
-
-_SEEDS, _MOST_OPENINGS = 20, 10_000  # Not `most_seeds`, so that changing it keeps the cells.
 
 
 def refined(design: Design, plan: Plan, work: Callable[[Plan], StudyResult]) -> Plan:
@@ -24,8 +19,7 @@ def refined(design: Design, plan: Plan, work: Callable[[Plan], StudyResult]) -> 
     names = [variant.name for variant in design.variants]
     pairings = {(names[a], names[b]): n for n, (a, b) in enumerate(design.pairings)}
     added: collections.Counter[int] = collections.Counter()
-    further = _with_fresh_openings(design, plan)
-    of_seed = functools.cache(lambda seed: make_plan(dataclasses.replace(further, seeds=(seed,))))
+    of_seed = functools.cache(lambda seed: make_plan(dataclasses.replace(design, seeds=(seed,))))
     while True:
         result = work(plan)
         widths = {pairings[c.first, c.second]: _width(c) for c in result.comparisons if c.games}
@@ -41,16 +35,6 @@ def refined(design: Design, plan: Plan, work: Callable[[Plan], StudyResult]) -> 
         added[widest] += 1
         other = of_seed(max(design.seeds) + added[widest])
         plan = plan.with_match(other, other.matches[widest])
-
-
-def _with_fresh_openings(design: Design, plan: Plan) -> Design:
-    """Fixed players would repeat their games, if each seed drew on as few openings as one needs."""
-    match = design.match
-    if not design.precision or plan.runs or match.opening_moves is not None or match.openings:
-        return design
-    count = min(match.pairs * _SEEDS, _MOST_OPENINGS)
-    moves = random_openings(plan.game, jax.random.key(0), count).shape[1]
-    return dataclasses.replace(design, match=match.updated({"opening_moves": moves}))
 
 
 def _width(lead: Comparison) -> float:

@@ -1,6 +1,5 @@
 """Digests of what decides a cell besides its settings: code, programs and records."""
 
-import ast
 import functools
 import hashlib
 import importlib.metadata
@@ -11,6 +10,7 @@ from typing import Any
 
 import alphazero_jax
 from alphazero_jax.game_names import names_code
+from alphazero_jax.storage.imports import digest_of_code
 from alphazero_jax.storage.user_code import MAY_NAME_CODE, code_digest, load_class
 
 PACKAGE = Path(alphazero_jax.__file__).parent
@@ -21,11 +21,9 @@ _LIBRARIES = ("pgx", "mctx", "flax", "optax")  # JAX, like the devices, only cha
 @functools.cache
 def library_digest(package: Path = PACKAGE) -> str:
     """Changes with the code that plays and learns, and not with its comments or docstrings."""
-    digest = hashlib.sha256(repr(list(map(importlib.metadata.version, _LIBRARIES))).encode())
-    for path in sorted(path for name in _DECIDING for path in (package / name).rglob("*.py")):
-        tree = _WithoutDocstrings().visit(ast.parse(path.read_bytes()))
-        digest.update(ast.unparse(tree).encode())
-    return digest.hexdigest()
+    versions = repr(list(map(importlib.metadata.version, _LIBRARIES))).encode()
+    paths = sorted(path for name in _DECIDING for path in (package / name).rglob("*.py"))
+    return digest_of_code(b"_ = " + versions, *(path.read_bytes() for path in paths))
 
 
 def with_code(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,8 +49,3 @@ def files_digest(words: Iterable[str]) -> str:
 def records_digest(path: str) -> str:
     top = Path(path).expanduser()
     return files_digest(map(str, sorted([top, *top.rglob("*")])))
-
-
-class _WithoutDocstrings(ast.NodeTransformer):
-    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
-        return None if isinstance(node.value, ast.Constant) else node

@@ -216,7 +216,9 @@ class _Runner:
                     self._traced.add(side.name)
                     self._attempt(functools.partial(self._trace, side), blamed=[side.name])
             if not any(side.name in self.failures for side in sides):
-                self._attempt(work, blamed=[cell.label])
+                cells: list[_Work] = [*self._plan.exams, *self._plan.matches]
+                # Variants that are the same player share a cell.
+                self._attempt(work, blamed=[each.label for each in cells if each.id == cell.id])
 
     def _attempt(self, work: Callable[[], None], blamed: Sequence[str]) -> None:
         try:

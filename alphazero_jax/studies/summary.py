@@ -5,6 +5,9 @@ import itertools
 import statistics
 from collections.abc import Mapping, Sequence
 
+import jax
+
+from alphazero_jax.arena.openings import make_openings
 from alphazero_jax.arena.ratings import Encounter, Rating, fit, lead_over_seeds, score_over_seeds
 from alphazero_jax.arena.standings import encounters_of
 from alphazero_jax.game_names import is_go
@@ -12,7 +15,7 @@ from alphazero_jax.studies.cells import Cell
 from alphazero_jax.studies.design import Design
 from alphazero_jax.studies.plan import MatchCell, Plan
 from alphazero_jax.studies.results import MEASURES, Comparison, StudyResult, VariantResult
-from alphazero_jax.studies.verdicts import verdicts
+from alphazero_jax.studies.verdicts import ERROR_RATE, WHEN_SEEDS_ARE_ADDED, verdicts
 
 _Played = Sequence[tuple[MatchCell, Cell]]
 
@@ -30,7 +33,7 @@ def summarise(
         for match in plan.matches
         if match.id in finished and not any(side.name in failures for side in match.sides)
     ]
-    count = len(design.variants)
+    count, error_rate = len(design.variants), _error_rate(design, plan)
     fits = [fit(count, group) for group in _by_seed(plan, played)]
     anchor = min((side.variant for match, _ in played for side in match.sides), default=0)
 
@@ -43,7 +46,7 @@ def summarise(
         measured = [*trained, *filter(None, exams)]
         if curves := [cell.errors_by_move for cell in trained if cell.errors_by_move]:
             errors[variant.name] = curves
-        rating = lead_over_seeds(fits, index, anchor) if own else None
+        rating = lead_over_seeds(fits, index, anchor, error_rate) if own else None
         variants.append(
             VariantResult(
                 name=variant.name,
@@ -69,15 +72,19 @@ def summarise(
         for a, b in itertools.combinations(range(count), 2)
         if not {(a, b), (b, a)} & met.keys()
     ]
-    judged = verdicts(fits, met, others)
+    judged = verdicts(fits, met, others, error_rate)
     comparisons = [
         _compare(design, plan, pair, lead, judged[pair], met.get(pair, []))
         for pair in (*met, *others)
-        if (lead := lead_over_seeds(fits, *pair))
+        if (lead := lead_over_seeds(fits, *pair, error_rate))
     ]
     method = _method(design, plan, list(finished.values()))
     tables = tuple(variants), tuple(comparisons)
     return StudyResult(design.title, method, *tables, dict(failures), tuple(stale), errors)
+
+
+def _error_rate(design: Design, plan: Plan) -> float:
+    return WHEN_SEEDS_ARE_ADDED if design.precision and plan.runs else ERROR_RATE
 
 
 def _by_seed(plan: Plan, played: _Played, *, alone: bool = False) -> list[list[Encounter]]:
@@ -104,7 +111,9 @@ def _compare(
     counts = sum(cell.count for _, cell in played), sum(cell.disputed for _, cell in played)
     score = low = high = None
     if played:
-        score, low, high = score_over_seeds(_by_seed(plan, played, alone=True))
+        score, low, high = score_over_seeds(
+            _by_seed(plan, played, alone=True), _error_rate(design, plan)
+        )
     return Comparison(
         first,
         second,
@@ -147,13 +156,17 @@ def _method(design: Design, plan: Plan, cells: Sequence[Cell]) -> str:
     return (
         f"{match.game}{rules}, {design.scale} scale. "
         + (f"The budget is {' and '.join(budgets)}, unless a variant has its own. " * bool(budgets))
-        + f"A match is {match.pairs} openings with both colours, under "
+        + f"A match is {match.pairs} openings ({_openings(plan)}) with both colours, under "
         f"{'each of the seeds' if seeds[1:] else 'seed'} {', '.join(map(str, seeds))}. {more}"
         f"Intervals are 95% and count an opening as one sample, and a repeated game once.{spread}"
         " Verdicts allow for the number of comparisons."
         + f" It took {sum(c.seconds for c in cells) / 60:.0f} minutes on {machines}."
         * bool(cells)
     )
+
+
+def _openings(plan: Plan) -> str:
+    return make_openings(plan.game, plan.match, jax.random.key(0))[1]
 
 
 def _mean(values: Sequence[float]) -> float | None:

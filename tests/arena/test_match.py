@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import psutil
 import pytest
-from sgfmill import boards, sgf
+from sgfmill import boards, common, sgf
 
 import alphazero_jax as az
 from alphazero_jax.arena.engines import find_program
@@ -18,13 +18,16 @@ needs_gnugo = pytest.mark.skipif(find_program("gnugo") is None, reason="GNU Go i
 
 
 def counted_result(path):
-    """Replays a file with sgfmill, and returns its own result and the Tromp-Taylor one."""
+    """Replays a file with sgfmill, and returns its result and the count without its dead stones."""
     game = sgf.Sgf_game.from_bytes(path.read_bytes())
     board = boards.Board(game.get_size())
     for node in game.get_main_sequence()[1:]:
         color, point = node.get_move()
         if point:
             board.play(*point, color)
+    comment = game.get_root().get("GC") if game.get_root().has_property("GC") else ""
+    dead = [common.move_from_vertex(each, board.side) for each in re.findall(r"[A-T]\d+", comment)]
+    board.apply_setup([], [], dead)
     lead = board.area_score() - game.get_komi()
     return game.get_root().get("RE"), f"{'B' if lead > 0 else 'W'}+{abs(lead):g}"
 
@@ -108,7 +111,7 @@ def test_two_matches_in_one_folder_keep_each_others_games(tmp_path):
 
 def test_a_tie_is_a_draw():
     passer = fake_engine("pass")
-    result = az.match([passer, passer], SMALL | {"komi": 0})
+    result = az.match([passer, passer], SMALL | {"komi": 0, "opening_moves": 2})
     assert [(player.draws, player.elo) for player in result.players] == [(4, 0), (4, 0)]
 
 
@@ -152,7 +155,7 @@ def test_a_failing_engine_ends_only_its_own_pairings_and_is_quoted():
     ("habit", "message"),
     [
         ("hang", "did not answer 'genmove w' within 3 seconds"),
-        ("die", "exited without answering"),
+        ("break", "exited without answering"),
         ("illegal", "played the illegal move"),
         ("babble", "illegal move 'Z99'"),
         ("refuse", "refused 'genmove w'"),
@@ -161,9 +164,9 @@ def test_a_failing_engine_ends_only_its_own_pairings_and_is_quoted():
 def test_a_failing_engine_is_named_and_finished_games_are_kept(habit, message, tmp_path):
     settings = SMALL | {"engines": 1, "engine_timeout": 3}
     with pytest.raises(az.MatchError, match=f"fake_engine.py {habit} 2 .*{message}") as caught:
-        az.match(["random", fake_engine(habit, 2)], settings, out=tmp_path)
+        az.match(["random", fake_engine(habit, 2, tmp_path / "broken")], settings, out=tmp_path)
     assert [player.games for player in caught.value.result.players] == [2, 2]
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.glob("*.sgf"))) == 2
     assert not [child for child in psutil.Process().children() if habit in child.cmdline()]
 
 

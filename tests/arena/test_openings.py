@@ -1,9 +1,11 @@
 import json
+import zipfile
 
 import numpy as np
 import pytest
 
 import alphazero_jax as az
+from alphazero_jax.arena.books import numbered_lines
 from alphazero_jax.arena.census import count_corners, count_openings
 from alphazero_jax.cli.main import run
 from alphazero_jax.games.go.coordinates import from_vertex
@@ -40,10 +42,10 @@ def test_random_moves_can_follow_a_given_opening(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("b2\nb2 b2", "line 2: move 2: 'b2' is not a legal move"),
+        ("\nb2 b2", "line 2: move 2: 'b2' is not a legal move"),
         ("a1 b1 a2 b2 a3", "move 5 ends the game"),
         ("# nothing", "has 0 openings"),
-        ("b2\n" * 100_001, "1 to 100000"),
+        ("b2\n" * 1_000_001, "1 to 1000000"),
     ],
     ids=["illegal", "finished", "empty", "long"],
 )
@@ -53,6 +55,33 @@ def test_a_bad_file_is_refused_before_any_game(text, message, tmp_path):
     with pytest.raises(az.UserError, match=message):
         az.match(["random", "random"], settings, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def starts_of(result, moves):
+    return [game.record.names[:moves] for game in result.games[::2]]
+
+
+@pytest.mark.parametrize(("game", "moves"), [("tic_tac_toe", 2), ("connect_four", 4)])
+def test_more_pairs_add_openings_of_the_same_length(game, moves):
+    few, many = (az.match(["random"] * 2, {"game": game, "pairs": n}) for n in (10, 300))
+    assert few.start == many.start == f"{moves} random moves"
+    assert f"openings: {moves} random moves" in few.as_text()
+    assert starts_of(few, moves) == starts_of(many, moves)[:10]
+
+
+def test_the_seed_picks_the_lines_of_a_large_book(tmp_path):
+    squares = [file + rank for file in "abc" for rank in "123"]
+    lines = [f"{one} {other}" for one in squares for other in squares if one != other]
+    with zipfile.ZipFile(tmp_path / "book.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("books/book.txt", "\n".join(lines * 3334))
+    settings = {"game": "tic_tac_toe", "openings": str(tmp_path / "book.zip"), "pairs": 6}
+    one, other = (az.match(["random"] * 2, settings | {"seed": seed}) for seed in (0, 1))
+    assert starts_of(one, 2) != starts_of(other, 2)
+
+
+def test_a_mate_in_a_solved_position_is_no_comment(tmp_path):
+    text = "a1; win; b1=Q# b1=R# # Both.\nb1=Q#; loss #c"
+    assert list(numbered_lines(text).values()) == ["a1; win; b1=Q# b1=R#", "b1=Q#; loss"]
 
 
 def test_the_census_merges_symmetries_and_colours():

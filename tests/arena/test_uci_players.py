@@ -15,8 +15,8 @@ from alphazero_jax.arena.engines import find_program
 
 MATE_IN_ONE = "r3k3/8/8/8/8/8/5PPP/6K1 b q - 3 40"
 FAKE = """
-import sys, time
-games = 0
+import os, sys, time
+games = 3 * os.path.exists(sys.argv[2] + "-crashed")
 for line in sys.stdin:
     print(line, end="", file=open(sys.argv[2], "a"))
     games += line.startswith("ucinewgame") and sys.argv[1] != "none"
@@ -27,7 +27,10 @@ for line in sys.stdin:
     elif line.startswith("go") and (games < 3 or sys.argv[1] == "illegal"):
         print("info depth 1", "bestmove " + ("a8a1 ponder -" if games < 3 else "a8h8"), sep="\\n")
     elif line.startswith("go"):
-        time.sleep(60) if sys.argv[1] == "hang" else sys.exit("out of cheese")
+        if sys.argv[1] == "hang":
+            time.sleep(60)
+        open(sys.argv[2] + "-crashed", "w").close()
+        sys.exit("out of cheese")
     sys.stdout.flush()
 """
 
@@ -96,7 +99,7 @@ def test_an_engine_that_fails_loses_no_finished_game(fault, message, fake, tmp_p
     with pytest.raises(az.MatchError, match=message) as raised:
         az.match([player, player.replace("=3", "=4")], settings, out=tmp_path / "games")
     assert [game.record.names for game in raised.value.result.games] == [("Ra1#",)] * 2
-    assert len(list((tmp_path / "games").iterdir())) == 2
+    assert len(list((tmp_path / "games").glob("*.pgn"))) == 2
     heard = (tmp_path / "a,log").read_text().splitlines()
     assert {"setoption name Skill Level value 3", f"position fen {MATE_IN_ONE}"} <= set(heard)
 
@@ -117,7 +120,7 @@ def test_wrong_keys_options_and_games_are_refused_by_name(fake):
         az.match(["random", fake("hang") + ",option.Skil Level=1"], {"pairs": 1, "engines": 1})
 
 
-def test_a_pgn_file_gives_the_main_lines_that_python_chess_reads(tmp_path):
+def test_a_pgn_file_gives_the_main_lines_that_python_chess_reads(tmp_path, caplog):
     text = (
         '[Event "a \\"b\\" [c]"]\n[Opening "Italian"]\n[Variation "Quiet"]\n\n'
         "1.e4 {best (by test} e5 $1 2. Nf3!? (2. f4 exf4 (2... d5) 3. Nf3) 2... Nc6 ; 3. d4\n"
@@ -134,8 +137,63 @@ def test_a_pgn_file_gives_the_main_lines_that_python_chess_reads(tmp_path):
             ours = chess.pgn.read_game(io.StringIO(sitting.record.to_pgn().decode()))
         assert ours.end().board() == chess.pgn.read_game(stream).end().board()
     path.write_text(text.replace("d5\n", "d4\n"))
-    with pytest.raises(az.UserError, match=r"book.pgn, game 3: move 2: 'd4' is not a legal move"):
-        az.match(["random", "random"], {"game": game.name, "openings": str(path)})
+    result = az.match(["random", "random"], {"game": game.name, "openings": str(path)})
+    assert "book.pgn, game 3: move 2: 'd4' is not a legal move" in caplog.text
+    assert (len(result.games), result.start) == (6, "3 from book.pgn")
+
+
+@pytest.mark.parametrize(
+    ("text", "plies"),
+    [
+        ("1. d4 e6 2. c4 Bb4+ 3. Nc3 c5 4. e3 Nf6 5. Nge2 d5 *", 10),
+        ("1. e4 e5 2. Nf3 Nc6 3. Bb5 a6 += *", 6),
+        ('[Event "The "Spring" Open"] [Variant "Standard"]\n1.e2-e4 e7e5 2.Ng1-f3 ... ♞c6!? ±', 4),
+        ("1. e4 a6 2. e5 d5 3. exd6 e.p. cd6 4. nf3 b5 5. bxb5 axb5 6. 0-0+ N", 11),
+    ],
+)
+def test_pgn_is_read_as_people_write_it(text, plies, tmp_path):
+    (path := tmp_path / "book.pgn").write_text(text)
+    (entry,) = read_book(str(path))
+    assert len(az.make_game("chess").read_line(entry.text)[0].moves) == plies
+
+
+def test_a_chess_move_that_could_be_two_is_refused_with_both():
+    game = az.make_game("chess")
+    with pytest.raises(az.UserError, match=r"could be N.d2 or N.d2"):
+        game.after("d4 d5 Nf3 Nf6 Nd2")
+    state = game.after("4k3/8/8/8/2n5/1P6/4B3/4K3 w - -")
+    names = [game.move_name(state, game.parse_move(state, text)) for text in ("bxc4", "Bxc4")]
+    assert names == ["bxc4", "Bxc4"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("book.pgn", '[Variant "Atomic"]\n1. e4 *', "it is Atomic, not chess"),
+        ("book.pgn", '[Variant "Chess960"]\n1. e4 *', "it is Chess960, not chess"),
+        ("book.kif", "1 ７六歩(77)", "is KIF"),
+        ("book.tsv", "eco\tname\tpgn", "is TSV"),
+        ("book.zip", "e4", "not a zip file"),
+    ],
+)
+def test_a_book_of_another_kind_is_refused_by_its_name(name, text, cause, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(az.UserError, match=cause):
+        az.match(["random", "random"], {"game": "chess", "openings": str(tmp_path / name)})
+
+
+def test_an_engine_may_declare_a_win_only_where_the_rules_allow(tmp_path):
+    script = (
+        "import sys\nfor line in sys.stdin:\n print('usiok\\nreadyok\\nbestmove win', flush=True)"
+    )
+    (tmp_path / "declares.py").write_text(script)
+    player = f"usi:{shlex.join([sys.executable, str(tmp_path / 'declares.py')])}"
+    for position, result in (
+        ("1+R+B1K1+B+R1/GGGG1SSSS/9/9/9/9/9/9/4k4 b - 1", "1-0"),
+        ("7g7f", "1-0"),
+    ):
+        games = az.match([player, f"{player},depth=1"], {"position": position, "engines": 1}).games
+        assert [game.record.result for game in games] == [result] * 2
 
 
 def test_the_same_moves_from_other_positions_are_distinct_games(tmp_path, fake):

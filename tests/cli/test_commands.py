@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
+from alphazero_jax.models.files import go_network
 from tests.helpers import ROOT, as_flags, fake_engine, run_command, run_of
 
 MISTAKES = {
@@ -74,7 +75,7 @@ MISTAKES = {
     "train --workdir=new --initial_network=../empty": "not an alphazero-jax network",
     "train --workdir=new --records=../empty": "no usable game",
     f"match {'random ' * 5} --pairs=100000": "2,000,000 games",
-    "match random random --openings=../huge": "over 32 MiB",
+    "match random random --openings=../huge": "over 256 MiB",
     "match random gumbel:net=go9,simulations=2000000000": "at most 100000",
     "gtp random random": "one player",
     "gtp --log=file/log": "cannot write",
@@ -132,7 +133,7 @@ def test_a_mistake_gets_one_line_and_changes_nothing(
     (tmp_path / "game.sgf").write_text("(;SZ[9];B[ee])")
     (tmp_path / "study.toml").write_bytes((ROOT / "experiments" / "people.toml").read_bytes())
     with (tmp_path / "huge").open("wb") as sparse:
-        sparse.truncate(2**27 + 1)
+        sparse.truncate(2**28 + 1)
     here = tmp_path / "here"
     here.mkdir()
     monkeypatch.chdir(here)
@@ -225,9 +226,9 @@ assert before and not jax.config.jax_compilation_cache_dir
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
-def test_a_dead_engine_still_prints_the_finished_games(capsys):
+def test_a_dead_engine_still_prints_the_finished_games(tmp_path, capsys):
     flags = ["--game=go_5x5", "--engines=1"]
-    assert run(["match", "random", fake_engine("die", 3), *flags]) == 1
+    assert run(["match", "random", fake_engine("break", 3, tmp_path / "broken"), *flags]) == 1
     stdout, stderr = capsys.readouterr()
     assert "3 distinct games of 3" in stdout
     assert "3 finished games are kept" in stderr
@@ -258,3 +259,14 @@ def test_any_value_is_stored_faithfully_or_refused_by_name(name, value):
         assert name in str(error)  # noqa: PT017
     else:
         assert run_of(json.loads(json.dumps(settings, allow_nan=False))).settings == settings
+
+
+def test_export_replaces_only_an_export_and_takes_the_users_own_run(run_copy, monkeypatch, capsys):
+    monkeypatch.chdir(run_copy.parent)
+    ours = az.load_network("go9")
+    run_copy.rename("go9")
+    assert run(["export", "go9", "mine"]) == run(["export", "go9", "mine"]) == 0
+    assert (az.load_network("mine").game, ours.game) == ("go_5x5", "go_9x9")
+    assert az.load_network(go_network(9)).game == "go_9x9"
+
+    assert run(["export", "go9", "net.onnx"]) == 2

@@ -78,3 +78,12 @@ def test_a_files_rules_are_its_own_or_go_by_its_komi(root, name, is_named, tmp_p
     (reading,) = az.read_records(tmp_path / "a.sgf")
     rules, named = rules_of(reading.record)
     assert (rules.name, named) == (name, is_named)
+
+
+def test_a_loaded_game_is_counted_by_its_files_rules(tmp_path):
+    walls = "AB[ca:ce][aa]AW[da:de]"
+    with engine() as client:
+        for rules, result in (("RU[Japanese]", "B+3.5"), ("", "B+3.5"), ("RU[Chinese]", "B+4.5")):
+            (tmp_path / "game.sgf").write_text(f"(;SZ[5]KM[0.5]{rules}{walls})")
+            client.run(f"loadsgf {tmp_path}/game.sgf")
+            assert client.run("final_score") == result

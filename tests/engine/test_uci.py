@@ -58,14 +58,14 @@ def test_a_bad_position_is_refused_with_its_cause_and_the_engine_goes_on():
         az.serve_uci,
         *("position startpos moves e2e4 e7e6 e4e6", "go", "position fen 8/8 w - -", "go", ""),
         *("position fen 7k/5Q2/6K1/8/8/8/8/8 b - - 0 1", "go", "position " + "x" * 70_000, "go"),
-        *("nonsense", "setoption name MultiPV value 0", "position startpos", "go nodes many"),
+        *("nonsense", "setoption name MultiPV value 0", "position startpos"),
         *("position fen 7k/8/5K2/8/8/8/8/6R1 b - - 0 1", "isready", "go infinite"),
     )
     causes = ["move 3: 'e4e6' is not", "refused", "2 ranks", "refused", "no legal move", "bytes"]
-    causes += ["refused", "unknown command", "MultiPV", "whole number"]
+    causes += ["refused", "unknown command", "MultiPV"]
     errors = [line for line in said if line.startswith("info string error")]
     assert all(cause in error for cause, error in zip(causes, errors, strict=True))
-    assert [line[9:] for line in said if line.startswith("best")] == ["0000"] * 5 + ["h8h7"]
+    assert [line[9:] for line in said if line.startswith("best")] == ["0000"] * 4 + ["h8h7"]
     assert "readyok" in said
 
 
@@ -81,6 +81,8 @@ def test_it_plays_on_past_a_draw_that_nobody_claimed_and_past_its_limit_on_moves
     [
         ("nodes 5", None),
         ("movetime 250 wtime 60000", 0.25),
+        ("movetime 0.8 btime 50000 wtime 50000 nodes many", 0.0008),
+        ("wtime 1500", 0),
         ("wtime 60000 btime 1 winc 1000", 3),
         ("wtime 10000 movestogo 1", 9.9),
         ("wtime 300 winc 5000", 0.2),
@@ -90,6 +92,22 @@ def test_it_plays_on_past_a_draw_that_nobody_claimed_and_past_its_limit_on_moves
 )
 def test_a_move_never_takes_more_than_the_clock_has(words, seconds):
     assert Go.of(words.split()).seconds("w", lag=0.1) == pytest.approx(seconds)
+
+
+def test_in_usi_the_increment_may_be_spent_at_once():
+    go = Go.of("btime 0 wtime 0 binc 3000 winc 3000".split())  # noqa: SIM905
+    assert go.seconds("b", lag=0.1, is_usi=True) == pytest.approx(2.9)
+
+
+def test_the_options_of_lichess_bot_are_offered(engine):
+    engine.configure({"Move Overhead": 100, "Threads": 2, "Hash": 512, "UCI_ShowWDL": True})
+    engine.ping()
+
+
+def test_pondering_on_a_finished_game_waits_to_be_stopped():
+    mated = "position fen 7k/5Q2/6K1/8/8/8/8/8 b - - 0 1"
+    said = replies(az.serve_uci, mated, "go ponder", "isready", "stop", "isready")
+    assert said[1:] == ["readyok", "bestmove 0000", "readyok"]
 
 
 def test_cshogi_plays_a_game_and_hears_a_declaration(tmp_path):

@@ -33,7 +33,7 @@ def test_legal_moves_and_their_names_are_those_of_python_chess(game):
                 board.push_san(name)
             state = arena.state(0)
             legal = np.flatnonzero(state.legal_action_mask).tolist()
-            ours = {(notation.name(state, m), notation.spellings(state, m)[-1]) for m in legal}
+            ours = {(notation.name(state, m), notation.coordinates(state, m)) for m in legal}
             assert ours == {(board.san(m).rstrip("+#"), m.uci()) for m in board.legal_moves}
 
     for row in range(len(arena.moves)):

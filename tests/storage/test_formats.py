@@ -15,7 +15,7 @@ from alphazero_jax.runs.stage import Counters
 from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.files import write_atomically
 from alphazero_jax.storage.workdir import Workdir
-from tests.helpers import FIXTURES, assert_trees_close, batch_of, play
+from tests.helpers import FIXTURES, assert_trees_close, batch_of, files_of, play
 
 
 @pytest.mark.parametrize(
@@ -91,6 +91,10 @@ def test_a_version_1_run_on_a_small_board_goes_on_to_its_own(tmp_path):
     workdir = shutil.copytree(FIXTURES / "growing_v1", tmp_path / "run")
     az.train(workdir)
     assert [line["board"] for line in az.read_metrics(workdir)] == [5, 5, 6, 6]
+    kept, original = (
+        files_of(each) for each in (workdir / "set_aside/version_1", FIXTURES / "growing_v1")
+    )
+    assert sorted(kept.values()) == sorted(original.values())
 
 
 def judgements(name):
@@ -115,7 +119,9 @@ def test_version_1_parts_judge_as_they_did(name):
 
 def test_a_version_1_run_with_stages_is_restored(tmp_path, caplog):
     az.train(shutil.copytree(FIXTURES / "stages_v1", tmp_path / "run"))
-    assert caplog.messages == ["this run has reached its total; raise --minutes or --iterations"]
+    copied, ended = caplog.messages
+    assert copied.endswith("set_aside/version_1")
+    assert ended == "this run has reached its total; raise --minutes or --iterations"
 
 
 @pytest.mark.parametrize(

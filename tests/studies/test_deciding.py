@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import alphazero_jax as az
 from alphazero_jax.arena.ratings import Encounter, expected_score, fit
 from alphazero_jax.cli.main import run
 from alphazero_jax.studies.results import UNDECIDED
-from alphazero_jax.studies.verdicts import verdicts
+from alphazero_jax.studies.verdicts import WHEN_SEEDS_ARE_ADDED, verdicts
 from tests.helpers import ROOT, SMALLEST
 from tests.studies.test_runner import study
 
@@ -41,6 +42,23 @@ def test_among_ten_equal_variants_a_false_verdict_is_rare_and_a_true_one_is_foun
         true.append(better == "stronger")
     assert 0 < np.mean(false) < 0.08  # Each at 5% would give 40%.
     assert np.mean(true) > 0.95
+
+
+def test_adding_seeds_to_reach_a_precision_keeps_false_verdicts_under_5_percent():
+    """Equal variants whose runs differ, for the spreads at which a study stops soonest by luck."""
+    random, seeds = np.random.default_rng(0), np.arange(3, 21)
+
+    def false_verdicts(error_rate, spread):
+        leads = random.normal(0, spread, (20_000, 20))
+        means = np.stack([leads[:, :count].mean(axis=1) for count in seeds], axis=1)
+        errors = np.stack([stats.sem(leads[:, :count], axis=1) for count in seeds], axis=1)
+        margins = stats.t.ppf(1 - error_rate / 2, seeds - 1) * errors
+        last = np.argmax((margins <= 50) | (seeds == 20), axis=1)
+        return (np.abs(means) > margins)[np.arange(len(leads)), last].mean()
+
+    spreads = 20, 35, 50, 70, 100, 140
+    assert max(false_verdicts(0.05, spread) for spread in spreads) > 0.08
+    assert max(false_verdicts(WHEN_SEEDS_ARE_ADDED, spread) for spread in spreads) < 0.05
 
 
 def test_a_precision_adds_seeds_where_the_interval_is_widest_and_resumes(tmp_path):

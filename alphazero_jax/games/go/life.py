@@ -12,9 +12,19 @@ def areas(layout: Bitboards, stones: Array) -> Array:
 
     That is Tromp-Taylor's count, but stones within unconditional territory are dead.
     """
+    sure, plain = _areas_of_both(layout, stones)
+    return jnp.asarray(sure | plain & ~sure[::-1])
+
+
+def pass_alive_areas(layout: Bitboards, stones: Array) -> Array:
+    """The same for the points that each side keeps however often it passes."""
+    return _areas_of_both(layout, stones)[0]
+
+
+def _areas_of_both(layout: Bitboards, stones: Array) -> tuple[Array, Array]:
     sides = jnp.stack([stones, stones[::-1]])
     sure, plain = jax.lax.map(lambda both: _areas_of(layout, *both), sides)
-    return jnp.asarray(sure | plain & ~sure[::-1])
+    return sure, plain
 
 
 def _areas_of(layout: Bitboards, own: Array, opposing: Array) -> tuple[Array, Array]:
