@@ -20,7 +20,7 @@ from alphazero_jax.learning.selfplay import opening_move
 
 _log = logging.getLogger(__name__)
 _BATCH, _OVERSAMPLING = 256, 4
-_LEAST_MOVES, _SAMPLE, _ENOUGH_VARIETY = 2, 256, 500
+_LEAST_MOVES, _MOST_MOVES, _SAMPLE, _ENOUGH_VARIETY = 2, 5, 256, 500
 _BAD_LINES_NAMED = 5
 _HOPELESS = 100  # A book with so many more bad lines than good ones is of another game.
 
@@ -63,11 +63,11 @@ def random_openings(game: Game, key: Array, count: int, moves: int | None = None
 def usual_length(game: Game) -> int:
     """Returns the fewest random moves, from two up, after which 1,024 games have 500 positions.
 
-    Chance must not decide a game, so that is at most a quarter of the longest one.
+    Chance must not decide a game, so that is at most five, and fewer in a very short game.
     """
-    most = min(max(game.longest_opening // 2, _LEAST_MOVES), game.longest_opening)
+    most = min(max(game.longest_opening // 3, _LEAST_MOVES), game.longest_opening, _MOST_MOVES)
     best, variety = 0, 0
-    for length in range(1, min(most, MOST_OPENING_MOVES) + 1):
+    for length in range(1, most + 1):
         positions = _varied(game, jax.random.key(0), _SAMPLE, length)[1]
         if positions > variety:
             best, variety = length, positions

@@ -76,7 +76,7 @@ def test_a_clock_sets_the_budget_by_the_time_that_a_move_takes(monkeypatch, seco
     clock = types.SimpleNamespace(perf_counter=itertools.count(step=seconds).__next__)
     monkeypatch.setattr(compiled, "time", clock)
     game, key = az.make_game("go_5x5"), jax.random.key(0)
-    arena = types.SimpleNamespace(states=game.start(key, 1, 0.5), moves=[[]])
+    arena = Arena(game, [()], 1)
     player = compiled.CompiledPlayer(BudgetTeller(game=game), make_mesh(1), 1, Clock(0.1, most=20))
     player.start(arena, key)
     assert player.choose(arena, np.array([0]), key) == [budget]

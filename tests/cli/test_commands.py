@@ -13,6 +13,7 @@ import alphazero_jax as az
 from alphazero_jax.cli.main import run
 from alphazero_jax.models.files import go_network
 from tests.helpers import ROOT, as_flags, fake_engine, run_command, run_of
+from tests.models.katago_writer import tiny_katago
 
 MISTAKES = {
     "trian": "unknown command 'trian'",
@@ -270,3 +271,9 @@ def test_export_replaces_only_an_export_and_takes_the_users_own_run(run_copy, mo
     assert az.load_network(go_network(9)).game == "go_9x9"
 
     assert run(["export", "go9", "net.onnx"]) == 2
+
+    katago = run_copy.parent / "katago"
+    tiny_katago(katago, version=8)
+    content = katago.read_bytes()
+    assert run(["export", "go9", "katago"]) == 2
+    assert katago.read_bytes() == content
