@@ -1,6 +1,7 @@
 """Devices, their mesh and the compile cache."""
 
 import contextlib
+import functools
 import os
 import platform
 import re
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.extend
+import jax.numpy as jnp
 import numpy as np
 import platformdirs
 import psutil
@@ -149,9 +151,29 @@ def mesh_of_all_hosts() -> Mesh:
 def on_each_device(
     function: Callable[..., _T], mesh: Mesh, in_specs: Any, out_specs: Any
 ) -> Callable[..., _T]:
-    """Maps `function` over the mesh. mctx's loops do not pass `check_vma`."""
-    specs = {"in_specs": in_specs, "out_specs": out_specs}
-    return jax.shard_map(function, mesh=mesh, check_vma=False, **specs)
+    """Maps `function` over the mesh. mctx's loops do not pass `check_vma`.
+
+    An empty argument is made anew on each device, since passing one crashes JAX 0.11's compiler.
+    """
+
+    def empty_shard(spec: PartitionSpec, array: Any) -> jax.Array:
+        return jnp.zeros(NamedSharding(mesh, spec).shard_shape(array.shape), array.dtype)
+
+    @functools.wraps(function)
+    def mapped(*arguments: Any) -> _T:
+        arrays, structure = jax.tree.flatten(arguments)
+        specs = jax.tree.leaves(jax.tree.broadcast(in_specs, arguments))
+
+        def on_device(*passed: Any) -> _T:
+            each = zip(passed, specs, arrays, strict=True)
+            shards = [empty_shard(s, whole) if shard is None else shard for shard, s, whole in each]
+            return function(*jax.tree.unflatten(structure, shards))
+
+        layout = {"mesh": mesh, "in_specs": tuple(specs), "out_specs": out_specs}
+        program = jax.shard_map(on_device, check_vma=False, **layout)
+        return program(*(array if np.size(array) else None for array in arrays))
+
+    return mapped
 
 
 def device_key(key: jax.Array) -> jax.Array:

@@ -16,8 +16,10 @@ def list_moves(legal: Array, width: int) -> Array:
 
     It counts by words of bits. A sort, or a scatter by a running sum, would cost a move's time.
     """
+    # Not NumPy's zeros: an empty constant in a sharded program crashes JAX 0.11's compiler.
+    padding = jnp.zeros(-len(legal) % _WORD, jnp.uint8)
     # A padding that is fused with the mask's own work runs a byte at a time.
-    flags = jnp.concatenate([stored(jnp.uint8(legal)), np.zeros(-len(legal) % _WORD, np.uint8)])
+    flags = jnp.concatenate([stored(jnp.uint8(legal)), padding])
     flags = stored(flags).reshape(-1, 8, 4)
     fours = stored(jax.lax.bitcast_convert_type(flags, jnp.uint32) * _GATHERS_BYTES >> 24 & 15)
     words = stored((fours << np.arange(0, _WORD, 4, dtype=np.uint32)).sum(axis=1))

@@ -11,6 +11,7 @@ import threading
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import alphazero_jax as az
@@ -181,3 +182,15 @@ def test_a_later_boards_programs_compile_in_a_thread_that_the_run_answers_for(
         az.train(tmp_path, GROWING, on_iteration=stop)
     (thread,) = threads
     assert (thread is threading.main_thread(), thread.is_alive()) == (False, False)
+
+
+def test_an_empty_array_passes_through_a_program_on_each_device():
+    mesh, specs = runtime.make_mesh(), (runtime.SHARDED, runtime.REPLICATED)
+    rows = {"full": np.arange(2 * mesh.size), "empty": np.zeros((2 * mesh.size, 0), np.uint8)}
+
+    def on_device(rows, step):
+        return rows | {"full": rows["full"] + step * len(rows["empty"])}
+
+    found = jax.jit(runtime.on_each_device(on_device, mesh, specs, runtime.SHARDED))(rows, 10)
+    assert found["full"].tolist() == (rows["full"] + 20).tolist()
+    assert (found["empty"].shape, found["empty"].dtype) == (rows["empty"].shape, np.uint8)
