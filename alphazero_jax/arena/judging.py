@@ -135,7 +135,10 @@ def judgement_of(stones: np.ndarray, owners: np.ndarray) -> Judgement:
         for chain in _parts(stones == sign):
             dead |= chain & (sign * owners[chain].mean() < 0)
     dead &= ~_seki(stones, needs_proof=True)
-    return Judgement(stones, owners, dead, _seki(np.where(dead, 0, stones), needs_proof=False))
+    open_seki = _open_seki(stones, dead, attacker=1) | _open_seki(stones, dead, attacker=-1)
+    dead &= ~open_seki
+    seki = _seki(np.where(dead, 0, stones), needs_proof=False)
+    return Judgement(stones, owners, dead, seki | open_seki)
 
 
 def areas(stones: np.ndarray) -> np.ndarray:
@@ -158,6 +161,24 @@ def _seki(stones: np.ndarray, *, needs_proof: bool) -> np.ndarray:
         lost = [_in_self_atari(board, point, sign) for sign in (1, -1)]
         if all(chain.sum() > 1 and (not needs_proof or _leaves_life(chain)) for chain in lost):
             found |= lost[0] | lost[1]
+    return found
+
+
+def _open_seki(stones: np.ndarray, dead: np.ndarray, attacker: int) -> np.ndarray:
+    """Returns what is a seki once the attacker's living chains have filled the liberties outside.
+
+    With those still open, the defender could capture first. So a chain inside lives only if that
+    would leave the defender a dead shape.
+    """
+    board, living = stones.copy(), (stones == attacker) & ~dead
+    outside = (stones == 0) & _grown(living) & _grown(stones == -attacker)
+    for point in np.flatnonzero(outside).tolist():
+        is_dame = not any(_in_self_atari(board, point, sign).any() for sign in (1, -1))
+        board[point] = attacker * is_dame
+    found = np.zeros(stones.shape, bool)
+    for seki in _parts(_seki(board, needs_proof=True)):
+        if not any(map(_leaves_life, _parts(seki & (board == attacker)))):
+            found |= seki & (board == stones)
     return found
 
 

@@ -39,6 +39,15 @@ def test_the_eyes_of_a_seki_are_no_territory():
     assert len(found) == 6 * 5 + 3 * 2
 
 
+@pytest.mark.parametrize("doubted", ["B9 C9 D9", "F9 A8 B8 C8 D8 E8 F8"])
+def test_a_seki_lives_while_its_outside_liberties_are_open(doubted):
+    rows = [".XXX.O.X.", "OOOOOO.X.", "XXXXXXXX.", "." * 9, "X" * 9, "O" * 9, *["." * 9] * 3]
+    board = np.array([{"X": 1, "O": -1, ".": 0}[point] for point in "".join(rows)], np.int8)
+    judged = judgement_of(board, owners=np.where(stones(9, black=doubted), -board, board))
+    assert not judged.dead.any()
+    assert judged.territories.sum() == 12 - 27
+
+
 def test_a_connection_that_filling_the_dame_would_force_costs_a_point():
     wall, opposite = "C2 C3 C4 C5 C6 C7 C8 C9 B1", "D2 D3 D4 D5 D6 D7 D8 D9 E2 F1 F2"
     assert "C1" in counted(f"{wall} B2 D1 D2", opposite.removeprefix("D2"))
