@@ -3,6 +3,7 @@ import email.parser
 import gc
 import importlib.metadata
 import os
+import pathlib
 import shutil
 import tempfile
 
@@ -56,6 +57,17 @@ def _runtime():
     import alphazero_jax
 
     alphazero_jax.start_runtime()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _room_for_programs():
+    """Each compiled kernel maps memory, and Linux allows a process 65,530 maps."""
+    import jax
+
+    maps = pathlib.Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture
