@@ -15,8 +15,11 @@ from jax.sharding import Mesh
 from alphazero_jax import runtime
 from alphazero_jax.arena.arena import Arena, take_rows
 from alphazero_jax.arena.clock import Clock
+from alphazero_jax.arena.passing import has_nothing_to_play_for
+from alphazero_jax.games.game import Game
+from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.runtime import REPLICATED, SHARDED
-from alphazero_jax.search.players import NO_MOVE, Memory, Player
+from alphazero_jax.search.players import NO_MOVE, Decision, Memory, Player
 from alphazero_jax.search.search import Search
 
 _BATCH_PER_CORE, _BATCH_PER_ACCELERATOR = 8, 512
@@ -148,6 +151,13 @@ def _init(mesh: Mesh, player: Player, states: pgx.State) -> Memory:
     return init(player, states)
 
 
+def _with_passes(game: Game, states: pgx.State, decision: Decision) -> Array:
+    if not isinstance(game, GoGame) or "ownership" not in decision.outputs:
+        return decision.move
+    passes = has_nothing_to_play_for(game, states, decision.outputs["ownership"])
+    return jnp.where(passes, game.num_actions - 1, decision.move)
+
+
 @functools.lru_cache(maxsize=64)
 def _compile(
     mesh: Mesh,
@@ -172,9 +182,10 @@ def _compile(
         key = runtime.device_key(functools.reduce(jax.random.fold_in, ids[0], key))
         known = player.observe(jax.tree.map(lambda rows: rows[places], memory), replies)
         decision = player.decide(key, states, known, budget)
-        known = player.observe(decision.memory, decision.move)
+        moves = _with_passes(player.own_game(), states, decision)
+        known = player.observe(decision.memory, moves)
         memory = jax.tree.map(lambda old, new: old.at[places].set(new, mode="drop"), memory, known)
-        return jnp.stack([decision.move, jnp.float32(decision.value)], axis=1), memory
+        return jnp.stack([moves, jnp.float32(decision.value)], axis=1), memory
 
     specs = (REPLICATED,) * 3 + (SHARDED,) * 5
     on_devices = runtime.on_each_device(decide, mesh, specs, SHARDED)

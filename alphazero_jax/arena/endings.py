@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pgx
 from jax import Array
@@ -17,9 +16,8 @@ from jax import Array
 from alphazero_jax.arena.arena import Arena, Record, take_rows
 from alphazero_jax.arena.judging import areas, judge_of, without_dead
 from alphazero_jax.games.game import Game
-from alphazero_jax.games.go import life
-from alphazero_jax.games.go.bitboards import Bitboards
 from alphazero_jax.games.go.game import GoGame, as_go
+from alphazero_jax.games.go.life import pass_alive_owners
 
 
 class GoArena(Arena):
@@ -38,10 +36,6 @@ class GoArena(Arena):
         self._must_capture: dict[int, int] = {}  # The colour, by game.
         self._dead: dict[int, np.ndarray] = {}
         super().__init__(game, openings, batch, starts)
-
-    def stones(self, index: int) -> np.ndarray:
-        """Returns `[P]` 1 for Black and -1 for White."""
-        return np.array(self._go.env.position(self.state(index)).stones)
 
     def play(self, games: np.ndarray, moves: np.ndarray) -> None:
         super().play(games, moves)
@@ -63,7 +57,7 @@ class GoArena(Arena):
     def winner(self, index: int, dead: np.ndarray | None = None) -> int:
         """Returns 1 for Black, -1 for White or 0, once the `[P]` `dead` stones are gone too."""
         gone = self._dead.get(index, False) | (False if dead is None else dead)
-        return int(np.sign(areas(np.where(gone, 0, self.stones(index))).sum() - self._go.komi))
+        return int(np.sign(areas(np.where(gone, 0, stones_of(self, index))).sum() - self._go.komi))
 
     def offered(self, games: np.ndarray) -> tuple[pgx.State, np.ndarray]:
         states, is_narrowed = super().offered(games)
@@ -79,12 +73,13 @@ class GoArena(Arena):
         record: Any = super().record(index, first, second)
         if index in self._dead:
             reason = "Judged dead" if self.disputed[index] else "Dead in a pass-alive area"
-            record = without_dead(record, self.stones(index), self._dead[index], reason)
+            record = without_dead(record, stones_of(self, index), self._dead[index], reason)
         return record
 
     def _review(self, index: int) -> None:
-        stones, standing = self.stones(index), self.winner(index)
-        black, white = np.asarray(_pass_alive_areas(self._go.size, stones))
+        stones, standing = stones_of(self, index), self.winner(index)
+        proved = np.asarray(pass_alive_owners(stones))
+        black, white = proved > 0, proved < 0
         dead = (black & (stones < 0)) | (white & (stones > 0))
         if self.winner(index, dead) != standing:
             self._dead[index] = dead
@@ -100,19 +95,16 @@ class GoArena(Arena):
             self.judge(index)
 
     def _judged_dead(self, index: int) -> np.ndarray:
-        return judge_of(self._go.size)(self.stones(index), self._go.komi).dead
+        return judge_of(self._go.size)(stones_of(self, index), self._go.komi).dead
+
+
+def stones_of(arena: Arena, index: int = 0) -> np.ndarray:
+    """Returns `[P]` the stones of a game of Go: 1 for Black and -1 for White."""
+    return np.array(as_go(arena.game).env.position(arena.state(index)).stones)
 
 
 def arena_for(game: Game) -> type[Arena]:
     return GoArena if isinstance(game, GoGame) else Arena
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _pass_alive_areas(size: int, stones: Array) -> Array:
-    """Returns `[2, P]` Black's and White's."""
-    layout = Bitboards(size)
-    sides = layout.pack(jnp.stack([stones > 0, stones < 0])[:, None])
-    return layout.unpack(life.pass_alive_areas(layout, sides))[:, 0]
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -8,6 +8,7 @@ from jax import Array
 
 from alphazero_jax.arena.arena import Arena
 from alphazero_jax.arena.config import MatchConfig
+from alphazero_jax.arena.endings import stones_of
 from alphazero_jax.arena.engines import Engine, EnginePlayer
 from alphazero_jax.games.go.coordinates import from_vertex, to_vertex
 from alphazero_jax.games.go.game import as_go
@@ -88,8 +89,3 @@ class GtpPlayer(EnginePlayer[GtpClient]):
             color = "bw"[(number + bool(self._game.handicap)) % 2]
             self._client.ask(f"play {color} {to_vertex(moves[number], size)}")
         self._moves_known = len(moves)
-
-
-def stones_of(arena: Arena) -> np.ndarray:
-    """Returns `[P]` the stones of an arena's only game of Go."""
-    return np.array(as_go(arena.game).env.position(arena.state(0)).stones)

@@ -10,7 +10,7 @@ from jax import Array
 
 from alphazero_jax import runtime
 from alphazero_jax.arena.arena import Arena, take_rows
-from alphazero_jax.arena.gtp_player import stones_of
+from alphazero_jax.arena.endings import stones_of
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import GoGame

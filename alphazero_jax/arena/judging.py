@@ -11,12 +11,16 @@ import pgx
 from jax import Array
 from scipy import ndimage
 
+from alphazero_jax.arena.dame import fill_dame
 from alphazero_jax.errors import checks_arguments
+from alphazero_jax.games.go.capturing import is_proved_alive, is_proved_dead
 from alphazero_jax.games.go.coordinates import to_vertex
 from alphazero_jax.games.go.game import GoGame, as_go
+from alphazero_jax.games.go.life import pass_alive_owners
 from alphazero_jax.games.go.playouts import final_owners
 from alphazero_jax.games.go.position import within_board
 from alphazero_jax.games.go.record import GameRecord, result_text
+from alphazero_jax.games.go.referee import Referee
 from alphazero_jax.models.files import go_network, read_network
 from alphazero_jax.models.isotropic import Isotropic
 from alphazero_jax.models.model import Params
@@ -25,7 +29,8 @@ from alphazero_jax.options import Options
 from alphazero_jax.search.evaluators import NetworkEvaluator
 
 _PLAYOUTS_PER_COLOR = 16
-_SURE = 0.5
+_LEANING, _SURE, _BEYOND_DOUBT = 0.3, 0.5, 0.6
+_MOST_EMPTY_POINTS, _MOST_LOST_TO_DAME = 9, 4
 _LARGEST_DEAD_EYE = 6
 
 
@@ -60,7 +65,7 @@ class Judgement:
 
         Eyes in a seki are not among them, nor points that filling the dame would force one to fill.
         """
-        stones, owners = self.alive, self.areas
+        stones, owners = self.alive, self.closed_areas
         for sign in (1, -1):
             for group in _parts(_flooded(self.seki & (stones == sign), within=owners == sign)):
                 eyes = group & (stones == 0)
@@ -69,6 +74,22 @@ class Judgement:
             while (forced := _last_liberties(stones, owners, sign)).any():
                 stones = np.where(forced, sign, stones)
         return np.asarray(owners * (stones == 0))
+
+    @property
+    def closed_areas(self) -> np.ndarray:
+        """`areas`, as if the gaps in each side's walls were closed. People leave them open."""
+        owners = self.areas
+        leaning = np.sign(self.owners) * (np.abs(self.owners) > _LEANING) * ~_grown(self.seki)
+        expected = np.where(owners == 0, leaning, owners)
+        for sign in (1, -1):
+            is_inside = ~_grown(expected != sign)
+            owners = np.where(is_inside, sign, owners)
+        return owners
+
+    @property
+    def territory_lead(self) -> int:
+        """Black's by territory, before komi, if both sides have played as many stones."""
+        return int(self.territories.sum() + self.alive.sum())
 
     @property
     def has_dame(self) -> bool:
@@ -81,16 +102,36 @@ class Judgement:
 
 
 class Judge:
-    """Asks a network and random playouts, whose mistakes differ."""
+    """Proves what it can. Of the rest it asks a network and playouts, whose mistakes differ."""
 
     def __init__(self, size: int) -> None:
         network = read_network(go_network(size), lambda stored, _: Options(stored).build(Isotropic))
         evaluator = NetworkEvaluator(network.config, GoGame(size=size))
-        self._owners = functools.partial(_owners, evaluator, jax.device_put(network.params))
+        params = jax.device_put(network.params)
+        self._owners = functools.partial(_owners, evaluator, params)
+        self._fill_dame = functools.partial(fill_dame, evaluator, params)
 
     def __call__(self, stones: np.ndarray, komi: float) -> Judgement:
-        owners = np.asarray(self._owners(stones, within_board(komi, stones.size)))
-        return judgement_of(stones, owners)
+        proved = pass_alive_owners(stones)
+        expected = self._owners(stones, within_board(komi, stones.size))
+        return judgement_of(stones, np.where(proved != 0, proved, expected))
+
+    def final_territory_lead(self, judgement: Judgement, komi: float, color: int) -> int:
+        """Returns the `territory_lead` once the dame are filled, with `color` first.
+
+        A large change is taken for the network's blunder, and the board is counted as it stands.
+        """
+        stones, standing = judgement.stones, judgement.territory_lead
+        free = ~_grown(judgement.seki)
+        dame = free & (judgement.closed_areas == 0)
+        if not dame.any():
+            return standing
+        komi = within_board(komi, stones.size)
+        filled = jax.device_get(self._fill_dame(stones, komi, color, dame, free))
+        earlier = np.where(filled.stones == stones, judgement.owners, filled.owners)
+        final = judgement_of(filled.stones, (earlier + filled.owners) / 2)
+        lead = final.territory_lead - int(filled.surplus)
+        return lead if abs(lead - standing) <= _MOST_LOST_TO_DAME else standing
 
 
 judge_of = functools.cache(Judge)
@@ -129,14 +170,14 @@ def without_dead(
 
 
 def judgement_of(stones: np.ndarray, owners: np.ndarray) -> Judgement:
-    """A chain is dead if the opponent is expected to own it, unless it is in a seki."""
+    """A chain is dead if the opponent is expected to own it, unless a seki or a proof says no."""
     dead = np.zeros(stones.shape, bool)
     for sign in (1, -1):
         for chain in _parts(stones == sign):
             dead |= chain & (sign * owners[chain].mean() < 0)
     dead &= ~_seki(stones, needs_proof=True)
     open_seki = _open_seki(stones, dead, attacker=1) | _open_seki(stones, dead, attacker=-1)
-    dead &= ~open_seki
+    dead = _read_out(stones, owners, dead & ~open_seki)
     seki = _seki(np.where(dead, 0, stones), needs_proof=False)
     return Judgement(stones, owners, dead, seki | open_seki)
 
@@ -145,6 +186,39 @@ def areas(stones: np.ndarray) -> np.ndarray:
     """Returns `[P]` each point's owner by Tromp-Taylor counting, without the device."""
     black, white = (_flooded(stones == sign, within=stones != -sign) for sign in (1, -1))
     return np.asarray(black.astype(np.int8) - white)
+
+
+def _read_out(stones: np.ndarray, owners: np.ndarray, presumed_dead: np.ndarray) -> np.ndarray:
+    """Returns the dead stones, once the dead and doubtful chains in small regions are read out."""
+    placed = [(int(stones[point] < 0), point) for point in np.flatnonzero(stones).tolist()]
+    board, dead = Referee(math.isqrt(stones.size), placed), presumed_dead.copy()
+    chains = _parts(stones > 0) + _parts(stones < 0)
+    for chain in sorted(chains, key=np.count_nonzero, reverse=True):
+        target = int(chain.argmax())
+        sign = int(stones[target])
+        if not -1 < sign * owners[chain].mean() < _BEYOND_DOUBT:
+            continue
+        walls = (stones == -sign) & ~dead
+        region = _battlefield(stones, chain, walls)
+        if np.count_nonzero(region & (stones == 0)) > _MOST_EMPTY_POINTS:
+            continue
+        question = board, int(sign < 0), target, np.flatnonzero(region).tolist()
+        if dead[target]:
+            dead[chain] = not is_proved_alive(*question)
+        elif (-sign * owners[_grown(region) & walls] > _SURE).all():
+            dead[chain] = is_proved_dead(*question)
+    return dead
+
+
+def _battlefield(stones: np.ndarray, chain: np.ndarray, walls: np.ndarray) -> np.ndarray:
+    """Returns all within the walls around a chain, and any wall that could be captured."""
+    inside = _flooded(chain, within=~walls)
+    region = inside.copy()
+    for wall in _parts(_flooded(_grown(inside) & walls, within=walls)):
+        outer_liberties = _grown(wall) & (stones == 0) & ~inside
+        if np.count_nonzero(outer_liberties) <= 1:
+            region |= wall | outer_liberties
+    return region
 
 
 def _seki(stones: np.ndarray, *, needs_proof: bool) -> np.ndarray:

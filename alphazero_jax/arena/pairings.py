@@ -15,7 +15,7 @@ from alphazero_jax import runtime
 from alphazero_jax.arena.arena import Arena, HostPlayer, Record, play_rounds
 from alphazero_jax.arena.compiled import compiled_for
 from alphazero_jax.arena.config import MatchConfig
-from alphazero_jax.arena.endings import GoArena, arena_for
+from alphazero_jax.arena.endings import GoArena, arena_for, stones_of
 from alphazero_jax.arena.engines import Engine, EnginePlayer
 from alphazero_jax.arena.gtp_player import GtpPlayer
 from alphazero_jax.arena.uci_player import UciPlayer
@@ -162,7 +162,7 @@ def _settle_claims(
         for engine in engines:
             engine.start_cleanup()
         effort, claimed = play(), claims()
-    points = np.arange(arena.stones(0).size)
+    points = np.arange(stones_of(arena).size)
     if any(arena.winner(0, np.isin(points, dead)) != arena.winner(0) for dead in claimed):
         arena.judge(0)
     return effort

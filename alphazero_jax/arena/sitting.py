@@ -8,8 +8,8 @@ import numpy as np
 
 from alphazero_jax.arena.arena import Arena, Record
 from alphazero_jax.arena.config import MatchConfig
+from alphazero_jax.arena.endings import stones_of
 from alphazero_jax.arena.engines import Engine
-from alphazero_jax.arena.gtp_player import stones_of
 from alphazero_jax.arena.judging import judged
 from alphazero_jax.arena.pairings import for_one_game
 from alphazero_jax.errors import UserError, checks_arguments

@@ -30,7 +30,7 @@ def run_engine(
     positional: list[str],
 ) -> None:
     if len(positional) > 1:
-        raise UserError("an engine takes one player, such as gumbel:net=go9")
+        raise UserError("an engine takes one player, such as auto:net=go9")
     player, settings = next(iter(positional), None), given_settings(values, config)
     # Not `sys.stdin`: at exit, Python would wait for the lock that the reading thread holds.
     commands = io.BufferedReader(io.FileIO(_STDIN, closefd=False))

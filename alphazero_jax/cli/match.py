@@ -10,6 +10,7 @@ A player is KIND[:key=value,...]:
   policy:net=NET
   puct:net=NET,simulations=64
   gumbel:net=NET,simulations=64
+  auto:net=NET,simulations=800
   regularized, puct_v, thompson, ments or rmcts, each with :net=NET
   alphago:net=NET,simulations=200
   darkforest:net=NET,simulations=200

@@ -2,7 +2,7 @@
 
 usage: alphazero-jax usi [PLAYER] [flags]
 
-PLAYER is as in `match`, such as gumbel:net=runs/shogi. By default it has our network
+PLAYER is as in `match`, such as auto:net=runs/shogi. By default it has our network
 for shogi. It thinks for one second without a limit. docs/uci.md has the commands.
 """
 

@@ -21,37 +21,25 @@ from alphazero_jax.games.go.game import as_go
 from alphazero_jax.models.files import go_network
 from alphazero_jax.models.model import Network
 from alphazero_jax.recipes.matches import seated
-from alphazero_jax.recipes.players import as_player, make_player
-from alphazero_jax.runtime import has_accelerator
 from alphazero_jax.search.players import Player
 from alphazero_jax.search.search import Search
 
-_LEAVES_PER_CORE, _LEAVES_PER_ACCELERATOR = 16, 64
-
 
 def default_player(size: int) -> str:
-    return f"gumbel:net={go_network(size)},{_default_keys()}"
-
-
-def _default_keys() -> str:
-    per_device = _LEAVES_PER_ACCELERATOR if has_accelerator() else _LEAVES_PER_CORE
-    return f"leaves={per_device * min(jax.local_device_count(), 8)},considered=16"
+    return f"auto:net={go_network(size)}"
 
 
 def engine_player(given: str | Player | Network) -> tuple[Player | Engine, int | None]:
-    """Returns a checked player, and the simulations that it was told to stop at, if any.
+    """As `for_thinking`, for a player of Go."""
+    player, limit = for_thinking(given)
+    return require_go(player), limit
 
-    A network gets the default search.
-    """
-    if isinstance(given, Network) and "value" in given.config.parts(given.params):
-        network, given = given, f"gumbel:{_default_keys()}"
-        player = make_player(given, network)
-    else:
-        player = as_player(given)
+
+def require_go(player: Player | Engine) -> Player | Engine:
     with about(f"player {player.name}"):
         if isinstance(player, Player) and player.network and player.network.game not in GO_SIZES:
             raise UserError(f"its network plays {player.network.game}; name a network for Go")
-    return for_thinking(player, given if isinstance(given, str) else None)
+    return player
 
 
 def on_board(player: Player | Engine, size: int, ko: str = "superko") -> Player | Engine:

@@ -181,7 +181,7 @@ class Commands:
         self.engine.goban = self._goban.changed()  # No longer its own last move, so no pondering.
 
     def final_score(self) -> str:
-        return result_text(self.engine.rules.judged_lead(self._goban, self.engine.judgement()))
+        return result_text(self.engine.rules.final_lead(self._goban, self.engine.judgement()))
 
     def final_status_list(self, status: str) -> str:
         if status not in ("alive", "dead", "seki"):

@@ -17,15 +17,17 @@ from jax.stages import Traced
 from alphazero_jax import runtime
 from alphazero_jax.engine.opinions import Candidate, Narrow, Thinker
 from alphazero_jax.engine.readings import Reading, of_tree
+from alphazero_jax.platforms import stored
 from alphazero_jax.search.evaluators import EXCLUDED
 from alphazero_jax.search.listing import listed
 from alphazero_jax.search.players import NO_MOVE
 from alphazero_jax.search.search import Search
-from alphazero_jax.search.tree import ROOT, child_of, moves_at, subtree
+from alphazero_jax.search.tree import ROOT, child_of, moves_at, subtree, with_pending
 
 _STEP_SECONDS = 0.04  # The longest that input waits.
 _MOST_SIMULATIONS = 2**24  # Float32 means stop moving here.
-_TREE_BYTES, _MOST_NODES = 2**28, 2**14
+_LEAST_TREE_BYTES, _MOST_TREE_BYTES, _BYTES_OF_ALL_TREES = 2**28, 2**29, 2**30
+_MOST_NODES = 2**17
 _SLOTS_MOVED_AT_ONCE = 128
 
 
@@ -39,9 +41,7 @@ class GrowingTree(Thinker):
         runtime.require_memory(self._mesh, {"nodes": 2 * search.tree_bytes()})
         everywhere = runtime.shardings(self._mesh, runtime.REPLICATED)
         self._search, self._key = jax.device_put((search, key), everywhere)
-        self._trees = jax.jit(search.empty_trees, out_shardings=everywhere)(
-            jax.tree.map(lambda f: np.zeros(f.shape, f.dtype), search.own_game().state_shapes())
-        )
+        self._trees = jax.jit(_empty_trees, out_shardings=everywhere)(self._search)
         self._calls, self._left, self._rate = 0, 0, 0.0  # The rate is in simulations per second.
 
     def look_at(
@@ -59,7 +59,8 @@ class GrowingTree(Thinker):
         self._left, self.simulations = limit or _MOST_SIMULATIONS, 0
         budget = np.int32(min(self._left, max(self._rate * min(seconds, 60), 1)))
         self._states, self._narrow = states, narrow
-        self._run(_start, states, node, np.int32(limit or budget))
+        self._trees = _kept(self._trees, node)
+        self._run(_start, states, np.int32(limit or budget))
 
     def think(self, seconds: float) -> bool:
         leaves = self._search.leaves
@@ -84,19 +85,28 @@ class GrowingTree(Thinker):
 
 def traced_step(search: Search, mesh: Mesh) -> Traced:
     """Returns the program by which an engine grows its tree, traced on shapes."""
-    trees = jax.eval_shape(search.empty_trees, search.own_game().state_shapes())
+    trees = jax.eval_shape(_empty_trees, search)
     return _on_mesh.trace(_grow, mesh, trees, search, jax.random.key(0), 0, np.int32(0), None)
 
 
+def _empty_trees(search: Search) -> mctx.Tree:
+    shapes = search.own_game().state_shapes()
+    trees = search.empty_trees(jax.tree.map(jnp.zeros_like, shapes))
+    has_rounds = search.leaves > 1
+    return with_pending(trees, jnp.zeros_like(trees.children_visits) if has_rounds else None)
+
+
 def _with_room(search: Search, simulations: int | None) -> Search:
-    """A search against the clock gets as many nodes as can be moved quickly between moves."""
+    """A search against the clock gets a share of memory, since each device holds its tree."""
 
     def sized(nodes: int) -> Search:  # The budget is an argument here, so all compile alike.
         return search.replace(nodes=nodes, simulations=1, seconds=None)
 
     if simulations or search.nodes:
         return sized(search.replace(simulations=simulations or 1).capacity)
-    return sized(min(16 * _TREE_BYTES // sized(16).tree_bytes(), _MOST_NODES))
+    share = _BYTES_OF_ALL_TREES // jax.local_device_count()
+    room = min(max(share, _LEAST_TREE_BYTES), _MOST_TREE_BYTES)
+    return sized(min(16 * room // sized(16).tree_bytes(), _MOST_NODES))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
@@ -106,19 +116,25 @@ def _on_mesh(
     return search.on_mesh(work, mesh, jax.random.fold_in(key, call), trees, *more)
 
 
-def _start(
-    search: Search, key: Array, trees: mctx.Tree, states: pgx.State, node: Array, budget: Array
-) -> mctx.Tree:
-    """Keeps what lies below `node`. It was searched without the root's own mask of moves."""
+@functools.partial(jax.jit, donate_argnums=0)
+def _kept(trees: mctx.Tree, node: Array) -> mctx.Tree:
+    """Returns what lies below `node`. As a program of its own, this works in place."""
     tree = subtree(jax.tree.map(lambda field: field[0], trees), node, _SLOTS_MOVED_AT_ONCE)
-    kept = jax.tree.map(lambda field: field[None], tree)
-    trees, _ = search.start(jax.random.split(key), states, kept, budget)
-    allowed = _allowed(states, trees)
+    return jax.tree.map(lambda field: field[None], tree)
+
+
+def _start(
+    search: Search, key: Array, trees: mctx.Tree, states: pgx.State, budget: Array
+) -> mctx.Tree:
+    """A kept tree was searched without the root's own mask of moves, so this applies it."""
+    trees, _ = search.start(jax.random.split(key), states, trees, budget)
+    allowed = stored(_allowed(states, trees))
     logits = jnp.where(allowed, trees.children_prior_logits[:, ROOT], EXCLUDED)
     logits = jnp.where(allowed & (logits == EXCLUDED).all(), 0, logits)
+    logits, visits = stored((logits, trees.children_visits[:, ROOT] * allowed))
     return trees.replace(
         children_prior_logits=trees.children_prior_logits.at[:, ROOT].set(logits),
-        children_visits=trees.children_visits.at[:, ROOT].multiply(jnp.int32(allowed)),
+        children_visits=trees.children_visits.at[:, ROOT].set(visits),
     )
 
 

@@ -8,7 +8,9 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax.engine.opinions import Candidate
-from alphazero_jax.search.players import NO_MOVE, Decision
+from alphazero_jax.search import solver
+from alphazero_jax.search.players import NO_MOVE, Decision, Player
+from alphazero_jax.search.rules.rule import Node
 from alphazero_jax.search.search import Search
 from alphazero_jax.search.tree import NO_NODE, ROOT, action_of, ancestors, node_at
 
@@ -24,6 +26,7 @@ class Reading(struct.PyTreeNode):
         is_shown: whether a move was looked at.
         is_allowed: whether it may be shown without that.
         leads: the mean `score` output below a move, or else the root's; NaN without one.
+        mates: as `Candidate.mate`, and 0 without a proof.
         lines: `[A, T]` the actions that are expected to follow, from the move's own on.
     """
 
@@ -34,6 +37,7 @@ class Reading(struct.PyTreeNode):
     values: Array
     priors: Array
     leads: Array
+    mates: Array
     lines: Array
 
     def candidates(self, least: int = 1) -> tuple[Candidate, ...]:
@@ -42,40 +46,83 @@ class Reading(struct.PyTreeNode):
         keys = -self.priors, -self.values, -self.visits, actions != self.chosen, ~self.is_shown
         moves = [move for move in np.lexsort(keys) if self.is_allowed[move]]
         shown = int(np.count_nonzero(self.is_shown & self.is_allowed))
-        return tuple(
-            Candidate(
-                tuple(self.lines[move][self.lines[move] != NO_MOVE].tolist()),
-                max(int(self.visits[move]), int(move == moves[0])),
-                float(np.clip((self.values[move] + 1) / 2, 0, 1)),
-                float(self.priors[move]),
-                None if np.isnan(self.leads[move]) else float(self.leads[move]),
-            )
-            for move in moves[: max(least, 1, shown)]
+        return tuple(map(self._candidate, moves[: max(least, 1, shown)]))
+
+    def _candidate(self, move: int) -> Candidate:
+        line = self.lines[move]
+        visits = max(int(self.visits[move]), int(line[0] == self.chosen))
+        return Candidate(
+            variation=tuple(line[line != NO_MOVE].tolist()),
+            visits=visits,
+            win_rate=float(np.clip((self.values[move] + 1) / 2, 0, 1)) if visits else 0.0,
+            prior=float(self.priors[move]),
+            lead=None if np.isnan(self.leads[move]) else float(self.leads[move]),
+            mate=int(self.mates[move]) or None,
         )
 
 
+def of_decision(player: Player, decision: Decision, allowed: Array) -> Reading:
+    """Reads one position's decision, in which the `[A]` `allowed` moves could be chosen."""
+    if isinstance(player, Search):
+        return of_tree(player, decision.tree, decision.move, allowed)
+    return _of_policy(decision)
+
+
 def of_tree(search: Search, tree: mctx.Tree, chosen: Array, allowed: Array) -> Reading:
-    visits, children, root = tree.children_visits, tree.children_index, node_at(tree, ROOT)
+    root = node_at(tree, ROOT)
+
+    def expected_move(index: Array) -> Array:
+        node = node_at(tree, index)
+        if node.bounds is None:
+            return node.visits.argmax()
+        proof = solver.proved(node, tree.extra_data.notes.is_whole[index])
+        return jnp.where(proof.low == proof.high, solver.best_proven(node), node.visits.argmax())
 
     def follow(nodes: Array, _: None) -> tuple[Array, Array]:
-        best = visits[nodes].argmax(axis=-1)
-        goes_on = (nodes != NO_NODE) & (visits[nodes, best] > 0)
-        actions = jnp.where(goes_on, action_of(tree, nodes, best), NO_MOVE)
-        return jnp.where(goes_on, children[nodes, best], NO_NODE), actions
+        moves = jax.vmap(expected_move)(nodes)
+        goes_on = (nodes != NO_NODE) & (tree.children_visits[nodes, moves] > 0)
+        actions = jnp.where(goes_on, action_of(tree, nodes, moves), NO_MOVE)
+        return jnp.where(goes_on, tree.children_index[nodes, moves], NO_NODE), actions
 
-    _, lines = jax.lax.scan(follow, children[ROOT], length=_LONGEST_VARIATION - 1)
-    lines = jnp.vstack([action_of(tree, ROOT, jnp.arange(len(allowed))), lines])
-    found = root.visits, search.move_values(root), root.prior, _leads(tree), lines.T
-    return Reading(chosen, root.visits > 0, allowed, *found)
+    _, replies = jax.lax.scan(follow, tree.children_index[ROOT], length=_LONGEST_VARIATION - 1)
+    lines = jnp.vstack([action_of(tree, ROOT, jnp.arange(len(allowed))), replies]).T
+    is_visited = root.visits > 0
+    return Reading(
+        chosen=chosen,
+        is_shown=is_visited,
+        is_allowed=allowed,
+        visits=root.visits,
+        values=jnp.where(is_visited, search.move_values(root), root.value),
+        priors=root.prior,
+        leads=_leads(tree),
+        mates=_mates(root),
+        lines=lines,
+    )
 
 
-def of_decision(decision: Decision) -> Reading:
+def _of_policy(decision: Decision) -> Reading:
     """Every move gets the position's own value and lead."""
-    policy, actions = decision.policy, jnp.arange(len(decision.policy))
-    is_chosen, ones = actions == decision.move, jnp.ones_like(policy)
-    masks = is_chosen | (policy >= _LEAST_SHOWN), is_chosen | (policy > 0)
-    values, leads = decision.value * ones, decision.outputs.get("score", jnp.nan) * ones
-    return Reading(decision.move, *masks, ones, values, policy, leads, actions[:, None])
+    policy = decision.policy
+    actions, ones = jnp.arange(len(policy)), jnp.ones_like(policy)
+    is_chosen = actions == decision.move
+    return Reading(
+        chosen=decision.move,
+        is_shown=is_chosen | (policy >= _LEAST_SHOWN),
+        is_allowed=is_chosen | (policy > 0),
+        visits=ones,
+        values=decision.value * ones,
+        priors=policy,
+        leads=decision.outputs.get("score", jnp.nan) * ones,
+        mates=0 * ones,
+        lines=actions[:, None],
+    )
+
+
+def _mates(root: Node) -> Array:
+    if root.bounds is None:
+        return jnp.zeros_like(root.q)
+    is_solved = root.bounds.low == root.bounds.high
+    return is_solved * jnp.sign(root.bounds.low) * root.bounds.plies
 
 
 def _leads(tree: mctx.Tree) -> Array:

@@ -16,10 +16,10 @@ from jax.sharding import Mesh
 from alphazero_jax import runtime
 from alphazero_jax.arena.arena import take_rows
 from alphazero_jax.arena.judging import judge_of
-from alphazero_jax.engine.analysers import engine_player, on_board, with_leads
+from alphazero_jax.engine.analysers import on_board, require_go, with_leads
 from alphazero_jax.engine.goban import Goban
 from alphazero_jax.engine.positions import Turn, states_along
-from alphazero_jax.engine.readings import Reading, of_decision, of_tree
+from alphazero_jax.engine.readings import Reading, of_decision
 from alphazero_jax.engine.review_files import is_review_of, is_review_page, review_page, review_sgf
 from alphazero_jax.engine.reviews import Review, ReviewedPosition
 from alphazero_jax.engine.scoring import Rules, ending, rules_of
@@ -27,7 +27,7 @@ from alphazero_jax.errors import UserError, about, checks_arguments
 from alphazero_jax.games.go.game import as_go
 from alphazero_jax.models.files import go_network
 from alphazero_jax.models.model import Network
-from alphazero_jax.recipes.players import make_player
+from alphazero_jax.recipes.players import as_player, make_player
 from alphazero_jax.records.sgf.reader import read_one_game
 from alphazero_jax.runtime import REPLICATED, SHARDED, has_accelerator
 from alphazero_jax.search.players import Player, RandomPlayer
@@ -83,16 +83,13 @@ def analyze(
 
 
 def _reviewer(given: str | Player | Network | None, size: int) -> Player:
-    """A network gets a search for the win and the lead, which is smaller on a larger board."""
+    """A network gets the default search, with fewer simulations on a larger board."""
     keys = f"simulations={512 if size <= 9 else 256 if size <= 13 else 128}"
     if not given:
-        given = f"gumbel:net={go_network(size)},{keys},score_utility=true"
+        given = f"auto:net={go_network(size)},{keys}"
     elif isinstance(given, Network) and "value" in given.config.parts(given.params):
-        has_score = "ownership" in given.config.square_outputs
-        given = cast(
-            Player, make_player(f"gumbel:{keys}{',score_utility=true' * has_score}", given)
-        )
-    player = on_board(engine_player(given)[0], size, ko="simple")
+        given = cast(Player, make_player(f"auto:{keys}", given))
+    player = on_board(require_go(as_player(given)), size, ko="simple")
     if not isinstance(player, Player) or isinstance(player, RandomPlayer):
         raise UserError(f"{player.name} gives no win rates; name a search or a network")
     return with_leads(player)
@@ -165,11 +162,8 @@ def _search(mesh: Mesh, player: Player, states: pgx.State, simulations: Array) -
     def on_device(player: Player, states: pgx.State, simulations: Array) -> object:
         is_fixed = getattr(player, "loop", "") != "linear"
         decision = player.decide(jax.random.key(0), states, None, None if is_fixed else simulations)
-        if isinstance(player, Search):
-            read = jax.vmap(functools.partial(of_tree, player))
-            readings = read(decision.tree, decision.move, states.legal_action_mask)
-        else:
-            readings = jax.vmap(of_decision)(decision)
+        read = jax.vmap(functools.partial(of_decision, player))
+        readings = read(decision, states.legal_action_mask)
         return readings, decision.outputs.get("ownership")
 
     specs = REPLICATED, SHARDED, REPLICATED

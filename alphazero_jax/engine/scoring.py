@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from alphazero_jax.arena.judging import Judgement, areas
+from alphazero_jax.arena.judging import Judgement, areas, judge_of
 from alphazero_jax.engine.goban import Goban, Latitude
 from alphazero_jax.games.go.record import GameRecord
 from alphazero_jax.records.sgf.phrases import CHINESE_RULES
@@ -38,9 +38,16 @@ class Rules:
     def judged_lead(self, goban: Goban, judgement: Judgement) -> float:
         """Returns Black's lead with the dead stones removed."""
         if self.by_territory:
-            prisoners = int(judgement.alive.sum()) - goban.surplus
-            return int(judgement.territories.sum()) + prisoners - goban.komi
+            return judgement.territory_lead - goban.surplus - goban.komi
         return int(judgement.areas.sum()) - self._komi(goban)
+
+    def final_lead(self, goban: Goban, judgement: Judgement) -> float:
+        """The same at the end of a game. A count by territory takes the dame as filled."""
+        if not self.by_territory:
+            return self.judged_lead(goban, judgement)
+        komi = self.with_compensation(goban, goban.to_move).komi
+        lead = judge_of(goban.size).final_territory_lead(judgement, komi, goban.to_move)
+        return lead - goban.surplus - goban.komi
 
     def standing_lead(self, goban: Goban) -> float:
         """Returns Black's lead by area, with every stone alive."""

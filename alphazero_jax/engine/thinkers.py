@@ -1,6 +1,7 @@
 """Any of our players as a `Thinker`."""
 
 import functools
+from typing import Any
 
 import jax
 import pgx
@@ -10,24 +11,50 @@ from alphazero_jax.arena.engines import Engine
 from alphazero_jax.engine.growing_tree import GrowingTree
 from alphazero_jax.engine.opinions import Candidate, Thinker
 from alphazero_jax.engine.readings import Reading, of_decision
-from alphazero_jax.recipes.players import split_player
+from alphazero_jax.models.model import Network
+from alphazero_jax.recipes.players import as_player, make_player, split_player
+from alphazero_jax.runtime import has_accelerator
+from alphazero_jax.search.backups import RunningMean
 from alphazero_jax.search.players import Player
 from alphazero_jax.search.search import Search
 
+_LEAVES_PER_CORE, _LEAVES_PER_ACCELERATOR, _MOST_DEVICES = 16, 64, 8
 
-def for_thinking(player: Player | Engine, text: str | None) -> tuple[Player | Engine, int | None]:
+
+def for_thinking(
+    given: str | Player | Network, *, proves: bool = False
+) -> tuple[Player | Engine, int | None]:
     """Returns the player, and the simulations that it was told to stop at, if any.
 
-    A search that was made from a `text` keeps its tree, unless that says otherwise.
+    A network gets the default search. A search from a text keeps its tree, and with `proves` has
+    the solver, unless the text says otherwise.
     """
+    if isinstance(given, Network) and "value" in given.config.parts(given.params):
+        text, player = "auto", make_player("auto", given)
+    elif isinstance(given, str):
+        text, player = given, make_player(given)
+    else:
+        player = as_player(given)
+        is_counted = isinstance(player, Search) and not player.seconds
+        return player, getattr(player, "simulations", None) if is_counted else None
     if not isinstance(player, Search):
         return player, None
-    if text is None:
-        return player, None if player.seconds else player.simulations
-    _, keys = split_player(text)
-    if player.loop == "linear" and player.plays_the_game and "reuse_tree" not in keys:
-        player = player.replace(reuse_tree=True)
+    kind, keys = split_player(text)
+    defaults = _engine_defaults(kind, player, proves).items()
+    player = player.replace(**{name: value for name, value in defaults if name not in keys})
     return player, player.simulations if "simulations" in keys else None
+
+
+def _engine_defaults(kind: str, search: Search, proves: bool) -> dict[str, Any]:
+    defaults: dict[str, Any] = {}
+    if kind == "auto":
+        per_device = _LEAVES_PER_ACCELERATOR if has_accelerator() else _LEAVES_PER_CORE
+        defaults["leaves"] = per_device * min(jax.local_device_count(), _MOST_DEVICES)
+    if search.loop == "linear" and search.plays_the_game:
+        defaults["reuse_tree"] = True
+        if proves and search.rule.grows_tree and not isinstance(search.backup, RunningMean):
+            defaults["solver"] = True
+    return defaults
 
 
 def make_thinker(player: Player, simulations: int | None, seed: int) -> Thinker:
@@ -53,4 +80,5 @@ class _AtOnce(Thinker):
 @jax.jit
 def _decide(player: Player, key: Array, call: Array, states: pgx.State) -> Reading:
     decision = player.decide(jax.random.fold_in(key, call), states)
-    return of_decision(jax.tree.map(lambda field: field[0], decision))
+    first = jax.tree.map(lambda field: field[0], decision)
+    return of_decision(player, first, states.legal_action_mask[0])

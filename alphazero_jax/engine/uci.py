@@ -16,11 +16,15 @@ from alphazero_jax.protocols.inbox import BLANK, LONGEST_LINE, Command, Inbox
 from alphazero_jax.protocols.uci_server import Go, parse
 
 if TYPE_CHECKING:
+    from alphazero_jax.engine.opinions import Candidate
     from alphazero_jax.engine.uci_game import UciGame
     from alphazero_jax.models.model import Network
     from alphazero_jax.search.players import Player
 
 _DEFAULT_SECONDS, _INFO_SECONDS, _MOST_LINES = 1.0, 0.5, 64
+# Chess clients give up after ten seconds or so. In USI, `isready` may take as long as it needs.
+_START_SECONDS = {"uci": 6.0, "usi": math.inf}
+_POLL_SECONDS = 0.005
 _NO_MOVE = {"uci": "0000", "usi": "resign"}
 _UNUSED = "ponder", "usi_ponder", "usi_hash", "uci_analysemode"  # Clients set these unasked.
 # Clients such as lichess-bot stop unless these are offered. The search has no use for them.
@@ -70,22 +74,35 @@ def _serve(
         with inbox.closed_on_error():
             return UciGame(PROTOCOLS[protocol], player, config.seed)
 
+    def compile_search() -> None:
+        with inbox.closed_on_error():
+            game().compile()
+
     with concurrent.futures.ThreadPoolExecutor(1) as worker:
         game = worker.submit(load).result
-        dialogue = _Dialogue(protocol, inbox, sink, game, config.lag)
+        compiling = worker.submit(compile_search)
+        dialogue = _Dialogue(protocol, inbox, sink, game, compiling, config.lag)
         try:
             while (command := inbox.take()) and command.name != "quit":
                 dialogue.answer(command)
         finally:
             inbox.close()
-            game()
+            compiling.result()
 
 
 class _Dialogue:
     def __init__(
-        self, protocol: str, inbox: Inbox, sink: BinaryIO, game: Callable[[], "UciGame"], lag: float
+        self,
+        protocol: str,
+        inbox: Inbox,
+        sink: BinaryIO,
+        game: Callable[[], "UciGame"],
+        compiling: concurrent.futures.Future[None],
+        lag: float,
     ) -> None:
         self._protocol, self._inbox, self._sink, self._game = protocol, inbox, sink, game
+        self._compiling = compiling
+        self._ready_by = time.monotonic() + _START_SECONDS[protocol]
         self._lag, self._lines = lag, 1
         self._between_searches: dict[str, Callable[..., object]] = {
             protocol: self._greet,
@@ -100,6 +117,9 @@ class _Dialogue:
         _log.info("%s", " ".join([command.name, *command.arguments]))
         if command.name not in (self._protocol, "setoption"):
             self._game()  # A fault of the player's ends the engine.
+            self._wait_for_search(until=self._ready_by)
+            if self._compiling.done():
+                self._compiling.result()
         try:
             if command.is_too_long:
                 self._game().forget_position()
@@ -115,6 +135,16 @@ class _Dialogue:
             if command.name == "go":
                 self._wait_for_leave(Go.of(command.arguments))
                 self._say(f"bestmove {_NO_MOVE[self._protocol]}")
+
+    def _wait_for_search(self, until: float, *, is_open_ended: bool = False) -> None:
+        """Waits for it to compile. For an open-ended search, a command such as `stop` ends that."""
+        while not self._compiling.done() and time.monotonic() < until:
+            command = self._inbox.peek() if is_open_ended else None
+            if command and command.name == "isready":
+                self.answer(self._inbox.take() or command)
+            elif command:
+                return
+            concurrent.futures.wait([self._compiling], _POLL_SECONDS)
 
     def _wait_for_leave(self, go: Go) -> None:
         """Even with no move to give, a search that ponders may not answer before it is told to."""
@@ -171,8 +201,13 @@ class _Dialogue:
         on_the_clock = go.seconds(game.side, self._lag, is_usi=self._protocol == "usi")
         given = [each for each in (on_the_clock, game.seconds) if each is not None]
         seconds = min(given, default=math.inf if nodes or game.has_limit else _DEFAULT_SECONDS)
+        waits = go.ponder or go.infinite
+        patience = math.inf if waits or on_the_clock is None else on_the_clock / 2
+        self._wait_for_search(until=started + patience, is_open_ended=waits)
+        if on_the_clock is None:
+            started = time.monotonic()
         game.look(math.inf if go.infinite else seconds, nodes, go.moves)
-        self._think(started, seconds, waits=go.ponder or go.infinite)
+        self._think(started, seconds, waits=waits)
         if game.can_declare and go.ponder:
             return self._say("bestmove win")
         best = self._report(started)
@@ -203,13 +238,22 @@ class _Dialogue:
     def _report(self, started: float) -> list[str]:
         """Returns the best line."""
         game, seconds = self._game(), time.monotonic() - started
-        found, nodes = game.thinker.candidates(self._lines)[: self._lines], game.thinker.simulations
+        nodes = game.thinker.simulations
+        # A player without a search has no score for any move but its own.
+        found = game.thinker.candidates()[: self._lines if game.is_searching else 1]
         lines = [list(game.variation(candidate)) for candidate in found]
         for number, (candidate, line) in enumerate(zip(found, lines, strict=True), start=1):
-            rate = min(max(candidate.win_rate, 1e-5), 1 - 1e-5)
             self._say(
-                f"info depth {len(line)} multipv {number} "
-                f"score cp {round(400 * math.log10(rate / (1 - rate)))} nodes {nodes} "
-                f"nps {round(nodes / seconds)} time {round(1000 * seconds)} pv {' '.join(line)}"
+                f"info depth {len(line)} multipv {number} score {self._score(candidate)} "
+                f"nodes {nodes} nps {round(nodes / seconds)} time {round(1000 * seconds)} "
+                f"pv {' '.join(line)}"
             )
         return lines[0]
+
+    def _score(self, candidate: "Candidate") -> str:
+        """UCI counts a mate in the winner's moves, and USI in plies."""
+        if plies := candidate.mate:
+            moves = (abs(plies) + 1) // 2
+            return f"mate {plies if self._protocol == 'usi' else int(math.copysign(moves, plies))}"
+        rate = min(max(candidate.win_rate, 1e-5), 1 - 1e-5)
+        return f"cp {round(400 * math.log10(rate / (1 - rate)))}"

@@ -9,16 +9,17 @@ import numpy as np
 import pgx
 
 from alphazero_jax.arena.arena import take_rows
-from alphazero_jax.engine.opinions import Candidate
+from alphazero_jax.engine.opinions import Candidate, Thinker
+from alphazero_jax.engine.stand_in import StandIn
 from alphazero_jax.engine.thinkers import for_thinking, make_thinker
 from alphazero_jax.errors import UserError, about
 from alphazero_jax.games.game import compiled_step, first_state
 from alphazero_jax.models.model import Network
 from alphazero_jax.recipes.matches import seated
-from alphazero_jax.recipes.players import as_player, bundled_player
+from alphazero_jax.recipes.players import bundled_network
 from alphazero_jax.search.players import NO_MOVE, Player
+from alphazero_jax.search.search import Search
 
-_DEFAULT_KEYS = "considered=16,leaves=16"
 _MOST_MOVES, _HORIZON, _STEPS_TO_LEARN_SPEED = 2000, 64, 4
 
 
@@ -31,29 +32,39 @@ class _Ply(NamedTuple):
 
 
 class UciGame:
-    """It is compiled once it is made.
+    """Making it compiles the rules. A search is ready once `compile` has run, in any thread.
 
     Attributes:
-        thinker: the player.
-        has_limit: whether that stops by itself after some simulations.
+        thinker: what `look` has started.
+        has_limit: whether the player stops by itself after some simulations.
         seconds: its own time per move, if it has one.
     """
 
     def __init__(self, game: str, given: str | Player | Network | None, seed: int) -> None:
-        chosen = as_player(given) if given else bundled_player(game, _DEFAULT_KEYS)
-        assert chosen
-        self._game, (seat,), _ = seated([chosen], {"game": game})
-        is_text = isinstance(given, str) or not given
-        player, limit = for_thinking(seat, chosen.name if is_text else None)
+        chosen, self._limit = for_thinking(given or bundled_network(game), proves=True)
+        self._game, (player,), _ = seated([chosen], {"game": game})
         if not isinstance(player, Player):
             raise UserError(f"{player.name} is an engine itself; give the client its command")
         assert self._game.notation.positions
         self._notation, self._positions = self._game.notation, self._game.notation.positions
-        self.thinker, self.has_limit = make_thinker(player, limit, seed), bool(limit)
+        self._player, self._seed, self.has_limit = player, seed, bool(self._limit)
         self.seconds: float | None = getattr(player, "seconds", None)
         self._line: list[_Ply] = []
         self._root: list[_Ply] = []
-        self._warm_up()
+        self._search: Thinker | None = None
+        is_search = isinstance(player, Search)
+        self._stand_in = StandIn(player, seed) if is_search else make_thinker(player, None, seed)
+        self.thinker = self._warmed_up(self._stand_in)
+        self.new_game()
+        self._positions.can_declare(self._state)
+
+    def compile(self) -> None:
+        if isinstance(self._player, Search):
+            self._search = self._warmed_up(make_thinker(self._player, self._limit, self._seed))
+
+    @property
+    def is_searching(self) -> bool:
+        return self.thinker is self._search
 
     @property
     def side(self) -> str:
@@ -101,7 +112,8 @@ class UciGame:
             states = states.replace(legal_action_mask=mask[None])
         goes_on = root and not only and any(ply is root[-1] for ply in self._line)
         moves = [ply.move for ply in self._line[len(root) :]] if goes_on else None
-        self._root = [] if only else self._line
+        self.thinker = self._search or self._stand_in
+        self._root = self._line if self.is_searching and not only else []
         self.thinker.look_at(states, moves, seconds, most=most)
 
     def variation(self, candidate: Candidate) -> Iterator[str]:
@@ -130,17 +142,17 @@ class UciGame:
     def _step(self, states: pgx.State, move: int) -> pgx.State:
         return jax.device_get(compiled_step(self._game, states, np.array([move], np.int32)))
 
-    def _warm_up(self) -> None:
+    def _warmed_up(self, thinker: Thinker) -> Thinker:
         """Plays two moves from a position as text, the second with a kept tree."""
-        text = f"{self._positions.write(take_rows(first_state(self._game), 0))} moves"
+        position = self._positions.write(take_rows(first_state(self._game), 0))
+        states, moves = jax.device_get(self._game.starting_at(position)), None
         for _ in range(2):
-            self.set_position(text)
-            self.look(0, None)
+            thinker.look_at(states, moves, 0)
             for _ in range(_STEPS_TO_LEARN_SPEED):
-                self.thinker.think(math.inf)
-            text += " " + next(self.variation(self.thinker.candidates()[0]))
-        self._positions.can_declare(self._state)
-        self.new_game()
+                thinker.think(math.inf)
+            moves = [thinker.candidates()[0].move]
+            states = self._step(states, moves[0])
+        return thinker
 
 
 def _require_a_move(state: pgx.State) -> None:

@@ -7,14 +7,16 @@ The preset is the paper's run, and `_adapt` has what differs by game.
 
 from alphazero_jax.game_names import GO_SIZES
 from alphazero_jax.options import Options
-from alphazero_jax.papers.alphago_zero.recipe import MANY_GAMES, SHARED, for_board, scales
+from alphazero_jax.papers.alphago_zero.recipe import SHARED, for_board, scales
 from alphazero_jax.papers.recipe import Preset, Recipe, group
 
 # The paper scales its noise inversely with the legal moves: about 10 over their usual number.
 _ALPHAS = {"chess": 0.3, "shogi": 0.15, "hex": 0.1}
 _ALPHA_FOR_FEW_MOVES = 1.0
-# For two games that the paper did not play. At 32 simulations its rule tries too few of their
-# moves, and the results of its sampled games say little about the positions.
+# The paper counts an unvisited move as a loss. Under a flat prior, a search of 100 simulations
+# then tries one or two moves, and teaches the network nothing but its own prior.
+_BELOW_PAPER = {"search.unvisited": "parent", "monitor.snapshot_every": 20}
+# A laptop plays few games, and the result of a sampled game says little about its positions.
 _QUICKER = {
     **{"search.exploration": 0.9, "loss.l2": 0, "monitor.snapshot_every": 100},
     **group("replay", bootstrap=0.7, td_lambda=0.7, games=4000, capacity=130_000),
@@ -22,15 +24,16 @@ _QUICKER = {
     **group("optimizer", weight_decay=0.02, averaging=0.97),
 }
 _FOR_SHORT_RUNS = {
-    "connect_four": _QUICKER | {"search.unvisited": "parent"},
+    "connect_four": _QUICKER,
     "tic_tac_toe": _QUICKER | {"search.unvisited": "win", "replay.td_lambda": 0},
 }
 _FOR_GO: dict[str, Preset] = {
     "paper": {"optimizer.learning_rate": 0.02},
-    # An unvisited move counts as a loss, so a smaller search would only confirm its prior.
     "laptop": {
-        **MANY_GAMES,
-        **{"minutes": 40, "search.simulations": 100, "network.blocks": 2, "replay.reuse": 2},
+        **_QUICKER,
+        **group("network", blocks=2, channels=16, mask_eyes=True, pass_after=0.62),
+        **group("replay", games=1500, capacity=100_000, reuse=2),
+        "search.exploration": 0.6,
     },
 }
 
@@ -62,7 +65,7 @@ RECIPE = Recipe(
         "monitor.snapshot_every": 100,
     },
     scales(
-        {"monitor.snapshot_every": 20},
+        _BELOW_PAPER,
         smoke={
             **{"selfplay.games": 8, "optimizer.batch": 64},
             **group("replay", capacity=4096, reuse=2),

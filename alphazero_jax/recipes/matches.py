@@ -108,7 +108,7 @@ def sit_down(
     opponent = None if player is None else as_player(player)
     if opponent is None:
         name = str((settings or {}).get("game") or DEFAULT_GAME)
-        keys = "simulations=256" if is_go(name) else "simulations=800,considered=16,leaves=8"
+        keys = "simulations=256" if is_go(name) else "simulations=800,leaves=8"
         opponent = bundled_player(name, keys) or as_player("uct:seconds=1,leaves=16")
     game, (opponent,), config = seated([opponent], settings)
     return Sitting(game, opponent, config, color)

@@ -20,6 +20,7 @@ from alphazero_jax.papers.fast.territory import ScoreSearch
 from alphazero_jax.papers.katago import UtilitySearch
 from alphazero_jax.papers.muzero.network import MuZero
 from alphazero_jax.papers.muzero.search import LatentSearch
+from alphazero_jax.recipes import auto
 from alphazero_jax.recipes.engines import ENGINE_KINDS, build_engine
 from alphazero_jax.runtime import has_accelerator
 from alphazero_jax.search.backups import Backup
@@ -30,7 +31,7 @@ from alphazero_jax.search.search import MAX_SIMULATIONS, Search
 from alphazero_jax.settings import Setting, describe
 from alphazero_jax.storage.user_code import load_class
 
-SEARCH_KINDS = (*RULES, "search", "alphago", "darkforest")
+SEARCH_KINDS = (*RULES, "auto", "search", "alphago", "darkforest")
 NETWORK_KINDS = ("policy", *SEARCH_KINDS)
 """Those that can take a network."""
 OBJECTIVE = Setting("Play for the result, or in Go for the score.", choices=("result", "score"))
@@ -68,12 +69,19 @@ def as_player(player: str | Player | Network) -> Player | Engine:
     return player.replace(name=name)
 
 
+def bundled_network(game: str) -> Network:
+    """Returns our network for a game that has one."""
+    path = bundled_for(game)
+    assert path
+    return load_network(path)
+
+
 def bundled_player(game: str, keys: str) -> Player | Engine | None:
-    """Returns `gumbel` with these keys and our network for a game, if we have one."""
+    """Returns `auto` with these keys and our network for a game, if we have one."""
     if not (path := bundled_for(game)):
         return None
-    player = make_player(f"gumbel:{keys}", load_network(path))
-    return dataclasses.replace(player, name=f"gumbel:net={path.stem},{keys}")
+    player = make_player(f"auto:{keys}", load_network(path))
+    return dataclasses.replace(player, name=f"auto:net={path.stem},{keys}")
 
 
 def split_player(text: str) -> tuple[str, dict[str, object]]:
@@ -155,7 +163,7 @@ def _backup(keys: Options, prefix: str) -> Backup | None:
 
 
 def _with_network(kind: str, keys: Options, network: Network | None) -> Player:
-    if network is None and kind in ("policy", "puct", "gumbel", *_PAPERS):
+    if network is None and kind in ("policy", "auto", "puct", "gumbel", *_PAPERS):
         example = "RUN" if kind in _PAPERS else "go9"
         raise UserError(f"it needs a network, as in {kind}:net={example}")
     if kind == "policy":
@@ -171,6 +179,9 @@ def _with_network(kind: str, keys: Options, network: Network | None) -> Player:
         raise UserError(f"{what} the real game inside the tree, not a learned model")
     if network and kind in _PAPERS:
         return _PAPERS[kind](keys, network)
+    if network and kind == "auto":
+        keys.preset |= auto.preset(network, keys.given, is_latent=is_learned)
+        kind = "puct"
     if kind == "search" and ":" not in (keys.read("rule", _TEXT) or ""):
         raise UserError("it needs a rule's file and class, as in rule=my_rule.py:MyRule")
     rule = keys.build(RULES.get(kind) or load_class(keys.resolved["rule"], Rule))

@@ -9,7 +9,7 @@ import mctx
 from flax import struct
 from jax import Array
 
-from alphazero_jax.search.tree import NO_NODE
+from alphazero_jax.search.tree import NO_NODE, first_with_key
 
 
 class Paths(struct.PyTreeNode):
@@ -38,6 +38,4 @@ class Paths(struct.PyTreeNode):
 
 def find(tree: mctx.Tree, keys: Array) -> Array:
     """Returns the node that has each of `[K, 2]` keys, or `NO_NODE`."""
-    known, slots = tree.extra_data.notes.key, jnp.arange(len(tree.parents))
-    is_same = (known[:, 0] == keys[:, :1]) & (known[:, 1] == keys[:, 1:])
-    return jnp.where(is_same & (slots < tree.extra_data.size), slots, NO_NODE).max(axis=1)
+    return first_with_key(tree.extra_data.notes.key, tree.extra_data.size, keys)

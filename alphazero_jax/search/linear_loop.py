@@ -33,6 +33,7 @@ from alphazero_jax.search.tree import (
     moves_at,
     node_at,
     same,
+    with_pending,
 )
 
 _T = TypeVar("_T")
@@ -107,8 +108,11 @@ class LinearLoop:
             )
             return updated.replace(embeddings=trees.embeddings), rounds.pending
 
-        pending = jnp.zeros_like(trees.children_visits) if self.leaves > 1 else None
-        return jax.lax.fori_loop(0, -(-simulations // self.leaves), run_round, (trees, pending))[0]
+        kept = trees.extra_data.pending
+        pending = jnp.zeros_like(trees.children_visits) if kept is None else kept
+        start = with_pending(trees, None), pending if self.leaves > 1 else None
+        trees, pending = jax.lax.fori_loop(0, -(-simulations // self.leaves), run_round, start)
+        return trees if kept is None else with_pending(trees, pending)
 
     def _leave_root(
         self, counts: Array, key: Array, number: Array, tree: mctx.Tree, pending: Array | None

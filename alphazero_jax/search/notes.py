@@ -38,7 +38,7 @@ class Notes(struct.PyTreeNode):
         is_whole: for the solver, whether the search may try each of its legal moves.
         key: for a graph, `[2]` the hash of its position.
         bias: for the correction of subtree value bias.
-        end_weight: the weight of a finished game.
+        end_weight: the weight of a finished game; None if every evaluation weighs 1.
         shares_proofs: whether a proof holds for every way to reach a node.
     """
 
@@ -50,7 +50,7 @@ class Notes(struct.PyTreeNode):
     is_whole: Array | None = None
     key: Array | None = None
     bias: Bias | None = None
-    end_weight: float = struct.field(pytree_node=False, default=1.0)
+    end_weight: float | None = struct.field(pytree_node=False, default=None)
     shares_proofs: bool = struct.field(pytree_node=False, default=True)
 
 
@@ -63,10 +63,15 @@ def informed(node: Node, tree: mctx.Tree, index: Array | int) -> Node:
     def below(rows: Array, otherwise: Array | float, nodes: Array = children) -> Array:
         return jnp.where(nodes >= 0, rows[nodes], otherwise)
 
-    share, unit = node.visits / below(tree.node_visits, 1), jnp.where(ends, notes.end_weight, 1)
+    weights = weight_squares = jnp.float32(node.visits)
+    if notes.end_weight is not None:
+        share = node.visits / below(tree.node_visits, 1)
+        unit = jnp.where(ends, notes.end_weight, 1)
+        weights = share * below(notes.weight, unit)
+        weight_squares = share * below(notes.weight_squares, unit**2)
     spread = Spread(
-        weights=share * below(notes.weight, unit),
-        weight_squares=share * below(notes.weight_squares, unit**2),
+        weights=weights,
+        weight_squares=weight_squares,
         variances=below(notes.variance, 0),
         raw_weight=notes.raw_weight[index],
         variance=notes.variance[index],

@@ -38,7 +38,7 @@ class Recomputing:
     def noted(self, leaves: Leaf, parents: object = None, moves: Array | None = None) -> Leaf:
         """Gives a batch of leaves their notes. Roots have no `parents` or `moves`."""
         game, ones = self.game, jnp.ones_like(leaves.value)
-        weight, end_weight = (_weight(leaves), _MOST_WEIGHT) if self.uncertainty else (ones, 1.0)
+        weight, end_weight = (_weight(leaves), _MOST_WEIGHT) if self.uncertainty else (ones, None)
         notes = Notes(weight, weight, weight**2, 0 * ones, end_weight=end_weight)
         if self.solver:
             lists = leaves.moves

@@ -15,12 +15,14 @@ from jax.sharding import Mesh
 
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
+from alphazero_jax.platforms import stored
 from alphazero_jax.runtime import REPLICATED, on_each_device, tree_bytes
 from alphazero_jax.search import leaves, solver
 from alphazero_jax.search.backups import Backup, RunningMean, WeightedMean
 from alphazero_jax.search.evaluators import EXCLUDED, Evaluator, SharedEvaluator
 from alphazero_jax.search.linear_loop import LinearLoop
 from alphazero_jax.search.listing import listed, unlisted
+from alphazero_jax.search.lookahead import with_final_moves
 from alphazero_jax.search.mctx_loop import mctx_search
 from alphazero_jax.search.players import Decision, Memory, Player, sample
 from alphazero_jax.search.recomputing import Recomputing
@@ -148,9 +150,11 @@ class Search(Player):
         roots, outputs = self.roots(keys[0], states)
         trees = self.empty_trees(states) if kept is None else kept
         noise_keys = jax.random.split(keys[1], len(states.rewards))
-        return jax.vmap(functools.partial(self._start, budget))(
-            trees, self._noted(roots), noise_keys
-        ), outputs
+        start_each = jax.vmap(functools.partial(self._start, budget))
+        trees = start_each(trees, self._noted(roots), noise_keys)
+        if self.solver and self.plays_the_game:
+            trees = with_final_moves(self.searched_game(), states, trees)
+        return trees, outputs
 
     def grow(
         self,
@@ -380,6 +384,7 @@ class Search(Player):
         if recomputing := self._recomputing():
             tree = recomputing.started(tree, leaf)
         logits, noise = self.rule.prepare(key, tree.children_prior_logits[ROOT])
+        logits = stored(logits)  # Or else XLA would write it into a copy of the tree.
         spent, budget = jnp.zeros(len(logits), jnp.int32), jnp.int32(budget)
         root = tree.extra_data.root.replace(noise=noise, spent=spent, budget=budget)
         return tree.replace(

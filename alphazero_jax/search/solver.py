@@ -9,7 +9,7 @@ from alphazero_jax.search.rules.rule import Bounds, Node, Root, Rule, argmax
 
 def proved(node: Node, is_whole: Array) -> Bounds:
     """Returns a node's own bounds. A legal move that is never tried might still win."""
-    moves, best = _moves(node), _best_proven(node)
+    moves, best = _moves(node), best_proven(node)
     high = jnp.where(is_whole, moves.high.max(where=node.allowed, initial=-1), 1)
     return Bounds(moves.low[best], high, moves.plies[best])
 
@@ -35,7 +35,7 @@ def contending(node: Node) -> Node:
 
 def concluded(rule: Rule, node: Node, root: Root) -> tuple[Array, Array]:
     """As `Rule.conclude`, but a proven move is played unless the rule's looks better."""
-    rest, best = contending(node), _best_proven(node)
+    rest, best = contending(node), best_proven(node)
     move, policy = rule.conclude(rest, root.replace(spent=root.spent * rest.allowed))
     policy = jnp.where(rest.visits.any(), policy, rest.prior)
 
@@ -43,6 +43,13 @@ def concluded(rule: Rule, node: Node, root: Root) -> tuple[Array, Array]:
     settles = ~_is_open(node).any() | (sure > -1) & (sure > hope)
     keeps = _keeps_the_bound(node)
     return jnp.where(settles, best, move), jnp.where(settles, keeps / keeps.sum(), policy)
+
+
+def best_proven(node: Node) -> Array:
+    """Returns the quickest of the proven wins, or else a draw, or else the longest resistance."""
+    moves = _moves(node)
+    low = jnp.where(node.allowed, moves.low, -jnp.inf)
+    return argmax(low, -jnp.sign(moves.low) * moves.plies, node.logits)
 
 
 def _moves(node: Node) -> Bounds:
@@ -60,13 +67,6 @@ def _is_open(node: Node) -> Array:
 
 def _keeps_the_bound(node: Node) -> Array:
     return node.allowed & (_moves(node).low == _floor(node))
-
-
-def _best_proven(node: Node) -> Array:
-    """The quickest of the proven wins, or else a draw, or else the longest resistance."""
-    moves = _moves(node)
-    low = jnp.where(node.allowed, moves.low, -jnp.inf)
-    return argmax(low, -jnp.sign(moves.low) * moves.plies, node.logits)
 
 
 def _first_with_any(*masks: Array) -> Array:

@@ -26,6 +26,7 @@ from alphazero_jax.search.rules.rule import Node, Root
 
 ROOT = mctx.Tree.ROOT_INDEX
 NO_NODE = mctx.Tree.UNVISITED
+_SLOTS_COMPARED_AT_ONCE = 2048
 
 
 class Extra(struct.PyTreeNode):
@@ -40,6 +41,8 @@ class Extra(struct.PyTreeNode):
         moves: `[N, A]` the action of each edge, or None if that is its number.
         notes: `[N]` for a search that recomputes its values; or None.
         leads: `[N]` each node's `score` output, which is NaN if there is none; or None.
+        pending: `[N, A]` zeros, in which a round counts its virtual losses. If None, each call of
+            the loop makes its own, which is slow for a large tree that grows in short steps.
     """
 
     size: Array
@@ -50,6 +53,7 @@ class Extra(struct.PyTreeNode):
     moves: Array | None = None
     notes: Notes | None = None
     leads: Array | None = None
+    pending: Array | None = None
 
 
 class Leaf(struct.PyTreeNode):
@@ -183,6 +187,33 @@ def is_first(alike: Array) -> Array:
     return ~jnp.tril(alike, k=-1).any(axis=1)
 
 
+def first_with_key(keys: Array, size: Array, wanted: Array) -> Array:
+    """Returns the first of `size` nodes with each of `[K, W]` keys, or `NO_NODE`.
+
+    `keys` is `[N, W]`. The time goes by the nodes in use, and not by the room for them.
+    """
+    capacity = len(keys)
+    length = min(capacity, _SLOTS_COMPARED_AT_ONCE)
+
+    def compare(block: Array | int, found: Array) -> Array:
+        start = jnp.minimum(block * length, capacity - length)
+        slots = start + jnp.arange(length)
+        is_same = slots < size
+        for word, sought in zip(
+            jax.lax.dynamic_slice_in_dim(keys, start, length).T, wanted.T, strict=True
+        ):
+            is_same &= word == sought[:, None]
+        # A CPU vectorises the minimum of floats, and not that of integers.
+        return jnp.minimum(found, jnp.where(is_same, jnp.float32(slots), capacity).min(axis=1))
+
+    found = jnp.full(len(wanted), capacity, jnp.float32)
+    if length == capacity:
+        found = compare(0, found)
+    else:
+        found = jax.lax.fori_loop(0, -(-size // length), compare, found)
+    return jnp.where(found < capacity, jnp.int32(found), NO_NODE)
+
+
 def node_at(tree: mctx.Tree, index: Array | int, *seeds: Any) -> Node:
     """Returns what a rule sees of one node. `seeds` are those of `Node.key`."""
     node = Node(
@@ -203,6 +234,10 @@ def node_at(tree: mctx.Tree, index: Array | int, *seeds: Any) -> Node:
 def with_notes(tree: mctx.Tree, **changes: Any) -> mctx.Tree:
     extra = tree.extra_data
     return tree.replace(extra_data=extra.replace(notes=extra.notes.replace(**changes)))
+
+
+def with_pending(tree: mctx.Tree, pending: Array | None) -> mctx.Tree:
+    return tree.replace(extra_data=tree.extra_data.replace(pending=pending))
 
 
 def moves_at(tree: mctx.Tree, index: Any) -> Array | None:

@@ -12,7 +12,7 @@ from jax import Array
 from alphazero_jax.games.hashing import hash_of
 from alphazero_jax.platforms import stored
 from alphazero_jax.search.notes import Bias
-from alphazero_jax.search.tree import is_first, node_at, same, with_notes
+from alphazero_jax.search.tree import first_with_key, is_first, node_at, same, with_notes
 
 _LEAST_WEIGHT = 1e-3
 
@@ -29,7 +29,8 @@ def placed(tree: mctx.Tree, slots: Array) -> mctx.Tree:
     traits = bias.bucket[slots], bias.move[slots], bias.move[tree.parents[slots]]
     own = jax.vmap(hash_of)(traits)[:, 0]
     buckets = bias.bucket.at[slots].set(own, mode="drop")
-    leaders = bias.leader.at[slots].set((buckets == own[:, None]).argmax(axis=1), mode="drop")
+    firsts = first_with_key(buckets[:, None], tree.extra_data.size, own[:, None])
+    leaders = bias.leader.at[slots].set(firsts, mode="drop")
     return with_notes(tree, bias=bias.replace(bucket=buckets, leader=leaders))
 
 

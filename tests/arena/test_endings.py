@@ -57,3 +57,35 @@ def test_dead_stones_that_cannot_change_the_winner_cost_no_moves(komi, result):
     for game in games_from(OPEN_AREA, [Passer(), Passer()], komi):
         assert game.record.result == result
         assert len(game.record.moves) == len(OPEN_AREA.split()) + 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Filler(az.Player):
+    """Never passes, and expects each side to keep its part of the board with some `confidence`."""
+
+    confidence: float = 1.0
+
+    def decide(self, key, states, memory=None, simulations=None):
+        blacks_part = np.where(np.arange(49) % 7 < 4, 1.0, -1.0)
+        ownership = self.confidence * self.game.positions(states).sign[:, None] * blacks_part
+        move = Passer().decide(key, states.replace(legal_action_mask=without_pass(states))).move
+        outputs = {"ownership": ownership}
+        return az.Decision(move, jnp.eye(50)[move], jnp.zeros(len(move)), outputs=outputs)
+
+
+def without_pass(states):
+    legal = states.legal_action_mask
+    return legal.at[:, -1].set(~legal[:, :-1].any(axis=1))
+
+
+def test_a_network_answers_a_pass_once_it_is_sure_who_has_won():
+    for game in games_from(f"{WALLS} pass", [Filler(), Filler()]):
+        assert (game.record.result, len(game.record.moves)) == ("B+6.5", 16)
+    for game in games_from(f"{WALLS} pass", [Filler(confidence=0.5)] * 2):
+        assert len(game.record.moves) > 20
+
+
+def test_a_winning_network_captures_before_it_answers_a_pass():
+    game = games_from(f"{OPEN_AREA} C3 pass", [Filler(), Passer()])[0]
+    further = [move for move in game.record.moves[len(OPEN_AREA.split()) + 2 :] if move != 49]
+    assert (game.record.result, len(further)) == ("B+6.5", 3)

@@ -117,7 +117,7 @@ def test_a_client_may_play_what_its_rules_allow():
 def test_the_default_network_goes_by_the_board(size, name):
     with az.sit_down(settings={"game": f"go_{size}x{size}"}) as sitting:
         assert f"net={name}," in sitting.record.white
-    assert f"net={name}," in default_player(size)
+    assert default_player(size) == f"auto:net={name}"
 
 
 def test_a_seki_lives_but_a_killing_shape_does_not_make_one():

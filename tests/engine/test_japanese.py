@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.arena.judging import judgement_of
+from alphazero_jax.arena.judging import judge_of, judgement_of
 from alphazero_jax.engine.goban import Goban
 from alphazero_jax.engine.scoring import RULES, rules_of
 from alphazero_jax.games.go.coordinates import to_vertex
@@ -13,6 +13,24 @@ from tests.engine.test_games import COLUMN_C, COLUMN_D, in_turn
 from tests.helpers import stones
 
 JAPANESE = RULES["japanese"]
+OPEN_SEKI = ".XXX.O.X.", "OOOOOO.X.", "XXXXXXXX.", "." * 9, "X" * 9, "O" * 9, *["." * 9] * 3
+
+
+def board_of(*rows):
+    """The rows are from the top, and are filled up with empty points to 9x9."""
+    points = "".join(row.ljust(9, ".") for row in rows).ljust(81, ".")
+    return np.array([{"X": 1, "O": -1, ".": 0}[point] for point in points], np.int8)
+
+
+def final_score(board):
+    """Without prisoners, and with a komi of 0.5."""
+    black, white = (
+        " ".join(to_vertex(int(p), 9) for p in np.flatnonzero(board == s)) for s in (1, -1)
+    )
+    with engine(rules="japanese") as client:
+        client.run("boardsize 9 / komi 0.5")
+        client.set_up(black=black, white=white)
+        return client.run("final_score")
 
 
 def counted(black, white, size=9):
@@ -41,11 +59,48 @@ def test_the_eyes_of_a_seki_are_no_territory():
 
 @pytest.mark.parametrize("doubted", ["B9 C9 D9", "F9 A8 B8 C8 D8 E8 F8"])
 def test_a_seki_lives_while_its_outside_liberties_are_open(doubted):
-    rows = [".XXX.O.X.", "OOOOOO.X.", "XXXXXXXX.", "." * 9, "X" * 9, "O" * 9, *["." * 9] * 3]
-    board = np.array([{"X": 1, "O": -1, ".": 0}[point] for point in "".join(rows)], np.int8)
+    board = board_of(*OPEN_SEKI)
     judged = judgement_of(board, owners=np.where(stones(9, black=doubted), -board, board))
     assert not judged.dead.any()
     assert judged.territories.sum() == 12 - 27
+
+
+def test_the_engine_counts_that_seki():
+    assert final_score(board_of(*OPEN_SEKI)) == "W+15.5"
+
+
+@pytest.mark.parametrize(
+    ("rows", "lives"),
+    [
+        (("....OX", "OOOOOX", "XXXXXX"), True),  # A straight four.
+        (("..OX", "..OX", "OOOX", "XXXX"), False),  # A square four.
+        ((".X.OX", "OOOOX", "XXXXX"), False),  # Three, with the vital point taken.
+        ((".O.OX", "OOOOX", "XXXXX"), True),
+    ],
+)
+def test_reading_overrules_a_wrong_opinion_of_a_small_group(rows, lives):
+    board = board_of(*rows)
+    opinion = np.where(board < 0, 0.9 if lives else -0.3, 0.9)
+    assert judgement_of(board, opinion).dead[board < 0].tolist() == [not lives] * (board < 0).sum()
+
+
+def test_a_group_whose_fate_rests_on_the_next_move_is_left_to_opinion():
+    board = board_of("...OX", "OOOOX", "XXXXX")
+    for opinion in (0.3, -0.3):
+        dead = judgement_of(board, np.where(board < 0, opinion, 0.9)).dead
+        assert dead.any() == (opinion > 0)
+
+
+def test_pass_alive_areas_are_beyond_opinion():
+    board = board_of(".X.XO.X", "XXXXXXX")
+    judged = judge_of(9)(board, komi=7.5)
+    assert (judged.owners[:7].tolist(), judged.dead[4]) == ([1] * 7, True)
+
+
+def test_a_gap_in_a_wall_does_not_cost_the_territory_behind_it():
+    board = board_of(*["...XO"] * 8, "....O")
+    sides = np.where(np.arange(81) % 9 < 4, 0.9, -0.9)
+    assert (judgement_of(board, sides).territories > 0).sum() == 27
 
 
 def test_a_connection_that_filling_the_dame_would_force_costs_a_point():

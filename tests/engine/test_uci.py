@@ -1,18 +1,26 @@
 """The engines of chess and shogi, through the clients of python-chess and cshogi."""
 
 import io
+import random
 import shlex
 import sys
+import threading
 
 import chess
 import chess.engine
 import pytest
 
 import alphazero_jax as az
+from alphazero_jax.engine import uci
+from alphazero_jax.engine.uci_game import UciGame
 from alphazero_jax.protocols.uci_server import Go
 from tests.helpers import ROOT
 
 MATE_IN_ONE = "r3k3/8/8/8/8/8/5PPP/6K1 b q - 3 40"
+UNLIKELY_MATES = (
+    "rnb1qknr/1p2pp1p/2p3p1/p7/2p3PP/1PQ2P2/PB1KP2N/RN3B1R w - - 1 17",
+    "4Bb1k/6p1/1n6/pP6/7p/7P/2P2PPK/3r1q2 b - - 1 45",
+)
 COMMAND = [sys.executable, "-m", "alphazero_jax"]
 
 
@@ -30,6 +38,19 @@ def replies(serve, *lines, player="random"):
     return sink.getvalue().decode().splitlines()
 
 
+def mates_in_one(count, seed):
+    """The last positions of random games that ended in mate."""
+    found, draw = [], random.Random(seed)
+    while len(found) < count:
+        board = chess.Board()
+        while not board.is_game_over():
+            board.push(draw.choice(list(board.legal_moves)))
+        if board.is_checkmate():
+            board.pop()
+            found.append(board)
+    return found
+
+
 def test_python_chess_plays_ponders_and_analyses(engine):
     board, clock = chess.Board(), chess.engine.Limit(white_clock=1, black_clock=1, white_inc=0.01)
     for _ in range(6):
@@ -41,7 +62,7 @@ def test_python_chess_plays_ponders_and_analyses(engine):
     mate = chess.Board(MATE_IN_ONE)
     best, *others = engine.analyse(mate, chess.engine.Limit(nodes=200), multipv=3)
     assert (best["pv"], best["nodes"], len(others)) == ([chess.Move.from_uci("a8a1")], 200, 2)
-    assert best["score"].black() > others[0]["score"].black()
+    assert best["score"].black() == chess.engine.Mate(1) > others[0]["score"].black()
     only = [chess.Move.from_uci("e8c8")]
     assert engine.play(mate, chess.engine.Limit(nodes=20), root_moves=only).move == only[0]
     assert engine.play(mate, chess.engine.Limit(nodes=200)).move.uci() == "a8a1"
@@ -135,17 +156,57 @@ def test_cshogi_plays_a_game_and_hears_a_declaration(tmp_path):
         engine.quit()
 
 
+def test_the_default_chess_engine_finds_every_mate_in_one_at_any_budget():
+    boards = [chess.Board(fen) for fen in UNLIKELY_MATES] + mates_in_one(count=12, seed=0)
+    lines = [f"position fen {board.fen()}\ngo nodes 1" for board in boards]
+    said = replies(az.serve_uci, *lines, player=None)
+    for board, info, best in zip(boards, said[::2], said[1::2], strict=True):
+        board.push_uci(best.split()[1])
+        assert board.is_checkmate()
+        assert " score mate 1 " in info
+
+
 @pytest.mark.thorough
-@pytest.mark.parametrize(
-    ("serve", "position", "move"),
-    [
-        (az.serve_uci, "startpos moves f2f3 e7e5 g2g4", "d8h4"),
-        (az.serve_usi, "sfen 4k4/9/4P4/9/9/9/9/9/4K4 b G 1", "G*5b"),
-    ],
-)
-def test_the_default_player_mates_in_one(serve, position, move):
-    said = replies(serve, "isready", f"position {position}", "go nodes 800", player=None)
-    assert said[-1].split()[:2] == ["bestmove", move]
+def test_the_default_shogi_engine_mates_in_one():
+    position = "position sfen 4k4/9/4P4/9/9/9/9/9/4K4 b G 1"
+    info, best = replies(az.serve_usi, position, "go nodes 1", player=None)
+    assert (best, " score mate 1 " in info) == ("bestmove G*5b", True)
+
+
+def test_a_longer_mate_is_announced_to_both_sides_with_its_line():
+    ladder = "position fen 7k/8/8/8/8/8/R7/1R5K w - - 0 1"
+    lines = ladder, "go nodes 3000", f"{ladder} moves a2a7", "go nodes 200"
+    said = replies(az.serve_uci, *lines, player=None)
+    winning, losing = (said[n - 1] for n, line in enumerate(said) if line.startswith("best"))
+    board = chess.Board(ladder.removeprefix("position fen "))
+    for move in winning.partition(" pv ")[2].split():
+        board.push_uci(move)
+    assert (board.is_checkmate(), len(board.move_stack)) == (True, 3)
+    assert (" score mate 2 " in winning, " score mate -1 " in losing) == (True, True)
+
+
+def test_only_moves_that_were_searched_get_a_score_and_in_time_all_are():
+    lines = "setoption name MultiPV value 64", "go nodes 3", "ucinewgame", "go nodes 600"
+    said = replies(az.serve_uci, *lines, player=None)
+    few, all_moves = (said[n - 1] for n, line in enumerate(said) if line.startswith("best"))
+    assert int(few.split()[4]) <= 3
+    assert all_moves.split()[3:5] == ["multipv", "20"]
+
+
+def test_a_clock_gets_its_moves_while_the_search_is_still_compiling(monkeypatch):
+    class Sink(io.BytesIO):
+        def flush(self):
+            if self.getvalue().count(b"bestmove") == 2:
+                has_moved.set()
+
+    has_moved, sink = threading.Event(), Sink()
+    monkeypatch.setattr(UciGame, "compile", lambda _: has_moved.wait(120))
+    monkeypatch.setitem(uci._START_SECONDS, "uci", 0)
+    lines = "isready", "go wtime 1000", f"position fen {UNLIKELY_MATES[0]}", "go movetime 10"
+    az.serve_uci(io.BytesIO("\n".join(lines).encode()), sink)
+    ready, _, first, _, second = sink.getvalue().decode().splitlines()
+    assert (ready, second) == ("readyok", "bestmove c3g7")
+    assert chess.Move.from_uci(first.split()[1]) in chess.Board().legal_moves
 
 
 def test_a_player_that_cannot_play_ends_the_engine():

@@ -118,6 +118,21 @@ def test_alphazeros_values(game, alpha, rate, cap):
     assert az.make_game(game).max_moves == cap
 
 
+@pytest.mark.parametrize(
+    ("game", "scale"), [("go_7x7", "laptop"), ("othello", "laptop"), ("go_9x9", "gpu")]
+)
+def test_below_the_papers_scale_a_search_under_a_flat_prior_tries_many_moves(game, scale):
+    run = run_of({"recipe": "alphazero", "game": game, "scale": scale})
+    search, tried = run.stages["selfplay"].system.actor(None), []
+    for seed in range(5):
+        visits, zeros = np.zeros(50, int), np.zeros(50, np.float32)
+        logits, _ = search.rule.prepare(jax.random.key(seed), zeros)
+        for _ in range(search.simulations):
+            visits[search.rule.select(az.Node(logits, visits, zeros, visits.sum() + 1, 0, 0))] += 1
+        tried.append(np.count_nonzero(visits))
+    assert np.mean(tried) > 4
+
+
 @pytest.mark.parametrize("game", ["go_7x7", "connect_four"])
 def test_leaving_the_scale_out_is_the_same_as_asking_for_a_laptop(game):
     settings = {"recipe": "alphazero", "game": game}

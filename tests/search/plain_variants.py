@@ -75,6 +75,9 @@ class Searcher:
 
     def run(self, board, simulations):
         self.nodes = [root := Node(board, self.uncertainty)]
+        for move in root.prior if self.solver else ():
+            if result(play(board, move)) is not None:
+                root.children[move], root.visits[move] = self._child(root, move), 1
         for _ in range(simulations):
             self._simulate(root)
         return root

@@ -164,3 +164,24 @@ def test_every_choice_of_a_rule_has_its_own_random_key(keys):
     pairs = replies[..., free][:, ~np.eye(8, dtype=bool)]
     assert stats.chisquare(pairs.ravel()).pvalue > 0.001
     assert np.abs(np.corrcoef(pairs) - np.eye(4)).max() < 0.5
+
+
+def test_a_temperature_is_a_flatter_prior():
+    priors, visits = np.array([0.9, 0.09, 0.01]), [3, 0, 0]
+    assert rule_of().select(node_of(priors, visits)) == 0
+    assert rule_of(prior_temperature=4).select(node_of(priors, visits)) == 1
+
+
+def test_a_sweep_reaches_root_moves_whatever_their_prior():
+    def narrow(params, key, states):
+        logits = np.tile(-40.0 * (np.arange(9) > 0), (len(states.rewards), 1))
+        return plain.ignorant(params, key, states).replace(logits=logits)
+
+    def tried(**keys):
+        search = search_of(TIC_TAC_TOE, narrow, "puct", unvisited="loss", **keys)
+        return np.count_nonzero(
+            jax.jit(search.decide)(KEY, states_after([])).tree.children_visits[0, 0]
+        )
+
+    assert (tried(simulations=40), tried(simulations=40, sweep=0.1)) == (1, 4)
+    assert tried(simulations=90, sweep=0.1) == 9

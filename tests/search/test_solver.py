@@ -47,6 +47,17 @@ def test_it_plays_the_quickest_win_and_resists_for_longest():
     assert (found.move.tolist(), found.bounds.tolist()) == ([8, 8], [[1, 1], [-1, -1]])
 
 
+@pytest.mark.parametrize("rule", ["gumbel", "puct"])
+def test_one_simulation_finds_a_win_in_one_that_the_prior_all_but_rules_out(rule):
+    def averse(params, key, states):
+        logits = np.tile(-50.0 * (np.arange(9) == 8), (len(states.rewards), 1))
+        return ignorant(params, key, states).replace(logits=logits)
+
+    search = search_of(TIC_TAC_TOE, averse, rule, simulations=1, solver=True)
+    found = jax.jit(search.decide)(KEY, after_each(TIC_TAC_TOE, [(4, 1, 0, 5), (4, 1)]))
+    assert (found.move[0], found.bounds.tolist()) == (8, [[1, 1], [-1, 1]])
+
+
 def test_a_move_that_the_evaluator_rules_out_is_not_taken_for_a_loss():
     def blind(params, key, states):  # To the only move that saves the game.
         logits = np.tile(np.where(np.arange(9) == 2, -np.inf, 0), (len(states.rewards), 1))

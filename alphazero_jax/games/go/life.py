@@ -1,7 +1,10 @@
 """Stones that no number of the opponent's moves can capture (Benson, 1976), and their area."""
 
+import math
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from alphazero_jax.games.go.bitboards import Bitboards, first, has_any, size_of, until_empty
@@ -16,9 +19,13 @@ def areas(layout: Bitboards, stones: Array) -> Array:
     return jnp.asarray(sure | plain & ~sure[::-1])
 
 
-def pass_alive_areas(layout: Bitboards, stones: Array) -> Array:
-    """The same for the points that each side keeps however often it passes."""
-    return _areas_of_both(layout, stones)[0]
+@jax.jit
+def pass_alive_owners(stones: Array | np.ndarray) -> Array:
+    """Returns who keeps each of `[P]` points however often it passes: 1, -1, or 0 for neither."""
+    layout = Bitboards(math.isqrt(stones.size))
+    sides = layout.pack(jnp.stack([stones > 0, stones < 0])[:, None])
+    black, white = layout.unpack(_areas_of_both(layout, sides)[0])[:, 0]
+    return jnp.int8(black) - white
 
 
 def _areas_of_both(layout: Bitboards, stones: Array) -> tuple[Array, Array]:

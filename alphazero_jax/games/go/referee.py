@@ -26,6 +26,23 @@ class Referee:
         """Each colour's stones as one number, for comparing positions."""
         return self._stones[0], self._stones[1]
 
+    @property
+    def ko(self) -> tuple[int, int] | None:
+        """What the next move may not be, for comparing positions."""
+        return self._ko if self._ko[1] else None
+
+    @property
+    def pass_move(self) -> int:
+        return self._size**2
+
+    def liberties(self, color: int, point: int) -> int:
+        """Returns those of the chain of `color` at a point, and 0 if there is none."""
+        own = self._stones[color]
+        chain = own & 1 << point + point // self._size
+        while more := self._beside(chain) & own & ~chain:
+            chain |= more
+        return (self._beside(chain) & self._board & ~(own | self._stones[1 - color])).bit_count()
+
     def stones(self) -> list[int]:
         """Returns each point's stone: 1 for Black, -1 for White and 0 for none."""
         bits = (point + point // self._size for point in range(self._size**2))

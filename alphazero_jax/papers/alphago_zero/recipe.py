@@ -22,13 +22,6 @@ SHARED = {
 }
 """What AlphaZero kept."""
 
-MANY_GAMES = {
-    "network.channels": 16,
-    **group("replay", games=1500, capacity=100_000),
-    **group("optimizer", batch=64, learning_rate=0.02),
-}
-"""For Go on a laptop. A game teaches one result, so many games count for more than size."""
-
 _SMALL = {
     "game": "go_9x9",
     "iterations": None,
@@ -96,7 +89,10 @@ RECIPE = Recipe(
             **group("monitor", snapshot_every=4, pairs=16),
         },
         laptop={
-            **MANY_GAMES,
+            # A game teaches one result, so many games count for more than size.
+            "network.channels": 16,
+            **group("replay", games=1500, capacity=100_000),
+            **group("optimizer", batch=64, learning_rate=0.02),
             **{"minutes": 20, "search.simulations": 24, "monitor.snapshot_every": 32},
             **group("selfplay", games=64, moves=32),
             **group("gate", every=16, pairs=24),

@@ -51,6 +51,12 @@ class Puct(ScaledValues):
         needs="lcb=True",
     )
     dynamic_exploration: bool = setting(False, "Raise c with the visits, and where values vary.")
+    prior_temperature: float = setting(
+        1.0, "Divides the logits; above 1 it widens the search.", low=0.1
+    )
+    sweep: float = setting(
+        0.0, "The share of simulations for untried root moves, while there are any.", low=0, high=1
+    )
     self_play_noise: ClassVar = {"dirichlet_fraction": 0.25, "forced_playouts": 0.0}
 
     def usual(self) -> Mapping[str, Any]:
@@ -61,19 +67,24 @@ class Puct(ScaledValues):
         return self.lcb or self.dynamic_exploration
 
     def select(self, node: Node) -> Array:
+        node = self._tempered(node)
         return node.best(self.values(node) + self.bonuses(node))
 
     def select_at_root(self, node: Node, root: Root) -> Array:
+        node = self._tempered(node)
         scores = self._at_root.values(node) + self.bonuses(node)
         if self.forced_playouts:
             is_owed = (node.visits > 0) & (node.weights < self._forced_visits(node))
             scores = jnp.where(is_owed, jnp.inf, scores)
+        if self.sweep:
+            is_behind = (node.visits > 0).sum() < self.sweep * node.visits.sum()
+            scores = jnp.where(is_behind & (node.visits == 0), jnp.inf, scores)
         return node.best(scores)
 
     def conclude(self, node: Node, root: Root) -> tuple[Array, Array]:
         move, policy = super().conclude(node, root)
         if self.forced_playouts and self.prune_target:
-            visits = self._pruned_visits(node, best=move)
+            visits = self._pruned_visits(self._tempered(node), best=move)
             policy = visits / visits.sum()
         if self.lcb:
             is_candidate = node.weights >= jnp.maximum(self.lcb_share * node.weights.max(), 1e-9)
@@ -97,6 +108,12 @@ class Puct(ScaledValues):
         """KataGo leaves out its reduction at a root with noise."""
         is_spared = self.unvisited == "katago" and self.dirichlet_fraction
         return dataclasses.replace(self, reduction=0.0) if is_spared else self
+
+    def _tempered(self, node: Node) -> Node:
+        if self.prior_temperature == 1:
+            return node
+        logits = jnp.where(node.allowed, node.logits / self.prior_temperature, node.logits)
+        return node.replace(logits=logits)
 
     def _forced_visits(self, node: Node) -> Array:
         return jnp.sqrt(self.forced_playouts * node.prior * node.weights.sum())
