@@ -5,5 +5,6 @@ Names load on first use: importing pgx starts JAX's backend, which must wait for
 
 import lazy_loader
 
-__version__ = "0.1.0"
+from alphazero_jax.version import __version__ as __version__
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

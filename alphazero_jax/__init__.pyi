@@ -26,6 +26,7 @@ from .games.go.record import GameRecord as GameRecord
 from .games.transcript import Transcript as Transcript
 from .hosts import join_hosts as join_hosts
 from .learning.heads import Head as Head
+from .learning.heads import OtherPositionsHead as OtherPositionsHead
 from .learning.heads import PolicyHead as PolicyHead
 from .learning.heads import ValueHead as ValueHead
 from .learning.heads import lambda_return as lambda_return
@@ -75,6 +76,7 @@ from .search.players import Decision as Decision
 from .search.players import Player as Player
 from .search.players import PolicyPlayer as PolicyPlayer
 from .search.players import RandomPlayer as RandomPlayer
+from .search.players import Wrapper as Wrapper
 from .search.rules.classical import FlatMonteCarlo as FlatMonteCarlo
 from .search.rules.classical import Rave as Rave
 from .search.rules.classical import Uct as Uct

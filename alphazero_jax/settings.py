@@ -112,6 +112,12 @@ def settings_of(part: object) -> dict[str, Any]:
     return {name: getattr(part, name, None) for name, each in declared if each.applies_to(part)}
 
 
+def plain_kind(annotation: object) -> type | None:
+    """Returns the `bool`, `int`, `float` or `str` that an annotation names, even as text."""
+    kinds = {kind.__name__: kind for kind in _KIND_NAMES}
+    return kinds.get(getattr(annotation, "__name__", str(annotation)))
+
+
 def _describe(cls: type) -> Mapping[str, Setting]:
     described = {}
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
@@ -120,10 +126,8 @@ def _describe(cls: type) -> Mapping[str, Setting]:
         declared = field.metadata["setting"]
         described[field.name] = dataclasses.replace(declared, kind=kind, optional=bool(optional))
     if not cls.__module__.startswith("alphazero_jax."):
-        kinds = {kind.__name__: kind for kind in _KIND_NAMES}
         for name, parameter in inspect.signature(cls).parameters.items():
-            hint = parameter.annotation  # It is text in a module that postpones annotations.
-            if (own := kinds.get(getattr(hint, "__name__", str(hint)))) and name != "name":
+            if (own := plain_kind(parameter.annotation)) and name != "name":
                 described.setdefault(name, Setting(f"A field of {cls.__name__}.", kind=own))
     return described
 

@@ -122,13 +122,13 @@ def compiled_for(player: Player, mesh: Mesh, games: int) -> CompiledPlayer:
     """Returns the player at a fast batch size whose trees fit, and that splits the games evenly."""
     clock, tree_bytes, is_cpu = None, 0, not runtime.has_accelerator()
     most = _BATCH_PER_CORE if is_cpu else _BATCH_PER_ACCELERATOR
-    if isinstance(player, Search):
+    if isinstance(search := player.innermost, Search):
         # A kept tree is in memory three times: at rest, as it came, and cut down.
-        tree_bytes = player.tree_bytes() * (3 if player.reuse_tree else 1)
+        tree_bytes = search.tree_bytes() * (3 if search.reuse_tree else 1)
         if is_cpu:
-            most = getattr(player.leaf_evaluator(), "batch_per_core", most) // player.leaves
+            most = getattr(search.leaf_evaluator(), "batch_per_core", most) // search.leaves
         most = min(most, runtime.device_memory(mesh) // 4 // tree_bytes)
-        clock = Clock(player.seconds, most=player.simulations) if player.seconds else None
+        clock = Clock(search.seconds, most=search.simulations) if search.seconds else None
     batches = -(-games // (max(most, 1) * mesh.size))
     batch = runtime.round_up(-(-games // batches), mesh.size)
     needs = {f"the simulations of {player.name}": batch // mesh.size * tree_bytes}

@@ -126,8 +126,8 @@ class Judge:
         dame = free & (judgement.closed_areas == 0)
         if not dame.any():
             return standing
-        komi = within_board(komi, stones.size)
-        filled = jax.device_get(self._fill_dame(stones, komi, color, dame, free))
+        usable_komi = within_board(komi, stones.size)
+        filled = jax.device_get(self._fill_dame(stones, usable_komi, color, dame, free))
         earlier = np.where(filled.stones == stones, judgement.owners, filled.owners)
         final = judgement_of(filled.stones, (earlier + filled.owners) / 2)
         lead = final.territory_lead - int(filled.surplus)

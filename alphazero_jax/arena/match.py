@@ -186,7 +186,9 @@ def _identity(
     parts: list[object] = [game.env]
     for player in players:
         digest.update(player.name.encode(errors="replace"))
-        parts += [getattr(player, name, None) for name in ("rule", "backup", "evaluator")]
+        inner = getattr(player, "innermost", player)
+        parts += [getattr(inner, name, None) for name in ("rule", "backup", "evaluator")]
+        parts += [] if inner is player else [inner]
         if network := getattr(player, "network", None):
             parts += [network.config, network.config.module]
             digest.update(b"".join(np.asarray(each).tobytes() for each in jax.tree.leaves(network)))

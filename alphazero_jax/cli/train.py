@@ -41,6 +41,7 @@ def settings_help(values: flags.FlagValues) -> str:
     entries = (
         help_entry(f"{name}={'' if value is None else value}", help_of(options.declared[name]))
         for name, value in run.settings.items()
+        if name in options.declared
     )
     return "\n".join(["The settings of this run:", *entries, *(f"note: {n}" for n in run.notices)])
 

@@ -52,8 +52,10 @@ class UciGame:
         self._line: list[_Ply] = []
         self._root: list[_Ply] = []
         self._search: Thinker | None = None
-        is_search = isinstance(player, Search)
-        self._stand_in = StandIn(player, seed) if is_search else make_thinker(player, None, seed)
+        if isinstance(player, Search):
+            self._stand_in: Thinker = StandIn(player, seed)
+        else:
+            self._stand_in = make_thinker(player, None, seed)
         self.thinker = self._warmed_up(self._stand_in)
         self.new_game()
         self._positions.can_declare(self._state)

@@ -81,6 +81,21 @@ class Head(Settings):
         return optax.squared_error(prediction, jnp.float32(target)).reshape(len(target), -1).mean(1)
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OtherPositionsHead(Head):
+    """A head whose loss is about other positions than the one that was played.
+
+    Its `loss` gets the model's `Evaluation` of them, as `[B, K, ...]` arrays.
+    """
+
+    def positions(self, target: Any) -> dict[str, Array]:
+        """Returns `[B, K, ...]` those positions, as the model's `encode` gives them."""
+        raise NotImplementedError(f"{type(self).__name__} needs a positions method")
+
+    def prediction(self, evaluation: Evaluation) -> Any:
+        return evaluation
+
+
 def lambda_return(
     rewards: Array, discounts: Array, values: Array | None = None, decay: float = 1.0
 ) -> Array:

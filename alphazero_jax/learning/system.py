@@ -16,7 +16,7 @@ from alphazero_jax import runtime
 from alphazero_jax.errors import UserError, first_line
 from alphazero_jax.games.game import Game
 from alphazero_jax.learning import packing
-from alphazero_jax.learning.heads import Head, PolicyHead, ValueHead
+from alphazero_jax.learning.heads import Head, OtherPositionsHead, PolicyHead, ValueHead
 from alphazero_jax.learning.optimizers import Optimizer, Weights
 from alphazero_jax.learning.reanalysis import Played
 from alphazero_jax.learning.replay import Replay, ReplayBuffer, Steps
@@ -226,13 +226,30 @@ class System(Settings):
         return optimizer.steps or max(1, round(examples / optimizer.batch))
 
     @functools.cached_property
+    def passes(self) -> int:
+        """The evaluations that one example costs in training."""
+        slots = jax.ShapeDtypeStruct((1,), jnp.int32)
+        passes = 1 + sum(head.passes for head in self.heads)
+        for head in self.heads:
+            if isinstance(head, OtherPositionsHead):
+                replay = jax.eval_shape(lambda: self.buffer.init(self.step_shapes, self.selfplay))
+                target = jax.eval_shape(self.examples, replay, slots).targets[head.name]
+                passes += jax.eval_shape(head.positions, target)["planes"].shape[1]
+        return passes
+
+    @functools.cached_property
     def step_shapes(self) -> Steps:
-        """The shapes of `[1, 1]` stored moves, found without tracing a search."""
+        """The shapes of `[1, 1]` stored moves, found without tracing a search of ours.
+
+        A user's player may add outputs to its decisions, so that one is traced.
+        """
         single = SelfPlay(games=1, moves=1)
+        is_ours = type(self.player).__module__.startswith("alphazero_jax.")
 
         def one_step(key: Array) -> Steps:
             actor = self.actor(self.model.init(self.game, key))
-            player = PolicyPlayer(game=self.game, network=actor.network, evaluator=actor.evaluator)
+            policy = PolicyPlayer(game=self.game, network=actor.network, evaluator=actor.evaluator)
+            player = policy if is_ours else actor
             _, steps = single.play(player, key, single.start(self.game, key), keep=self._stored)
             return Steps.with_returns(steps, self.heads)
 

@@ -15,9 +15,9 @@ from jax.flatten_util import ravel_pytree
 
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game, Symmetry
-from alphazero_jax.learning.heads import Head
+from alphazero_jax.learning.heads import Head, OtherPositionsHead
 from alphazero_jax.learning.optimizers import Optimizer, Weights
-from alphazero_jax.models.model import HEADS, Inputs, Model, Params, merged, turn_inputs
+from alphazero_jax.models.model import HEADS, Evaluation, Inputs, Model, Params, merged, turn_inputs
 from alphazero_jax.platforms import by_platform
 from alphazero_jax.runtime import AXIS
 
@@ -145,12 +145,16 @@ class Learner:
             inputs |= head.inputs(batch.targets[head.name])
 
         def total_loss(trainable: Params) -> tuple[Array, tuple[Params, LossSums]]:
+            variables = {**params, "params": trainable}
             evaluation, statistics = self.model.apply_in_training(
-                self.game, {**params, "params": trainable}, inputs, key, AXIS
+                self.game, variables, inputs, key, AXIS
             )
             total, sums = jnp.float32(0), {}
             for head in self.heads:
-                if (prediction := head.prediction(evaluation)) is None:
+                if isinstance(head, OtherPositionsHead):
+                    positions = head.positions(batch.targets[head.name])
+                    prediction = head.prediction(self._evaluated(variables, key, positions))
+                elif (prediction := head.prediction(evaluation)) is None:
                     own = {"params": trainable[HEADS][head.name]}
                     prediction = _Layers(head).apply(own, evaluation.outputs["features"])
                 weights = jnp.float32(batch.weights[head.name])
@@ -163,3 +167,12 @@ class Learner:
 
         gradients, (statistics, sums) = jax.grad(total_loss, has_aux=True)(params["params"])
         return gradients, statistics, sums
+
+    def _evaluated(self, variables: Params, key: Array, positions: Inputs) -> Evaluation:
+        """Evaluates `[B, K, ...]` further positions, which leave the batch statistics alone."""
+        shape = positions["planes"].shape[:2]
+        flat = jax.tree.map(lambda field: jax.lax.collapse(field, 0, 2), positions)
+        own_key = jax.random.fold_in(key, 1)
+        evaluation, _ = self.model.apply_in_training(self.game, variables, flat, own_key, AXIS)
+        grouped: Evaluation = jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), evaluation)
+        return grouped

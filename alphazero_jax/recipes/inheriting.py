@@ -30,7 +30,8 @@ _OF_STORED_GAMES = (
 def resumed(run: Workdir, given: Mapping[str, Any], described: Mapping[str, Any] | None) -> Options:
     """Returns the options of a stored run. `described` is the `System` that it is given, if any."""
     stored = dict.fromkeys(("initial_network", "games_from", "records")) | run.read_config()
-    is_from_python, owner = "system.player" in stored, f"the run in {run}"
+    has_own_recipe, owner = names_code(str(stored["recipe"])), f"the run in {run}"
+    is_from_python = "system.player" in stored and not has_own_recipe
     if is_from_python and not described:
         raise UserError(f"{owner} was made from a System; resume it with az.train and that system")
     given = dict(given)
@@ -46,9 +47,9 @@ def resumed(run: Workdir, given: Mapping[str, Any], described: Mapping[str, Any]
     if (has_stages(stored) or stored["records"]) and not os.path.exists(stored["records"] or ""):
         del fixed["records"]  # They have moved, or were not needed so far.
     if described:
-        absent = dict.fromkeys(name for name in stored if name.startswith("system."))
-        ours, theirs = absent | dict(described), dict.fromkeys(described) | stored
-        refuse_conflicts(ours, theirs, owner, "use a new workdir")
+        require_same_system(described, stored, owner)
+    elif has_own_recipe:  # It brings any other code with it.
+        _require_named(given, {name: stored[name] for name in ("recipe", "game")}, "a run's")
     else:
         _require_named(given, stored, "a run's")
     refuse_conflicts(given, fixed, owner, "leave it out or use a new workdir")
@@ -61,6 +62,14 @@ def resumed(run: Workdir, given: Mapping[str, Any], described: Mapping[str, Any]
     options = Options({name: value for name, value in given.items() if name not in fixed})
     options.inherited = stored | {"stage": None}
     return options
+
+
+def require_same_system(
+    described: Mapping[str, Any], stored: Mapping[str, Any], owner: str = "the stored run"
+) -> None:
+    absent = dict.fromkeys(name for name in stored if name.startswith("system."))
+    ours, theirs = absent | dict(described), dict.fromkeys(described) | dict(stored)
+    refuse_conflicts(ours, theirs, owner, "use a new workdir")
 
 
 def from_network(options: Options, source: str, is_on_records: bool) -> None:

@@ -1,4 +1,4 @@
-"""Players from their text form, `KIND[:key=value,...]`."""
+"""Players from their text form, `KIND[:key=value,...]`. A kind may be `FILE.py:CLASS`."""
 
 import dataclasses
 import re
@@ -42,6 +42,7 @@ _UTILITY = Setting("In Go, add a bounded term in the lead to each result.", kind
 _DYNAMICS = Setting("What MuZero searches: its model, or the game.", choices=("learned", "game"))
 _OF_A_NETWORK = "random_symmetry", "uncertainty", "score_utility"
 _COMMAND = re.compile(r"""^((?:'[^']*'|"[^"]*"|[^,])*)""")  # Up to a comma outside quotes.
+_OWN_PLAYER = re.compile(r"(?P<source>(?:[^:]+\.py|__main__):\w+)(?:[:,](?P<keys>.*))?")
 _TEXT = Setting("A name.", optional=True)
 # More simulations per second than any search makes. A timed player's tree has room for them.
 _FASTEST_CORE, _FASTEST_CORE_WITHOUT_NETWORK, _FASTEST_ACCELERATOR = 20_000, 80_000, 2_000_000
@@ -87,7 +88,9 @@ def bundled_player(game: str, keys: str) -> Player | Engine | None:
 def split_player(text: str) -> tuple[str, dict[str, object]]:
     """Returns the kind and the keys, which are not checked yet."""
     kind, _, rest = text.partition(":")
-    if kind not in (kinds := ("random", *NETWORK_KINDS, *ENGINE_KINDS)):
+    if own := _OWN_PLAYER.fullmatch(text):
+        kind, rest = own["source"], own["keys"] or ""
+    elif kind not in (kinds := ("random", *NETWORK_KINDS, *ENGINE_KINDS)):
         raise unknown("player", kind, kinds)
     if kind == "gtp":
         return kind, {"command": rest}
@@ -166,6 +169,9 @@ def _with_network(kind: str, keys: Options, network: Network | None) -> Player:
     if network is None and kind in ("policy", "auto", "puct", "gumbel", *_PAPERS):
         example = "RUN" if kind in _PAPERS else "go9"
         raise UserError(f"it needs a network, as in {kind}:net={example}")
+    if names_code(kind):
+        own: Player = keys.build(load_class(kind, Player), network=network)
+        return own
     if kind == "policy":
         return keys.build(PolicyPlayer, network=network)
     if seconds := describe(Search)["seconds"].checked("seconds", keys.get("seconds")):

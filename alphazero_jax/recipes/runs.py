@@ -11,8 +11,8 @@ from typing import Any
 import jax
 
 from alphazero_jax import game_names, runtime
-from alphazero_jax.errors import UserError
-from alphazero_jax.game_names import DEFAULT_GAME, GO_SIZES, is_go
+from alphazero_jax.errors import UserError, unknown
+from alphazero_jax.game_names import DEFAULT_GAME, GO_SIZES, is_go, names_code
 from alphazero_jax.games.catalogue import make_game
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import GoGame, as_go
@@ -26,6 +26,7 @@ from alphazero_jax.papers.fast.recipe import WITH_TERRITORY
 from alphazero_jax.papers.on_records import on_records
 from alphazero_jax.papers.recipe import Recipe, build_optimizer, for_own_network, group
 from alphazero_jax.recipes import inheriting, self_play
+from alphazero_jax.recipes.own import own_system
 from alphazero_jax.runs.run import Run
 from alphazero_jax.runs.stage import Monitor, Stage, Total
 from alphazero_jax.runs.supervised import Supervised
@@ -42,6 +43,9 @@ _SOURCES = {
     "records": Setting("Learn from these SGF files, archive or data set.", optional=True),
     "stage": Setting("With records: run this stage alone.", choices=_STAGES, optional=True),
 }
+_RECIPE = Setting(f"The system to train: {', '.join(RECIPES)}, or your own as FILE.py:NAME.")
+_SCALE = Setting("The size of the run.", choices=SCALES)
+_VARIED_KOMI = "komi_share", "komi_spread"
 _MEASURED: Any = {"low": 1e-4, "kind": float, "optional": True}
 _MEMORY = Setting("GiB of each device to size the run for; by default what is free.", **_MEASURED)
 _SPEED = Setting("Each device's TFLOP/s on this network; by default timed.", **_MEASURED)
@@ -68,11 +72,13 @@ def make_run(
         games: the settings of a `games_from` that is yet to be run.
         sizes: changes to the recipe that fit it to the device.
     """
+    if not system and names_code(options.get("recipe", "")):
+        system = _of_own_recipe(options)
     if system:
-        options.resolved |= described(system)
+        options.resolved = described(system) | options.resolved
         options.explain(
             [*_SOURCES, "recipe", "scale", "game", "network.", *self_play.OF_SELF_PLAY],
-            "is for a recipe, and the System decides it",
+            "is for our recipes, and the System decides it",
         )
         shares: Mapping[str, float] = {"selfplay": 1.0}
         game, model = system.game, system.model
@@ -112,11 +118,12 @@ def make_run(
 
 def described(system: System) -> dict[str, Any]:
     """Returns what `config.json` says of a system that was made in Python."""
-    optimizer = system.learner.optimizer
+    optimizer, inner = system.learner.optimizer, system.player.innermost
     kinds = re.findall(r"(\w+)State", str(jax.eval_shape(optimizer.transformation.init, {})))
     parts = {
         "player": system.player,
-        "rule": getattr(system.player, "rule", None),
+        **({"inner": inner} if inner is not system.player else {}),
+        "rule": getattr(inner, "rule", None),
         **{f"heads.{head.name}": head for head in system.heads},
         **{"optimizer": optimizer, "buffer": system.buffer, "selfplay": system.selfplay},
         "adjudicator": system.selfplay.adjudicator,
@@ -129,11 +136,30 @@ def described(system: System) -> dict[str, Any]:
     return found | {"system.optimizer": " ".join(kinds)}
 
 
+def _of_own_recipe(options: Options) -> System:
+    source = options.read("recipe", _RECIPE)
+    scale = options.read("scale", _SCALE, "laptop")
+    options.preset = {"iterations": 4} if scale == "smoke" else {"minutes": 10}
+    name = options.read("game", Setting(game_names.HELP), DEFAULT_GAME)
+    game_names.require_game_name(name)
+    if is_go(name):
+        game: Game = options.build(GoGame, skip=_VARIED_KOMI, size=GO_SIZES[name])
+    else:
+        game = make_game(name)
+    reserved = *_SOURCES, *TOTALS, *options.resolved, "seed"
+    system = own_system(source, game, options, reserved)
+    if options.inherited:
+        inheriting.require_same_system(described(system) | options.resolved, options.inherited)
+    return system
+
+
 def _of_recipe(
     options: Options, games: Mapping[str, Any] | None, sizes: Mapping[str, Any]
 ) -> tuple[Game, Model, Callable[[], Params], list[Stage], Mapping[str, float]]:
-    name = options.read("recipe", Setting("The system to train.", choices=tuple(RECIPES)), "fast")
-    scale = options.read("scale", Setting("The size of the run.", choices=SCALES), "laptop")
+    name = options.read("recipe", _RECIPE, "fast")
+    if name not in RECIPES:
+        raise unknown("recipe", name, RECIPES)
+    scale = options.read("scale", _SCALE, "laptop")
     recipe, is_new = RECIPES[name], not options.inherited
     if scale not in recipe.scales:
         raise UserError(f"{name} has no {scale} scale; choose from {', '.join(recipe.scales)}")
@@ -200,7 +226,7 @@ def _game(options: Options, name: str, model: Model, *, plays: bool, is_staged: 
             names = "replay.symmetries", "search.random_symmetry"
             options.explain(names, f"needs symmetries, and {name} has none")
         return game
-    varied = {field: f"selfplay.{field}" for field in ("komi_share", "komi_spread")}
+    varied = {field: f"selfplay.{field}" for field in _VARIED_KOMI}
     keeps_ages = is_staged or getattr(model, "planes", "standard") in PLANES_WITH_AGES
     skip = () if plays else varied
     return options.build(GoGame, "", varied, skip=skip, size=GO_SIZES[name], keeps_ages=keeps_ages)
@@ -240,7 +266,7 @@ def _read_device(options: Options, run: Run) -> None:
     """Records what `recipes/sizing.py` has sized a run for."""
     options.explain(["device.speed"], "sizes self-play at gpu scale, for a total in minutes")
     options.explain(["device."], "is for the gpu scale")
-    if run.settings.get("scale") == "gpu":
+    if run.settings.get("scale") == "gpu" and not names_code(run.settings["recipe"]):
         options.read("device.memory", _MEMORY)
         if run.total.minutes and getattr(run.stages.get("selfplay"), "plays", False):
             options.read("device.speed", _SPEED)

@@ -69,7 +69,7 @@ def build_system(options: Options, game: Game, model: Model) -> System:
 
 
 def self_play_stage(options: Options, system: System) -> SelfPlayStage:
-    gate, player = options.build(Gate, "gate."), system.player
+    gate, player = options.build(Gate, "gate."), system.player.innermost
     is_go, has_budget = isinstance(system.game, GoGame), getattr(player, "loop", "") == "linear"
     growth = options.build(Growth, "growth.", skip=() if is_go else ["boards"])
     if growth.boards and not system.model.plays_any_size:

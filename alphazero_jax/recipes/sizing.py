@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from alphazero_jax import hosts, runtime
+from alphazero_jax.game_names import names_code
 from alphazero_jax.learning.system import System
 from alphazero_jax.options import Options
 from alphazero_jax.recipes.runs import make_run
@@ -36,7 +37,8 @@ def make_sized_run(options: Options, *, times: bool = False, **more: Any) -> Run
     `config.json` then holds them, so a resumed run is the same on any device. Unless it `times` the
     device or is told its speed, only an estimate of its memory counts.
     """
-    if options.get("scale") != "gpu" or options.inherited:
+    is_own = names_code(options.get("recipe", ""))  # It chooses its own sizes.
+    if options.get("scale") != "gpu" or options.inherited or is_own:
         return make_run(options, **more)
     free = float(hosts.from_each(runtime.device_memory(runtime.make_mesh()) / 2**30).min())
     memory = options.get("device.memory", max(round(free, 1), 0.1))

@@ -13,21 +13,26 @@ from flax import traverse_util
 from alphazero_jax import hosts
 from alphazero_jax.arena.solved import read_solved
 from alphazero_jax.errors import UserError, checks_arguments
+from alphazero_jax.games.game import Game
+from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.learning.system import System
 from alphazero_jax.options import Options
+from alphazero_jax.papers.catalogue import RECIPES
 from alphazero_jax.recipes.inheriting import resumed
-from alphazero_jax.recipes.runs import FROM_PYTHON, described
+from alphazero_jax.recipes.runs import described
 from alphazero_jax.recipes.sizing import make_sized_run
 from alphazero_jax.reports.page import report_on_run
 from alphazero_jax.runs.costs import Estimate
 from alphazero_jax.runs.run import Run
 from alphazero_jax.runs.self_play import SelfPlayStage
 from alphazero_jax.runs.trainer import Trainer
+from alphazero_jax.settings import settings_of
 from alphazero_jax.storage.files import PathLike, locked
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import LOGS, Workdir
 
 _log = logging.getLogger(__name__)
+_GO_RULES = "board", "komi", "ko"
 
 
 @checks_arguments
@@ -127,15 +132,25 @@ def plan(
     """Returns the stored run under those settings, or a new one, and the options that made it."""
     system, given = (settings, {}) if isinstance(settings, System) else (None, dict(settings or {}))
     given |= traverse_util.flatten_dict(dict(more), sep=".")
+    if isinstance(game := given.get("game"), Game):
+        given = _rules_of(game) | given | {"game": game.source}
     options = Options(given)
     if workdir and workdir.holds_run():
         options = resumed(workdir, given, described(system) if system else None)
     return make_sized_run(options, times=times, system=system), options
 
 
+def _rules_of(game: Game) -> dict[str, Any]:
+    """Returns those that are not the default, so that a recipe keeps its own otherwise."""
+    if not isinstance(game, GoGame):
+        return {}
+    usual = settings_of(GoGame())
+    return {name: getattr(game, name) for name in _GO_RULES if getattr(game, name) != usual[name]}
+
+
 def _placed(run: Run, *, is_new: bool, must_fit: bool = True) -> Run:
     """A recipe's sizes are fitted to the devices, so sizes that a user gives it must fit too."""
-    is_fitted = is_new and run.settings["recipe"] != FROM_PYTHON
+    is_fitted = is_new and run.settings["recipe"] in RECIPES
     if run.monitor.solved:
         if SelfPlayStage.name not in run.stages:
             raise UserError("monitor.solved is for runs of self-play; leave it out")

@@ -92,7 +92,7 @@ class SelfPlayStage(Stage):
     def cost(self) -> Cost:
         system, each = self.system, position_cost(self.model, self.game)
         selfplay, batch = system.selfplay, system.learner.optimizer.batch
-        player, simulations = system.actor(None), 0.0
+        player, simulations = system.actor(None).innermost, 0.0
         per_game = each.playing_bytes
         if not self._is_on_cpus:  # A CPU holds 32-bit features, whatever it multiplies in.
             per_game = per_game * jnp.dtype(system.dtype).itemsize // 4
@@ -106,7 +106,7 @@ class SelfPlayStage(Stage):
         sharded = {
             "replay.capacity, selfplay.games or selfplay.moves": copies * stored + 8 * draws,
             "selfplay.games or search.simulations": selfplay.games * per_game,
-            "optimizer.batch or the network's size": batch * self._passes * each.learning_bytes,
+            "optimizer.batch or the network's size": batch * system.passes * each.learning_bytes,
         }
         weights = 12 * runtime.tree_bytes(self.model.param_shapes(self.game))
         memory = {name: size // self.mesh.size for name, size in sharded.items()}
@@ -229,20 +229,15 @@ class SelfPlayStage(Stage):
     def _rater(self) -> Rater:
         return Rater(self.game.for_matches(), self.model)
 
-    @property
-    def _passes(self) -> int:
-        """The evaluations that one example costs in training."""
-        return 1 + sum(head.passes for head in self.system.heads)
-
     def _evaluations(self, simulations: float) -> tuple[int, int]:
         """Returns those of an iteration's searches, and those of its update."""
         system = self.system
         examples = system.steps_per_iteration * system.learner.optimizer.batch
         searched = round(system.searches_per_iteration * (simulations + 1)) * self.plays
-        return searched, examples * self._passes
+        return searched, examples * system.passes
 
     def _flops(self, counters: Counters) -> int:
-        most = getattr(self.system.player, "simulations", 0)
+        most = getattr(self.system.player.innermost, "simulations", 0)
         searched, learned = self._evaluations(counters.notes.get("simulations", most))
         each = position_cost(self.model, self._system_at(counters).game).flops
         return each * (searched + FLOPS_OF_A_STEP * learned)
@@ -250,7 +245,7 @@ class SelfPlayStage(Stage):
     @property
     def _last_counters(self) -> Counters:
         """Those that ask for the programs with which a run ends."""
-        most = getattr(self.system.player, "simulations", 0)
+        most = getattr(self.system.player.innermost, "simulations", 0)
         is_lowered = (self.mean_simulations or most) < most
         return Counters(notes={"simulations": most} if is_lowered else {})
 

@@ -99,6 +99,11 @@ class Player(Settings, abc.ABC):
         return self
 
     @property
+    def innermost(self) -> "Player":
+        """The player itself, or the one inside any wrappers."""
+        return self
+
+    @property
     def params(self) -> Params:
         return self.network and self.network.params
 
@@ -122,6 +127,47 @@ def _unflatten(static: Player, leaves: tuple[Any]) -> Player:
     player = copy.copy(static)  # JAX may hand in anything as leaves, so nothing is checked.
     object.__setattr__(player, "network", leaves[0])
     return player
+
+
+@dataclasses.dataclass(frozen=True)
+class Wrapper(Player):
+    """A player that asks an `inner` one, and lends it its own game and network.
+
+    Subclass it with a `decide` that changes what `super().decide` returns.
+    """
+
+    inner: Player
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.inner.network:  # Weights are leaves of the outermost player alone.
+            object.__setattr__(self, "network", self.network or self.inner.network)
+            object.__setattr__(self, "inner", self.inner.replace(network=None))
+
+    def decide(
+        self, key: Array, states: pgx.State, memory: Memory = None, simulations: Array | None = None
+    ) -> Decision:
+        return self._bound.decide(key, states, memory, simulations)
+
+    def init(self, states: pgx.State) -> Memory:
+        return self._bound.init(states)
+
+    def observe(self, memory: Memory, moves: Array) -> Memory:
+        return self._bound.observe(memory, moves)
+
+    def for_self_play(self) -> Self:
+        return self.replace(inner=self.inner.for_self_play())
+
+    def without_noise(self) -> Self:
+        return self.replace(inner=self.inner.without_noise())
+
+    @property
+    def innermost(self) -> Player:
+        return self._bound.innermost
+
+    @property
+    def _bound(self) -> Player:
+        return self.inner.replace(game=self.game or self.inner.game, network=self.network)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

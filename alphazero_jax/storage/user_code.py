@@ -1,4 +1,4 @@
-"""A class in a user's own code, named as `FILE.py:CLASS` or `MODULE:CLASS`."""
+"""A class or a function in a user's own code, named as `FILE.py:NAME` or `MODULE:NAME`."""
 
 import functools
 import hashlib
@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import sys
 import types
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from alphazero_jax.errors import UserError, first_line
 from alphazero_jax.storage.imports import digest_of_code, is_library, own_imports
 
 MAY_NAME_CODE = (
+    "recipe",
     "game",
     "heads",
     "rule",
@@ -29,13 +31,7 @@ MAY_NAME_CODE = (
 def load_class(source: str, *bases: type) -> Any:
     """Runs the user's code, and returns the subclass of one of `bases` that `source` names."""
     place, _, name = source.rpartition(":")
-    try:
-        if place.endswith(".py"):
-            module = _load_file(Path(place).expanduser())
-        else:
-            module = importlib.import_module(place)
-    except Exception as error:
-        raise UserError(f"cannot load {place}: {first_line(error)}; mend it or its name") from error
+    module = _load(place)
     classes = {
         name: value
         for name, value in vars(module).items()
@@ -48,6 +44,18 @@ def load_class(source: str, *bases: type) -> Any:
             f"{methods}; it has {', '.join(classes) or 'none'}"
         )
     return classes[name]
+
+
+def load_function(source: str) -> Callable[..., object]:
+    """Runs the user's code, and returns the function that `source` names."""
+    place, _, name = source.rpartition(":")
+    members = vars(_load(place)).items()
+    functions = {name: value for name, value in members if inspect.isfunction(value)}
+    if name not in functions:
+        raise UserError(
+            f"{place} has no function {name!r}; it has {', '.join(functions) or 'none'}"
+        )
+    return functions[name]
 
 
 def source_of(cls: type) -> str:
@@ -64,8 +72,8 @@ def is_installed(cls: type) -> bool:
     return is_library(Path(file)) if file else cls.__module__ == "builtins"
 
 
-def code_digest(cls: type) -> str:
-    """Returns what changes with the code around a class, or with the user's that it imports."""
+def code_digest(cls: Callable[..., object]) -> str:
+    """Returns what changes with the code around a class or a function, or with what it imports."""
     module = sys.modules[cls.__module__]
     try:
         source = getattr(module, "__source__", None) or inspect.getsource(module).encode()
@@ -75,13 +83,13 @@ def code_digest(cls: type) -> str:
     return digest_of_code(source, *(path.read_bytes() for path in imported.values()))
 
 
-def own_file_digest(cls: type) -> str:
+def own_file_digest(cls: Callable[..., object]) -> str:
     """Returns a digest of the text of a class's file, or without one of its methods."""
     module = sys.modules[cls.__module__]
     try:
         code = getattr(module, "__source__", None) or inspect.getsource(module).encode()
     except (OSError, TypeError):
-        methods = [value for value in vars(cls).values() if inspect.isfunction(value)]
+        methods = [value for value in (cls, *vars(cls).values()) if inspect.isfunction(value)]
         code = repr([_instructions(method.__code__) for method in methods]).encode()
     return hashlib.sha256(code).hexdigest()
 
@@ -90,6 +98,15 @@ def _instructions(value: object) -> object:
     if not isinstance(value, types.CodeType):
         return value
     return value.co_code, value.co_names, [_instructions(inner) for inner in value.co_consts]
+
+
+def _load(place: str) -> types.ModuleType:
+    try:
+        if place.endswith(".py"):
+            return _load_file(Path(place).expanduser())
+        return importlib.import_module(place)
+    except Exception as error:
+        raise UserError(f"cannot load {place}: {first_line(error)}; mend it or its name") from error
 
 
 def _load_file(path: Path) -> types.ModuleType:

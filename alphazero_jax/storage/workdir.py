@@ -1,8 +1,6 @@
 """The layout of a work directory, its lock and its `config.json`."""
 
-import contextlib
 import dataclasses
-import importlib.metadata
 import json
 import shutil
 from collections.abc import Iterable
@@ -15,9 +13,9 @@ from alphazero_jax.game_names import names_code
 from alphazero_jax.storage import version_1
 from alphazero_jax.storage.buckets import Mirror, renames_directories
 from alphazero_jax.storage.files import PathLike, as_url, require_version, write_json, writing
+from alphazero_jax.storage.versions import library_versions
 
 FORMAT_VERSION = 2
-_LIBRARIES = ("alphazero-jax", "jax", "jaxlib", "flax", "optax", "mctx", "pgx", "orbax-checkpoint")
 
 # What to fetch of a run that is in a bucket, as patterns for the names of its files.
 LOGS = r"config\.json|(metrics|openings)\.jsonl|(report|comparison)\.html"
@@ -120,10 +118,7 @@ class Workdir:
             ) from error
 
     def write_config(self, settings: dict[str, Any]) -> None:
-        header: dict[str, Any] = {"format_version": FORMAT_VERSION, "libraries": {}}
-        for name in _LIBRARIES:
-            with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-                header["libraries"][name] = importlib.metadata.version(name)
+        header = {"format_version": FORMAT_VERSION, "libraries": library_versions()}
         write_json(self.config_file, header | {"config": settings})
 
     def require_unused(self) -> None:

@@ -18,7 +18,7 @@ from alphazero_jax.arena.match import match_game
 from alphazero_jax.arena.openings import given_openings
 from alphazero_jax.arena.solved import BUNDLED, read_solved, solved_file
 from alphazero_jax.errors import UserError, about
-from alphazero_jax.game_names import DEFAULT_GAME, is_go
+from alphazero_jax.game_names import DEFAULT_GAME, is_go, names_code
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.files import is_bundled
 from alphazero_jax.models.model import Network
@@ -209,9 +209,12 @@ class _Planner:
 
     def entries(self, index: int, variant: Variant, source: RunCell | None) -> list[Entry]:
         kind, given = split_player(variant.player)
+        is_own = names_code(kind)
+        kind = _beside(self._design.folder, kind) if is_own else kind
         shared, given = variant.shared - given.keys(), self._with_paths(given | dict(variant.keys))
         budget = {n[5:]: value for n, value in self._design.budget.items() if n.startswith("move.")}
-        has_own = kind not in SEARCH_KINDS or {"simulations", "seconds"} & given.keys()
+        searches = is_own or kind in SEARCH_KINDS
+        has_own = not searches or {"simulations", "seconds"} & given.keys()
 
         def entry(run: RunCell | None) -> Entry:
             keys = Options(given, {} if has_own else budget)
@@ -220,7 +223,7 @@ class _Planner:
             self._shared.append(("key", keys, shared))
             return Entry(index, kind, keys, player, run)
 
-        if variant.train is None or kind not in NETWORK_KINDS or "net" in given:
+        if variant.train is None or not (is_own or kind in NETWORK_KINDS) or "net" in given:
             return [entry(None)] * len(self._design.seeds)
         named = ((f"{variant.name}, seed {seed}", {"seed": seed}) for seed in self._design.seeds)
         runs = (self.run(n, {**variant.train, **seed}, variant.shared, source) for n, seed in named)
@@ -230,6 +233,8 @@ class _Planner:
         self, name: str, train: Mapping[str, Any], shared: Collection[str], source: RunCell | None
     ) -> RunCell:
         design, game = self._design, self._design.match.game or DEFAULT_GAME
+        if source and names_code(train.get("recipe", "")):
+            raise UserError("your own recipe plays its own games; leave out [games]")
         if "games_from" in train:
             raise UserError("a study makes its own games; put their settings in a [games] table")
         # The study's matches rate the runs, so by default they do not rate themselves.
@@ -243,7 +248,7 @@ class _Planner:
 
         def made() -> Run:
             self._shared.append(("setting", options := Options(given), shared))
-            optional = {*shared, *usual.keys() - train.keys()}
+            optional = {"games_from", *shared, *usual.keys() - train.keys()}
             return make_sized_run(options, optional=optional, games=games)
 
         run = made()
@@ -255,11 +260,11 @@ class _Planner:
         settings = {n: v for n, v in run.settings.items() if not n.startswith(_IDLE)}
         if memory := run.settings.get("device.memory"):  # So that it is trained as it is planned.
             given["device.memory"] = memory
-        if not settings["records"] and {"rollout", "supervised"} & {*run.wanted}:
+        if not settings.get("records") and {"rollout", "supervised"} & {*run.wanted}:
             raise UserError("it learns from game records; add --records=PATH")
         if start := settings["initial_network"]:
             settings["initial_network"] = network_digest(self._load(start))
-        records = settings["records"] and design.digest_of_records(settings["records"])
+        records = settings.get("records") and design.digest_of_records(settings["records"])
         id = f"run-{fingerprint(with_code(settings))}{_sources(records)}"
         return RunCell(id, f"training {name}", run, given, source)
 
@@ -276,9 +281,8 @@ class _Planner:
             if found[name] and not is_bundled(str(found[name])):
                 found[name] = _found(folder, str(found[name]))
         for name in found.keys() & {*MAY_NAME_CODE} - {"game"}:
-            parts = (each.strip().rpartition(":") for each in str(found[name]).split(","))
-            paths = ((_found(folder, f) if f.endswith(".py") else f) + c + n for f, c, n in parts)
-            found[name] = ",".join(paths)
+            sources = str(found[name]).split(",")
+            found[name] = ",".join(_beside(folder, source.strip()) for source in sources)
         return found
 
 
@@ -303,11 +307,17 @@ def _identity(entry: Entry) -> dict[str, Any]:
         own = {name: value for name, value in keys.items() if name != "command"}
         return own | {"engine": [Path(player.command[0]).name, *player.command[1:]]}
     network = entry.run.id if entry.run else player.network and network_digest(player.network)
-    return with_code(keys) | {"kind": entry.kind, "net": network}
+    return with_code(keys | {"kind": entry.kind}) | {"net": network}
 
 
 def _sources(*more: object) -> str:
     return "-" + fingerprint([library_digest(), *more])[:8]
+
+
+def _beside(folder: Path, source: str) -> str:
+    """Returns a `FILE.py:NAME` with the path at which its file is found, and any other as it is."""
+    file, colon, name = source.rpartition(":")
+    return _found(folder, file) + colon + name if file.endswith(".py") else source
 
 
 def _found(folder: Path, name: str) -> str:

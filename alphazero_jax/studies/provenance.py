@@ -1,5 +1,6 @@
 """Digests of what decides a cell besides its settings: code, programs and records."""
 
+import ast
 import functools
 import hashlib
 import importlib.metadata
@@ -11,7 +12,7 @@ from typing import Any
 import alphazero_jax
 from alphazero_jax.game_names import names_code
 from alphazero_jax.storage.imports import digest_of_code
-from alphazero_jax.storage.user_code import MAY_NAME_CODE, code_digest, load_class
+from alphazero_jax.storage.user_code import MAY_NAME_CODE, code_digest, load_class, load_function
 
 PACKAGE = Path(alphazero_jax.__file__).parent
 _DECIDING = "games", "models", "records", "search", "learning", "arena", "runs", "papers", "recipes"
@@ -20,21 +21,38 @@ _LIBRARIES = ("pgx", "mctx", "flax", "optax")  # JAX, like the devices, only cha
 
 @functools.cache
 def library_digest(package: Path = PACKAGE) -> str:
-    """Changes with the code that plays and learns, and not with its comments or docstrings."""
+    """Changes with the code that plays and learns, and not with its comments or messages."""
     versions = repr(list(map(importlib.metadata.version, _LIBRARIES))).encode()
     paths = sorted(path for name in _DECIDING for path in (package / name).rglob("*.py"))
-    return digest_of_code(b"_ = " + versions, *(path.read_bytes() for path in paths))
+    sources = (ast.unparse(_WithoutMessages().visit(ast.parse(p.read_bytes()))) for p in paths)
+    return digest_of_code(b"_ = " + versions, *map(str.encode, sources))
+
+
+class _WithoutMessages(ast.NodeTransformer):
+    """Drops the text of errors, warnings and help."""
+
+    def visit_Raise(self, node: ast.Raise) -> ast.Raise:
+        return ast.Raise()
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        called = ast.unparse(node.func)
+        if called in ("setting", "Setting"):  # The help follows any default.
+            del node.args[called == "setting" :]
+        elif called.startswith("_log.") or called.endswith((".explain", "about")):
+            node.args = []
+        return self.generic_visit(node)
 
 
 def with_code(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns settings in which each user's class stands as its name and the digest of its code."""
+    """Returns settings in which a user's class or recipe stands as its name and a digest."""
 
-    def digests(sources: str) -> list[tuple[str, str]]:
-        classes = (load_class(source.strip(), object) for source in sources.split(","))
-        return [(cls.__name__, code_digest(cls)) for cls in classes]
+    def digests(name: str) -> list[tuple[str, str]]:
+        sources = map(str.strip, settings[name].split(","))
+        found = (load_function(s) if name == "recipe" else load_class(s, object) for s in sources)
+        return [(each.__name__, code_digest(each)) for each in found]
 
-    named = (name for name in MAY_NAME_CODE if names_code(settings.get(name) or ""))
-    return dict(settings) | {name: digests(settings[name]) for name in named}
+    named = (name for name in (*MAY_NAME_CODE, "kind") if names_code(settings.get(name) or ""))
+    return dict(settings) | {name: digests(name) for name in named}
 
 
 def files_digest(words: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from alphazero_jax.arena.ratings import Rating
 from alphazero_jax.arena.standings import aligned
+from alphazero_jax.storage.versions import library_versions
 
 FORMAT_VERSION = 1
 UNDECIDED = "cannot be told apart"
@@ -95,7 +96,8 @@ class StudyResult:
     errors_by_move: Mapping[str, list[Any]] = dataclasses.field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        header = {"format_version": FORMAT_VERSION, "libraries": library_versions()}
+        return header | dataclasses.asdict(self)
 
     def as_text(self) -> str:
         """Returns both tables, and any failures."""

@@ -1,4 +1,4 @@
-"""AlphaGo's input planes (Silver et al., 2016, Extended Data Arena 2)."""
+"""AlphaGo's input planes (Silver et al., 2016, Extended Data Table 2)."""
 
 import jax
 import jax.numpy as jnp

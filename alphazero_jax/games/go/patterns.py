@@ -1,4 +1,4 @@
-"""The features of AlphaGo's rollout and tree policies (Silver et al., 2016, Extended Data Arena 4).
+"""The features of AlphaGo's rollout and tree policies (Silver et al., 2016, Extended Data Table 4).
 
 A pattern is a hash that is the same under all eight symmetries. Everything is unbatched.
 """

@@ -37,9 +37,9 @@ class Growth(Callback):
 
     def before(self, system: System, context: Context) -> None:
         """A raised total never takes a run back, and its last iteration is on its own board."""
-        counters = context.counters
-        if self.simulations < 1 and isinstance(system.player, Search):
-            context.note(simulations=self.simulations_at(context.progress, system.player))
+        counters, search = context.counters, system.player.innermost
+        if self.simulations < 1 and isinstance(search, Search):
+            context.note(simulations=self.simulations_at(context.progress, search))
         if self.boards:
             own = as_go(system.game).size
             after = counters.replace(iterations=counters.iterations + 1).progress(context.total)
