@@ -1,5 +1,8 @@
 """From a searched tree, or from a decision without one, to the moves that a person is shown."""
 
+import functools
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import mctx
@@ -10,7 +13,7 @@ from jax import Array
 from alphazero_jax.engine.opinions import Candidate
 from alphazero_jax.search import solver
 from alphazero_jax.search.players import NO_MOVE, Decision, Player
-from alphazero_jax.search.rules.rule import Node
+from alphazero_jax.search.rules.rule import Node, argmax
 from alphazero_jax.search.search import Search
 from alphazero_jax.search.tree import NO_NODE, ROOT, action_of, ancestors, node_at
 
@@ -70,22 +73,11 @@ def of_decision(player: Player, decision: Decision, allowed: Array) -> Reading:
 
 def of_tree(search: Search, tree: mctx.Tree, chosen: Array, allowed: Array) -> Reading:
     root = node_at(tree, ROOT)
-
-    def expected_move(index: Array) -> Array:
-        node = node_at(tree, index)
-        if node.bounds is None:
-            return node.visits.argmax()
-        proof = solver.proved(node, tree.extra_data.notes.is_whole[index])
-        return jnp.where(proof.low == proof.high, solver.best_proven(node), node.visits.argmax())
-
-    def follow(nodes: Array, _: None) -> tuple[Array, Array]:
-        moves = jax.vmap(expected_move)(nodes)
-        goes_on = (nodes != NO_NODE) & (tree.children_visits[nodes, moves] > 0)
-        actions = jnp.where(goes_on, action_of(tree, nodes, moves), NO_MOVE)
-        return jnp.where(goes_on, tree.children_index[nodes, moves], NO_NODE), actions
-
-    _, replies = jax.lax.scan(follow, tree.children_index[ROOT], length=_LONGEST_VARIATION - 1)
-    lines = jnp.vstack([action_of(tree, ROOT, jnp.arange(len(allowed))), replies]).T
+    mates = _mates(root)
+    by_visits = functools.partial(_lines, tree, _most_visited)
+    by_proofs = functools.partial(_lines, tree, _by_proof)
+    # Following proofs is slower.
+    lines = jax.lax.cond(mates.any(), by_proofs, by_visits) if search.solver else by_visits()
     is_visited = root.visits > 0
     return Reading(
         chosen=chosen,
@@ -95,9 +87,33 @@ def of_tree(search: Search, tree: mctx.Tree, chosen: Array, allowed: Array) -> R
         values=jnp.where(is_visited, search.move_values(root), root.value),
         priors=root.prior,
         leads=_leads(tree),
-        mates=_mates(root),
+        mates=mates,
         lines=lines,
     )
+
+
+def _lines(tree: mctx.Tree, choose: Callable[[mctx.Tree, Array], Array]) -> Array:
+    """Returns `[A, T]` each root move, and then the moves that `choose` picks at each node."""
+
+    def follow(nodes: Array, _: None) -> tuple[Array, Array]:
+        moves = jax.vmap(choose, (None, 0))(tree, nodes)
+        goes_on = (nodes != NO_NODE) & (tree.children_visits[nodes, moves] > 0)
+        actions = jnp.where(goes_on, action_of(tree, nodes, moves), NO_MOVE)
+        return jnp.where(goes_on, tree.children_index[nodes, moves], NO_NODE), actions
+
+    children = tree.children_index[ROOT]
+    _, replies = jax.lax.scan(follow, children, length=_LONGEST_VARIATION - 1)
+    return jnp.vstack([action_of(tree, ROOT, jnp.arange(len(children))), replies]).T
+
+
+def _most_visited(tree: mctx.Tree, index: Array) -> Array:
+    return argmax(jnp.float32(tree.children_visits[index]))
+
+
+def _by_proof(tree: mctx.Tree, index: Array) -> Array:
+    node = node_at(tree, index)
+    proof = solver.proved(node, tree.extra_data.notes.is_whole[index])
+    return jnp.where(proof.low == proof.high, solver.best_proven(node), _most_visited(tree, index))
 
 
 def _of_policy(decision: Decision) -> Reading:
@@ -131,6 +147,6 @@ def _leads(tree: mctx.Tree) -> Array:
         return unknown
     movers = tree.embeddings.current_player
     leads = jnp.where(movers == movers[ROOT], leads, -leads)
-    moves = tree.action_from_parent[ancestors(tree, stops=tree.parents == ROOT)]
+    moves = tree.action_from_parent[ancestors(tree, tree.parents == ROOT, tree.extra_data.size)]
     sums, counts = (jax.ops.segment_sum(x, moves, len(unknown)) for x in (leads, 1 + 0 * leads))
     return jnp.where(counts > 0, sums / counts, leads[ROOT])

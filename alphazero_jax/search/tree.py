@@ -287,11 +287,15 @@ def by_action(tree: mctx.Tree, actions: int) -> mctx.Tree:
     )
 
 
-def ancestors(tree: mctx.Tree, stops: Array) -> Array:
-    """Returns `[N]` the first node from each one up that is among `[N]` `stops`, or the root."""
+def ancestors(tree: mctx.Tree, stops: Array, nodes: Array | None = None) -> Array:
+    """Returns `[N]` the first node from each one up that is among `[N]` `stops`, or the root.
+
+    Telling it how many `nodes` are in use saves time where a large tree is nearly empty.
+    """
     nearest = jnp.where(stops | (tree.parents == NO_NODE), jnp.arange(len(stops)), tree.parents)
     # Each round doubles how far up a node has looked.
-    return jnp.asarray(jax.lax.fori_loop(0, len(stops).bit_length(), lambda _, up: up[up], nearest))
+    rounds = len(stops).bit_length() if nodes is None else 32 - jax.lax.clz(nodes)
+    return jnp.asarray(jax.lax.fori_loop(0, rounds, lambda _, up: up[up], nearest))
 
 
 def subtree(tree: mctx.Tree, top: Array, block: int | None = None) -> mctx.Tree:
@@ -303,7 +307,7 @@ def subtree(tree: mctx.Tree, top: Array, block: int | None = None) -> mctx.Tree:
     """
     capacity, extra = len(tree.parents), tree.extra_data
     slots = jnp.arange(capacity)
-    is_kept = ancestors(tree, stops=slots == top) == top
+    is_kept = ancestors(tree, slots == top, extra.size if block else None) == top
     (kept,) = jnp.nonzero(is_kept, size=capacity, fill_value=capacity)
     new_slots = jnp.where(is_kept, jnp.cumsum(is_kept) - 1, NO_NODE)
 
