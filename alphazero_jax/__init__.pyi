@@ -64,7 +64,6 @@ from .reports.curves import plot_metrics as plot_metrics
 from .reports.page import report as report
 from .reports.searches import plot_tree as plot_tree
 from .reports.searches import plot_visits as plot_visits
-from .runs.costs import Estimate as Estimate
 from .runtime import default_scale as default_scale
 from .runtime import start_runtime as start_runtime
 from .search.backups import Backup as Backup
@@ -97,5 +96,6 @@ from .studies.costs import StudyCost as StudyCost
 from .studies.results import StudyResult as StudyResult
 from .studies.runner import study as study
 from .studies.runner import study_cost as study_cost
+from .training.costs import Estimate as Estimate
 
 __version__: str

@@ -66,17 +66,17 @@ def as_one_kernel(function: Callable[..., _T]) -> Callable[..., _T]:
     return functools.partial(by_platform, cpu=marked, accelerator=function)
 
 
-def stored(array: _T) -> _T:
+def fusion_barrier(array: _T) -> _T:
     """Keeps a CPU from fusing the work behind `array` into its users, which would each repeat it.
 
     XLA drops an `optimization_barrier` before it fuses, but not a call that it may not inline.
     """
     is_settled = _in_cpu_form.value is not None
-    kept: _T = (_stored if is_settled else _stored_traced_once)(array)
+    kept: _T = (_fusion_barrier if is_settled else _fusion_barrier_traced_once)(array)
     return kept
 
 
-def _stored(array: Any) -> Any:
+def _fusion_barrier(array: Any) -> Any:
     return by_platform(
         array,
         cpu=lambda array: set_xla_metadata(_barrier(array), inlineable="false"),
@@ -85,7 +85,7 @@ def _stored(array: Any) -> Any:
 
 
 _barrier = jax.jit(jax.lax.optimization_barrier)
-_stored_traced_once = jax.jit(_stored)
+_fusion_barrier_traced_once = jax.jit(_fusion_barrier)
 
 
 def in_groups(

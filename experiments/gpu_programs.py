@@ -13,7 +13,7 @@ from alphazero_jax.benchmarks.gpu_compiler import described_h100, footprint
 from alphazero_jax.engine import growing_tree
 from alphazero_jax.papers.catalogue import RECIPES
 from alphazero_jax.recipes.training import plan
-from alphazero_jax.runs.self_play import SelfPlayStage
+from alphazero_jax.training.self_play import SelfPlayStage
 
 _ENGINE = "gumbel:net=go9,leaves=64,considered=16,simulations=4096"
 _MATCH, _MATCH_GAMES = "gumbel:net=go9,simulations=64", 512

@@ -14,8 +14,8 @@ from jax.experimental import topologies
 from jax.sharding import Mesh
 
 from alphazero_jax.errors import UserError, first_line
-from alphazero_jax.runs.costs import compiled_bytes
 from alphazero_jax.runtime import AXIS
+from alphazero_jax.training.costs import compiled_bytes
 
 _H100 = {
     **{"core_count": 132, "fpus_per_core": 128, "clock_rate_ghz": 1.98},

@@ -19,10 +19,10 @@ from alphazero_jax.games.game import Game
 from alphazero_jax.learning.system import System
 from alphazero_jax.models.model import Inputs, Model, Params
 from alphazero_jax.recipes.training import make_system
-from alphazero_jax.runs.costs import position_cost
-from alphazero_jax.runs.self_play import play, start, update
 from alphazero_jax.runtime import REPLICATED, SHARDED
 from alphazero_jax.search.search import Search
+from alphazero_jax.training.costs import position_cost
+from alphazero_jax.training.self_play import play, start, update
 
 _SEED = np.int32(0)
 _WARM_UP_ITERATIONS = 6

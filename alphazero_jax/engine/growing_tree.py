@@ -17,7 +17,7 @@ from jax.stages import Traced
 from alphazero_jax import runtime
 from alphazero_jax.engine.opinions import Candidate, Narrow, Thinker
 from alphazero_jax.engine.readings import Reading, of_tree
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 from alphazero_jax.search.evaluators import EXCLUDED
 from alphazero_jax.search.listing import listed
 from alphazero_jax.search.players import NO_MOVE
@@ -128,10 +128,10 @@ def _start(
 ) -> mctx.Tree:
     """A kept tree was searched without the root's own mask of moves, so this applies it."""
     trees, _ = search.start(jax.random.split(key), states, trees, budget)
-    allowed = stored(_allowed(states, trees))
+    allowed = fusion_barrier(_allowed(states, trees))
     logits = jnp.where(allowed, trees.children_prior_logits[:, ROOT], EXCLUDED)
     logits = jnp.where(allowed & (logits == EXCLUDED).all(), 0, logits)
-    logits, visits = stored((logits, trees.children_visits[:, ROOT] * allowed))
+    logits, visits = fusion_barrier((logits, trees.children_visits[:, ROOT] * allowed))
     return trees.replace(
         children_prior_logits=trees.children_prior_logits.at[:, ROOT].set(logits),
         children_visits=trees.children_visits.at[:, ROOT].set(visits),

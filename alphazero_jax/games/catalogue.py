@@ -11,11 +11,13 @@ import pgx
 from alphazero_jax import game_names
 from alphazero_jax.errors import UserError, about, checks_arguments, first_line
 from alphazero_jax.game_names import DEFAULT_GAME, DEFAULT_KOMI, GO_SIZES, names_code, out_of_reach
-from alphazero_jax.games import chess, shogi, stones
+from alphazero_jax.games import stones
 from alphazero_jax.games.checking import checked_behaviour
+from alphazero_jax.games.chess import game as chess
 from alphazero_jax.games.game import MOVE_CAP, Game, Symmetry
 from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.games.notation import NamedMoves, Notation
+from alphazero_jax.games.shogi import game as shogi
 from alphazero_jax.storage.user_code import load_class, source_of
 
 _LARGEST = 2**15 - 1  # Moves and their numbers are stored as int16.
@@ -57,7 +59,7 @@ def _pgx_game(name: str) -> Game:
     # pgx computes tables on import, which must not become part of a program being traced.
     with jax.ensure_compile_time_eval():
         if name == "animal_shogi":
-            from alphazero_jax.games.animal_shogi import animal_shogi
+            from alphazero_jax.games.shogi.animal import animal_shogi
 
             return animal_shogi()
         return _GAMES[name]()

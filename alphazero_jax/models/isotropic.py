@@ -17,7 +17,7 @@ from alphazero_jax.models.products import product
 from alphazero_jax.models.shapes import SHAPES
 from alphazero_jax.models.spreading import FAR, NEAR
 from alphazero_jax.models.towers import Tower, score_unit
-from alphazero_jax.platforms import by_platform, stored
+from alphazero_jax.platforms import by_platform, fusion_barrier
 from alphazero_jax.settings import setting
 
 _ZEROS = nn.initializers.zeros
@@ -123,7 +123,7 @@ class IsotropicNet(nn.Module):
         form, channels = self.form, self.channels
         komi = jnp.zeros((len(planes), 1)) if scalars is None else scalars
         planes = form.arranged(planes)
-        stones = stored(jnp.int32(planes[..., 0] + 2 * planes[..., 1]))
+        stones = fusion_barrier(jnp.int32(planes[..., 0] + 2 * planes[..., 1]))
         if chains is not None:
             chains = form.chains(form.arranged(chains), stones != 0)
 

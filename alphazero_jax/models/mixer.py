@@ -19,7 +19,7 @@ from jax import Array
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.layout import MoveLayout
 from alphazero_jax.models.towers import Tower
-from alphazero_jax.platforms import by_platform, stored
+from alphazero_jax.platforms import by_platform, fusion_barrier
 
 _ZEROS = nn.initializers.zeros
 _KERNELS, _PAIR_CHANNELS = 16, 12
@@ -133,7 +133,7 @@ def _after(block: _Block, trunk: Array, own: Array) -> Array:
 
 def _in_turn(trunk: Array, blocks: list[_Block]) -> Array:
     for block in blocks:
-        trunk = stored(trunk)
+        trunk = fusion_barrier(trunk)
         trunk = _after(block, trunk, _times(block.own, trunk))
     return trunk
 
@@ -197,7 +197,7 @@ class MixerNet(nn.Module):
             blocks = [_BlockWeights(board, name=name)(len(trunk)) for name in names]
             return by_platform(trunk, blocks, cpu=_in_turn, accelerator=_as_a_loop)
         for name in names:
-            trunk = self.block(board, name=name)(stored(trunk))
+            trunk = self.block(board, name=name)(fusion_barrier(trunk))
         return trunk
 
     @nn.nowrap
@@ -242,5 +242,5 @@ class MixerNet(nn.Module):
 
 
 def _columns(values: Array, places: np.ndarray) -> Array:
-    rows = stored(values.reshape(len(values), -1))
+    rows = fusion_barrier(values.reshape(len(values), -1))
     return rows.at[:, places].get(mode="promise_in_bounds")

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 
 def packed(values: Array, dtype: str) -> Array:
@@ -50,7 +50,7 @@ def outer_sums(left: Array, right: Array, dtype: str) -> Array:
         turned: Array = jax.lax.optimization_barrier(outer_sums(right, left, dtype))
         return turned.T
     # XLA would fold a mere barrier into the product, and then widen both factors.
-    keep = stored if dtype == "bfloat16" else jax.lax.optimization_barrier
+    keep = fusion_barrier if dtype == "bfloat16" else jax.lax.optimization_barrier
     return dot(keep(left.T), right, dtype)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from alphazero_jax.models.spreading import shifts
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 SHAPES = 1107
 """How many there are. It is also the number that stones get."""
@@ -22,7 +22,7 @@ def shape_numbers(stones: Array) -> Array:
     numbers = jnp.asarray(np.searchsorted(known, least).clip(max=SHAPES - 1), jnp.int16)
     code = sum(seen << 2 * place for place, seen in enumerate(_ring(stones)))
     found = jnp.int32(numbers.at[code].get(mode="promise_in_bounds"))
-    return stored(jnp.where(stones == 0, found, SHAPES))
+    return fusion_barrier(jnp.where(stones == 0, found, SHAPES))
 
 
 def shape_flags(stones: Array) -> Array:

@@ -16,7 +16,7 @@ from jax import Array
 
 from alphazero_jax.games.go.position import DIAGONALS, SIDES
 from alphazero_jax.models.products import dot, outer_sums, packed, unpacked
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 Offsets = tuple[tuple[int, int], ...]
 Rings = tuple[tuple[Offsets, float], ...]
@@ -43,9 +43,9 @@ class Chains(struct.PyTreeNode):
     def of(cls, labels: Array, occupied: Array) -> "Chains":
         """Takes `[H, W, B]` each; a label is the number of a point of its own board."""
         count = labels.shape[-1]
-        rows = stored((jnp.int32(labels) * count + jnp.arange(count)).reshape(-1))
+        rows = fusion_barrier((jnp.int32(labels) * count + jnp.arange(count)).reshape(-1))
         sizes = _sum_by_row(jnp.ones((len(rows), 1)), rows)
-        return cls(rows, stored(occupied.reshape(-1, 1) * jax.lax.rsqrt(sizes)))
+        return cls(rows, fusion_barrier(occupied.reshape(-1, 1) * jax.lax.rsqrt(sizes)))
 
     def pooled(self, features: Array) -> Array:
         """Returns `[H, W, B, C]` the scaled sum over each point's chain."""

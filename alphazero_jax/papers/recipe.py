@@ -13,8 +13,8 @@ from alphazero_jax.learning.optimizers import Optimizer, Scheduled
 from alphazero_jax.models.layers import hidden_matrices
 from alphazero_jax.models.model import Model
 from alphazero_jax.options import Options
-from alphazero_jax.runs.stage import Stage
 from alphazero_jax.settings import Setting
+from alphazero_jax.training.stage import Stage
 
 Preset = dict[str, Any]
 _MUON_FOR = "optimizer.muon_for"

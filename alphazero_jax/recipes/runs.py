@@ -27,10 +27,10 @@ from alphazero_jax.papers.on_records import on_records
 from alphazero_jax.papers.recipe import Recipe, build_optimizer, for_own_network, group
 from alphazero_jax.recipes import inheriting, self_play
 from alphazero_jax.recipes.own import own_system
-from alphazero_jax.runs.run import Run
-from alphazero_jax.runs.stage import Monitor, Stage, Total
-from alphazero_jax.runs.supervised import Supervised
 from alphazero_jax.settings import Setting, describe, settings_of
+from alphazero_jax.training.run import Run
+from alphazero_jax.training.stage import Monitor, Stage, Total
+from alphazero_jax.training.supervised import Supervised
 
 SCALES = ("smoke", "laptop", "gpu", "paper")
 TOTALS = tuple(describe(Total))

@@ -30,13 +30,13 @@ from alphazero_jax.papers.muzero.search import LatentSearch
 from alphazero_jax.papers.muzero.unrolling import UnrolledHead
 from alphazero_jax.papers.recipe import build_optimizer, for_own_network
 from alphazero_jax.recipes.players import OBJECTIVE, build_search
-from alphazero_jax.runs.self_play import Callback, SelfPlayStage
-from alphazero_jax.runs.stored_games import SplitBuffer, StoredGamesStage
 from alphazero_jax.search.players import Player, PolicyPlayer
 from alphazero_jax.search.rules.rule import Rule
 from alphazero_jax.search.search import Search
 from alphazero_jax.settings import Setting, describe
 from alphazero_jax.storage.user_code import load_class
+from alphazero_jax.training.self_play import Callback, SelfPlayStage
+from alphazero_jax.training.stored_games import SplitBuffer, StoredGamesStage
 
 _log = logging.getLogger(__name__)
 _PRECISION = Setting(

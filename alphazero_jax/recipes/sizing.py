@@ -14,9 +14,9 @@ from alphazero_jax.game_names import names_code
 from alphazero_jax.learning.system import System
 from alphazero_jax.options import Options
 from alphazero_jax.recipes.runs import make_run
-from alphazero_jax.runs.costs import FLOPS_OF_A_STEP, position_cost
-from alphazero_jax.runs.run import Run
-from alphazero_jax.runs.self_play import SelfPlayStage
+from alphazero_jax.training.costs import FLOPS_OF_A_STEP, position_cost
+from alphazero_jax.training.run import Run
+from alphazero_jax.training.self_play import SelfPlayStage
 
 _USED = 0.8  # Of the memory. Matches and the allocator's gaps need the rest.
 _SURELY_FITS = 0.25  # The share of it below which the estimate is not checked.

@@ -22,14 +22,14 @@ from alphazero_jax.recipes.inheriting import resumed
 from alphazero_jax.recipes.runs import described
 from alphazero_jax.recipes.sizing import make_sized_run
 from alphazero_jax.reports.page import report_on_run
-from alphazero_jax.runs.costs import Estimate
-from alphazero_jax.runs.run import Run
-from alphazero_jax.runs.self_play import SelfPlayStage
-from alphazero_jax.runs.trainer import Trainer
 from alphazero_jax.settings import settings_of
 from alphazero_jax.storage.files import PathLike, locked
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import LOGS, Workdir
+from alphazero_jax.training.costs import Estimate
+from alphazero_jax.training.run import Run
+from alphazero_jax.training.self_play import SelfPlayStage
+from alphazero_jax.training.trainer import Trainer
 
 _log = logging.getLogger(__name__)
 _GO_RULES = "board", "komi", "ko"

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from alphazero_jax.errors import checks_arguments
-from alphazero_jax.runs.progress import snapshot_ratings
 from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.training.progress import snapshot_ratings
 
 _COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 _PANELS = {

@@ -19,10 +19,10 @@ from alphazero_jax.reports import html
 from alphazero_jax.reports.boards import plot_judgement
 from alphazero_jax.reports.curves import plot_errors_by_move, plot_metrics, run_color
 from alphazero_jax.reports.patterns import plot_patterns
-from alphazero_jax.runs.progress import last_matches, snapshot_ratings
 from alphazero_jax.storage.files import PathLike, require_replaceable, write_atomically
 from alphazero_jax.storage.metrics import Metrics, read_lines, read_metrics
 from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.training.progress import last_matches, snapshot_ratings
 
 _TITLES = r"Training report|\d+ runs side by side"
 _FINDINGS = (

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 _WORD = 32
 _GATHERS_BYTES = np.uint32(0x01020408)  # Times four bytes of 0 or 1, it has them as bits 24 to 27.
@@ -19,19 +19,23 @@ def list_moves(legal: Array, width: int) -> Array:
     # Not NumPy's zeros: an empty constant in a sharded program crashes JAX 0.11's compiler.
     padding = jnp.zeros(-len(legal) % _WORD, jnp.uint8)
     # A padding that is fused with the mask's own work runs a byte at a time.
-    flags = jnp.concatenate([stored(jnp.uint8(legal)), padding])
-    flags = stored(flags).reshape(-1, 8, 4)
-    fours = stored(jax.lax.bitcast_convert_type(flags, jnp.uint32) * _GATHERS_BYTES >> 24 & 15)
-    words = stored((fours << np.arange(0, _WORD, 4, dtype=np.uint32)).sum(axis=1))
+    flags = jnp.concatenate([fusion_barrier(jnp.uint8(legal)), padding])
+    flags = fusion_barrier(flags).reshape(-1, 8, 4)
+    fours = fusion_barrier(
+        jax.lax.bitcast_convert_type(flags, jnp.uint32) * _GATHERS_BYTES >> 24 & 15
+    )
+    words = fusion_barrier((fours << np.arange(0, _WORD, 4, dtype=np.uint32)).sum(axis=1))
     counts = jnp.int32(jax.lax.population_count(words))
     totals, ranks = _running_sums(counts), jnp.arange(width)
-    which = stored(_running_sums(jnp.zeros(width).at[totals].add(1, mode="drop")))
-    word, left = stored(words[which]), stored(ranks - (totals - counts)[which])
+    which = fusion_barrier(_running_sums(jnp.zeros(width).at[totals].add(1, mode="drop")))
+    word, left = fusion_barrier(words[which]), fusion_barrier(ranks - (totals - counts)[which])
     place = jnp.zeros_like(ranks)
     for half in (16, 8, 4, 2, 1):
         below = jnp.int32(jax.lax.population_count(word >> jnp.uint32(place) & (1 << half) - 1))
         place, left = place + half * (left >= below), left - below * (left >= below)
-    return stored(jnp.int16(jnp.where(ranks < totals[-1], _WORD * which + place, len(legal))))
+    return fusion_barrier(
+        jnp.int16(jnp.where(ranks < totals[-1], _WORD * which + place, len(legal)))
+    )
 
 
 def _running_sums(counts: Array) -> Array:

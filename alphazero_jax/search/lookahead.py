@@ -10,7 +10,7 @@ import pgx
 from jax import Array
 
 from alphazero_jax.games.game import Game
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 from alphazero_jax.search.evaluators import EXCLUDED
 from alphazero_jax.search.tree import ROOT, action_of
 
@@ -20,13 +20,13 @@ _STEPS_AT_ONCE = 16
 def with_final_moves(game: Game, states: pgx.State, trees: mctx.Tree) -> mctx.Tree:
     """Gives a visit to each untried root move that ends the game, in a batch of trees."""
     edges = jnp.arange(trees.children_visits.shape[-1])
-    actions = stored(jax.vmap(action_of, (0, None, None))(trees, ROOT, edges))
+    actions = fusion_barrier(jax.vmap(action_of, (0, None, None))(trees, ROOT, edges))
     is_legal = jnp.take_along_axis(states.legal_action_mask, actions, axis=1, mode="clip")
     is_allowed = is_legal & (trees.children_prior_logits[:, ROOT] > EXCLUDED)
     is_untried = is_allowed & (trees.children_visits[:, ROOT] == 0)
 
     rewards, is_final = _outcomes(game, states, actions, is_untried)
-    rewards = stored(jnp.where(is_final, rewards, trees.children_rewards[:, ROOT]))
+    rewards = fusion_barrier(jnp.where(is_final, rewards, trees.children_rewards[:, ROOT]))
     return trees.replace(
         node_visits=trees.node_visits.at[:, ROOT].add(is_final.sum(axis=1)),
         children_visits=trees.children_visits.at[:, ROOT].add(jnp.int32(is_final)),

@@ -11,7 +11,7 @@ import mctx
 from jax import Array
 
 from alphazero_jax.games.game import Game
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 from alphazero_jax.search import solver, value_bias
 from alphazero_jax.search.backups import Backup, WeightedMean
 from alphazero_jax.search.evaluators import EXCLUDED
@@ -90,7 +90,7 @@ class Recomputing:
         children = tree.children_index[nodes]
         below = jnp.where(children >= 0, tree.node_values[children], tree.children_values[nodes])
         # All is read before anything is written, or else XLA would write into copies of the tree.
-        values, found, below = stored((values, found, below))
+        values, found, below = fusion_barrier((values, found, below))
         return with_notes(tree, **jax.tree.map(put, old, found)).replace(
             node_values=put(tree.node_values, values),
             children_values=put(tree.children_values, below),

@@ -8,7 +8,7 @@ from alphazero_jax.games.go import bitset
 from alphazero_jax.games.go.patterns import features
 from alphazero_jax.games.go.position import area_score
 from alphazero_jax.models.linear import Tables, linear_logits, sensible_points
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 _LIKELIEST = 2**22  # The sum over 361 points fits 31 bits.
 
@@ -46,7 +46,7 @@ def _sample(logits: Array, allowed: Array, draw: Array) -> Array:
     On a CPU `categorical` costs more than the rest of the move. Whole numbers add up exactly.
     """
     shares = jnp.exp(jnp.clip(logits - logits.max(where=allowed, initial=-1e9), -20, 0))
-    weights = stored((shares * _LIKELIEST).astype(jnp.int32) * allowed)
+    weights = fusion_barrier((shares * _LIKELIEST).astype(jnp.int32) * allowed)
     totals = jnp.cumsum(weights)
     rank = jnp.minimum((draw * totals[-1]).astype(jnp.int32), totals[-1] - 1)
     return (totals <= jnp.maximum(rank, 0)).sum()

@@ -15,7 +15,7 @@ from jax.sharding import Mesh
 
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 from alphazero_jax.runtime import REPLICATED, on_each_device, tree_bytes
 from alphazero_jax.search import leaves, solver
 from alphazero_jax.search.backups import Backup, RunningMean, WeightedMean
@@ -384,7 +384,7 @@ class Search(Player):
         if recomputing := self._recomputing():
             tree = recomputing.started(tree, leaf)
         logits, noise = self.rule.prepare(key, tree.children_prior_logits[ROOT])
-        logits = stored(logits)  # Or else XLA would write it into a copy of the tree.
+        logits = fusion_barrier(logits)  # Or else XLA would write it into a copy of the tree.
         spent, budget = jnp.zeros(len(logits), jnp.int32), jnp.int32(budget)
         root = tree.extra_data.root.replace(noise=noise, spent=spent, budget=budget)
         return tree.replace(

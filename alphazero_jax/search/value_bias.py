@@ -10,7 +10,7 @@ import mctx
 from jax import Array
 
 from alphazero_jax.games.hashing import hash_of
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 from alphazero_jax.search.notes import Bias
 from alphazero_jax.search.tree import first_with_key, is_first, node_at, same, with_notes
 
@@ -54,7 +54,7 @@ def observed(tree: mctx.Tree, nodes: Array, power: float) -> mctx.Tree:
 
     bias, errors = tree.extra_data.notes.bias, jax.vmap(error)(nodes)
     counts = is_first(same(nodes)) & (nodes < len(tree.parents))
-    errors, changes = stored((errors, (errors - bias.error[nodes]) * counts[:, None]))
+    errors, changes = fusion_barrier((errors, (errors - bias.error[nodes]) * counts[:, None]))
     totals = bias.totals.at[bias.leader[nodes]].add(changes)
     errors = bias.error.at[nodes].set(errors, mode="drop")
     return with_notes(tree, bias=bias.replace(error=errors, totals=totals))

@@ -12,9 +12,9 @@ import numpy as np
 from alphazero_jax.arena.match import play_match
 from alphazero_jax.learning.system import System
 from alphazero_jax.models.model import Network
-from alphazero_jax.runs.self_play import SelfPlayStage, play, start, update
 from alphazero_jax.studies.design import Design
 from alphazero_jax.studies.plan import Entry, Plan, RunCell
+from alphazero_jax.training.self_play import SelfPlayStage, play, start, update
 
 _TRIAL_PAIRS = 8
 _MARGIN_OF_A_GAME = 1.96 * 800 / math.log(10)  # Elo, between level players who never draw.

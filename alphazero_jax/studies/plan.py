@@ -28,14 +28,14 @@ from alphazero_jax.recipes.matches import seated
 from alphazero_jax.recipes.players import NETWORK_KINDS, SEARCH_KINDS, build_player, split_player
 from alphazero_jax.recipes.runs import TOTALS
 from alphazero_jax.recipes.sizing import make_sized_run
-from alphazero_jax.runs.run import Run
-from alphazero_jax.runs.self_play import SelfPlayStage
 from alphazero_jax.search.players import Player
 from alphazero_jax.settings import settings_of
 from alphazero_jax.storage.user_code import MAY_NAME_CODE
 from alphazero_jax.studies.design import Design
 from alphazero_jax.studies.provenance import files_digest, library_digest, with_code
 from alphazero_jax.studies.variants import Variant
+from alphazero_jax.training.run import Run
+from alphazero_jax.training.self_play import SelfPlayStage
 
 _IDLE = "monitor.", "device."  # These change nothing that is learned, beyond the other settings.
 _PATHS = ("net", "initial_network", "records")

@@ -15,7 +15,17 @@ from alphazero_jax.storage.imports import digest_of_code
 from alphazero_jax.storage.user_code import MAY_NAME_CODE, code_digest, load_class, load_function
 
 PACKAGE = Path(alphazero_jax.__file__).parent
-_DECIDING = "games", "models", "records", "search", "learning", "arena", "runs", "papers", "recipes"
+_DECIDING = (
+    "games",
+    "models",
+    "records",
+    "search",
+    "learning",
+    "arena",
+    "training",
+    "papers",
+    "recipes",
+)
 _LIBRARIES = ("pgx", "mctx", "flax", "optax")  # JAX, like the devices, only changes the dice.
 
 

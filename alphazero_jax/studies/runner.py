@@ -26,10 +26,6 @@ from alphazero_jax.papers.catalogue import has_stages
 from alphazero_jax.recipes.runs import TOTALS
 from alphazero_jax.recipes.sizing import make_sized_run
 from alphazero_jax.recipes.training import train_run
-from alphazero_jax.runs.data import open_records
-from alphazero_jax.runs.run import Run
-from alphazero_jax.runs.stage import Total
-from alphazero_jax.runs.supervised import measure_on_records
 from alphazero_jax.search.players import Player
 from alphazero_jax.storage.files import PathLike, write_atomically, writing
 from alphazero_jax.storage.metrics import read_metrics
@@ -53,6 +49,10 @@ from alphazero_jax.studies.precision import refined
 from alphazero_jax.studies.provenance import records_digest
 from alphazero_jax.studies.results import MEASURES, StudyResult
 from alphazero_jax.studies.summary import summarise
+from alphazero_jax.training.data import open_records
+from alphazero_jax.training.run import Run
+from alphazero_jax.training.stage import Total
+from alphazero_jax.training.supervised import measure_on_records
 
 _log = logging.getLogger(__name__)
 _BRIEF = 4  # Iterations, of which the first is on the smaller board of `fast`.

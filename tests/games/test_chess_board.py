@@ -7,7 +7,7 @@ import pgx
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.games import chess_moves
+from alphazero_jax.games.chess import moves as chess_moves
 
 GAME = az.make_game("chess")
 HARD = [

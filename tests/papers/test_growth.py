@@ -4,7 +4,7 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax import runtime
-from alphazero_jax.runs.stage import Counters, Total
+from alphazero_jax.training.stage import Counters, Total
 from tests.helpers import TINY, newest_header, run_of
 
 # The small board's programs are those of `finished_run`, and so are compiled already.

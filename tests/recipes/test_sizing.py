@@ -11,9 +11,9 @@ from alphazero_jax import runtime
 from alphazero_jax.game_names import PGX_GAMES
 from alphazero_jax.papers.catalogue import RECIPES
 from alphazero_jax.recipes.training import plan
-from alphazero_jax.runs.self_play import SelfPlayStage
 from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.training.self_play import SelfPlayStage
 from tests.helpers import SMALLEST, TINY, run_of
 
 EVERY_RUN = [(recipe, game) for recipe in RECIPES for game in ("go_9x9", "go_19x19")]

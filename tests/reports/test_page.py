@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.runs.progress import snapshot_ratings
+from alphazero_jax.training.progress import snapshot_ratings
 
 
 def test_a_page_of_two_runs_is_self_contained_and_keeps_names_as_text(finished_run, run_copy):

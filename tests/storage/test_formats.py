@@ -11,10 +11,10 @@ import alphazero_jax as az
 from alphazero_jax.games.go.patterns import features
 from alphazero_jax.models.linear import linear_logits
 from alphazero_jax.recipes.training import plan
-from alphazero_jax.runs.stage import Counters
 from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.files import write_atomically
 from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.training.stage import Counters
 from tests.helpers import FIXTURES, assert_trees_close, batch_of, files_of, play
 
 

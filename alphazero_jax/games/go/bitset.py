@@ -25,7 +25,7 @@ from alphazero_jax.games.go.position import (
     neighbour,
     pack_bits,
 )
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 _BITS = np.uint32(1) << np.arange(32, dtype=np.uint32)
 _OLDEST = np.uint8(255)
@@ -115,7 +115,7 @@ def play(board: Board, move: Array) -> Board:
     stones = jnp.where(chain, before.sign, jnp.where(captured, 0, before.stones))
     adjacent = jnp.where(chain, merged[:, None], jnp.where(captured, 0, board.adjacent))
     # XLA would redo the work above for each of the mask's shifts of `stones`.
-    signed = stored(set_sizes(_liberty_sets(adjacent, stones)) * stones)
+    signed = fusion_barrier(set_sizes(_liberty_sets(adjacent, stones)) * stones)
     stones, liberties = jnp.sign(signed).astype(jnp.int8), jnp.abs(signed).astype(jnp.int16)
 
     # One sum finds a lone captured stone: two or more add up to at least `2 * points`.

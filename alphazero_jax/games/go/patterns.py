@@ -14,7 +14,7 @@ from jax import Array
 from alphazero_jax.games.go.bitset import Board, point_set
 from alphazero_jax.games.go.position import DIAGONALS, SIDES, Position, beside, neighbour
 from alphazero_jax.games.go.tactics import occupied, recent_move
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 SQUARE = (*SIDES, *DIAGONALS)
 DIAMOND = (*SQUARE, (-2, 0), (2, 0), (0, -2), (0, 2))
@@ -95,9 +95,9 @@ def _cells(position: Position) -> Array:
 def _pattern(cells: Array, offsets: _Offsets) -> Array:
     """Returns `[P]` the least of the hashes that the symmetries give each point's surroundings."""
     # Fused with the shifts or with the look-up, or as a reduction, XLA would not vectorise this.
-    around = stored([neighbour(cells, offset) for offset in offsets])
+    around = fusion_barrier([neighbour(cells, offset) for offset in offsets])
     hashes = (sum(map(jnp.multiply, keys, around)) for keys in _keys(offsets))
-    return stored(functools.reduce(jnp.minimum, map(jnp.asarray, hashes)))
+    return fusion_barrier(functools.reduce(jnp.minimum, map(jnp.asarray, hashes)))
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from alphazero_jax.games.go.bitset import Board
 from alphazero_jax.games.go.coordinates import line_numbers
 from alphazero_jax.games.go.position import HISTORY_LENGTH, WHITE, Position, true_eyes
 from alphazero_jax.games.go.tactics import consequences, occupied
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 
 def history_planes(position: Position, color: Array) -> Array:
@@ -58,7 +58,7 @@ def _tactics(position: Position) -> list[Array]:
 def stacked(planes: list[Array], position: Position) -> Array:
     """Packing and unpacking vectorises over points; stacking on the last axis does not."""
     packed = sum(plane.astype(jnp.uint32) << bit for bit, plane in enumerate(planes))
-    return _unpack(stored(jnp.asarray(packed)), len(planes), position)
+    return _unpack(fusion_barrier(jnp.asarray(packed)), len(planes), position)
 
 
 def sensible_moves(

@@ -11,7 +11,7 @@ from jax import Array
 
 from alphazero_jax.games.go.bitset import Board, neighbour_sets, point_set, point_sets
 from alphazero_jax.games.go.position import SIDES, Position, has_neighbour
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 
 class Consequences(struct.PyTreeNode):
@@ -66,7 +66,7 @@ def recent_move(position: Position, age: int) -> Array:
 
 def _union_of_neighbours(sets: Array, size: int) -> Array:
     """`[W, P]`. Slices of one stored array vectorise, which four fused pads do not."""
-    padded = jax.lax.optimization_barrier(jnp.pad(stored(sets), ((0, 0), (size, size))))
+    padded = jax.lax.optimization_barrier(jnp.pad(fusion_barrier(sets), ((0, 0), (size, size))))
 
     def on(side: tuple[int, int]) -> Array:
         start = size + side[0] * size + side[1]

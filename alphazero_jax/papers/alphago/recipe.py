@@ -21,8 +21,8 @@ from alphazero_jax.papers.alphago.value import Value
 from alphazero_jax.papers.alphago.value_games import ValueGames
 from alphazero_jax.papers.on_records import MUON, PATTERNS
 from alphazero_jax.papers.recipe import Recipe, build_optimizer, group
-from alphazero_jax.runs.stage import Stage
-from alphazero_jax.runs.supervised import Supervised
+from alphazero_jax.training.stage import Stage
+from alphazero_jax.training.supervised import Supervised
 
 _SHARES = {"rollout": 0.02, "supervised": 0.1, "reinforce": 0.63, "value_games": 0.2, "value": 0.05}
 _SGD = {"name": "sgd", "momentum": 0, "learning_rate": 0.003}

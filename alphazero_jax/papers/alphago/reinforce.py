@@ -26,13 +26,13 @@ from alphazero_jax.models.linear import Tables
 from alphazero_jax.models.model import Inputs, Params
 from alphazero_jax.papers.alphago.networks import AlphaGo, at_temperature
 from alphazero_jax.platforms import in_groups
-from alphazero_jax.runs.costs import Cost, position_cost
-from alphazero_jax.runs.stage import Context, Counters
-from alphazero_jax.runs.supervised import OneHostStage
 from alphazero_jax.runtime import REPLICATED, device_key, round_up, tree_bytes
 from alphazero_jax.search.rollouts import roll_out
 from alphazero_jax.settings import setting
 from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.training.costs import Cost, position_cost
+from alphazero_jax.training.stage import Context, Counters
+from alphazero_jax.training.supervised import OneHostStage
 
 _PLIES_PER_GRADIENT = 4
 _BASELINES = {"none": (), "value": ("value",), "rollouts": ("rollout",)}

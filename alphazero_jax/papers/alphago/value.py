@@ -12,13 +12,13 @@ from jax import Array
 from alphazero_jax.models.linear import Tables
 from alphazero_jax.platforms import in_groups
 from alphazero_jax.records.drawing import Draw, replay
-from alphazero_jax.runs.data import DataSets, Split
-from alphazero_jax.runs.stage import Context
-from alphazero_jax.runs.supervised import Supervised
 from alphazero_jax.runtime import REPLICATED, SHARDED, device_key
 from alphazero_jax.search.rollouts import roll_out
 from alphazero_jax.settings import setting
 from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.training.data import DataSets, Split
+from alphazero_jax.training.stage import Context
+from alphazero_jax.training.supervised import Supervised
 
 _BINS = 8
 

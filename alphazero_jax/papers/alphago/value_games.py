@@ -15,13 +15,13 @@ from jax.stages import Traced
 
 from alphazero_jax.games.go.record import GameRecord
 from alphazero_jax.records.datasets import GAME, UNKNOWN, WHITE_BIT
-from alphazero_jax.runs.costs import Cost, position_cost
-from alphazero_jax.runs.stage import Context
-from alphazero_jax.runs.supervised import OneHostStage
 from alphazero_jax.runtime import REPLICATED, SHARDED, device_key
 from alphazero_jax.settings import setting
 from alphazero_jax.storage.files import write_atomically
 from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.training.costs import Cost, position_cost
+from alphazero_jax.training.stage import Context
+from alphazero_jax.training.supervised import OneHostStage
 
 _HELD_OUT_EVERY = 10
 _POLICIES = ("supervised", "reinforced")

@@ -10,10 +10,10 @@ from alphazero_jax.arena.config import MatchConfig
 from alphazero_jax.arena.match import play_match
 from alphazero_jax.learning.system import System, TrainState
 from alphazero_jax.models.files import save_network
-from alphazero_jax.runs.self_play import Callback
-from alphazero_jax.runs.stage import Context
 from alphazero_jax.settings import setting
 from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.training.self_play import Callback
+from alphazero_jax.training.stage import Context
 
 
 @dataclasses.dataclass(frozen=True)

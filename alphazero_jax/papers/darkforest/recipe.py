@@ -19,8 +19,8 @@ from alphazero_jax.papers.darkforest.network import Darkforest, LaterMovesHead
 from alphazero_jax.papers.on_records import MUON, PATTERNS
 from alphazero_jax.papers.recipe import Recipe, build_optimizer, group
 from alphazero_jax.records.drawing import Drawn
-from alphazero_jax.runs.stage import Stage
-from alphazero_jax.runs.supervised import Supervised
+from alphazero_jax.training.stage import Stage
+from alphazero_jax.training.supervised import Supervised
 
 _FINE_TUNING = 5  # Divides the rate.
 _PRESET = {

@@ -7,10 +7,10 @@ from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import GO_SIZES
 from alphazero_jax.games.go.game import as_go
 from alphazero_jax.learning.system import System
-from alphazero_jax.runs.self_play import Callback
-from alphazero_jax.runs.stage import Context, Counters
 from alphazero_jax.search.search import Search
 from alphazero_jax.settings import setting
+from alphazero_jax.training.self_play import Callback
+from alphazero_jax.training.stage import Context, Counters
 
 _STEP = re.compile(r"\s*([0-9]{1,2})\s*:\s*(0?\.[0-9]+)\s*")
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from alphazero_jax.game_names import MAX_KOMI
 from alphazero_jax.records.drawing import Draw
-from alphazero_jax.runs.supervised import Supervised
 from alphazero_jax.settings import setting
+from alphazero_jax.training.supervised import Supervised
 
 _MARGIN_PER_POINT = 1 / 36  # Ten points on 19x19.
 

@@ -15,10 +15,10 @@ from alphazero_jax.models.model import Params
 from alphazero_jax.papers.fast.komi import VariedKomi
 from alphazero_jax.platforms import in_groups
 from alphazero_jax.records.drawing import Judge, as_alternating
-from alphazero_jax.runs.self_play import Callback
-from alphazero_jax.runs.stage import Context
 from alphazero_jax.settings import setting
 from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.training.self_play import Callback
+from alphazero_jax.training.stage import Context
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

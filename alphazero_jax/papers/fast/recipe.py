@@ -8,7 +8,7 @@ That takes ten minutes at `laptop` scale. `docs/training.md` says how to turn ea
 from alphazero_jax.game_names import DEFAULT_GAME, is_go, names_code
 from alphazero_jax.options import Options
 from alphazero_jax.papers.recipe import Preset, Recipe, group
-from alphazero_jax.runs.stage import Total
+from alphazero_jax.training.stage import Total
 
 WITH_TERRITORY = "isotropic", "pooled", "bottleneck", "transformer"
 """The architectures that judge ownership and score in Go."""

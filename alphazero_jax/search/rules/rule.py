@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from alphazero_jax.platforms import by_platform, stored
+from alphazero_jax.platforms import by_platform, fusion_barrier
 from alphazero_jax.search.evaluators import EXCLUDED
 
 _FOR_RULES = 2**30  # Folding in a small number would give a key that `split` has given already.
@@ -121,11 +121,11 @@ def argmax(*scores: Array) -> Array:
 def _argmax_by_maxima(*scores: Array) -> Array:
     """A CPU vectorises a plain maximum, and no other reduction."""
     indices = jnp.arange(len(scores[0]), dtype=jnp.float32)
-    first = stored(scores[0])
+    first = fusion_barrier(scores[0])
     is_best = first == first.max()
     for each in scores[1:]:
-        is_best &= each == stored(jnp.where(is_best, each, -jnp.inf)).max()
-    return jnp.int32(stored(jnp.where(is_best, indices, len(indices) - 1)).min())
+        is_best &= each == fusion_barrier(jnp.where(is_best, each, -jnp.inf)).max()
+    return jnp.int32(fusion_barrier(jnp.where(is_best, indices, len(indices) - 1)).min())
 
 
 def _argmax_in_one_pass(*scores: Array) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 import pgx
 
 from alphazero_jax.errors import UserError
-from alphazero_jax.games.chess_board import set_up
-from alphazero_jax.games.chess_moves import BISHOP, JUMPS, KING, KNIGHT, PAWN, QUEEN, ROOK
+from alphazero_jax.games.chess.board import set_up
+from alphazero_jax.games.chess.moves import BISHOP, JUMPS, KING, KNIGHT, PAWN, QUEEN, ROOK
 from alphazero_jax.games.game import MOVE_CAP
 from alphazero_jax.games.positions import Positions, Start, read_color, read_rows, write_rows
 

@@ -16,11 +16,11 @@ from alphazero_jax.learning.heads import lambda_return
 from alphazero_jax.learning.replay import Replay, ReplayBuffer
 from alphazero_jax.learning.selfplay import SelfPlay
 from alphazero_jax.learning.system import LAYOUT, System, TrainState
-from alphazero_jax.runs.self_play import SelfPlayStage, refreshed, resized
-from alphazero_jax.runs.stage import Context
 from alphazero_jax.storage import checkpoints, version_1
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import WHOLE, Workdir
+from alphazero_jax.training.self_play import SelfPlayStage, refreshed, resized
+from alphazero_jax.training.stage import Context
 
 _HELD_OUT_EVERY, _EXAMINED, _EXAMINED_AT_ONCE = 8, 8000, 64
 

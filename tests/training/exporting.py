@@ -15,8 +15,8 @@ runtime.half_dtypes = lambda: ("bfloat16",)
 
 def exported(settings, platforms):
     from alphazero_jax.recipes.training import plan
-    from alphazero_jax.runs.self_play import play, update
-    from alphazero_jax.runs.stage import Counters
+    from alphazero_jax.training.self_play import play, update
+    from alphazero_jax.training.stage import Counters
 
     stage = plan(None, settings)[0].placed(on_all_devices=True, must_fit=False).stages["selfplay"]
     arguments = stage.system, stage.shapes(Counters()), np.int32(0), np.int32(0)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 PAWN, KNIGHT, BISHOP, ROOK, QUEEN, KING = range(1, 7)
 UNDERPROMOTIONS = 9
@@ -69,19 +69,19 @@ def legal_moves(board: Array, castling: Array, en_passant: Array) -> tuple[Array
         en_passant: the square that a pawn has just passed over, or -1.
     """
     pieces = np.arange(1, 7, dtype=np.int8)[:, None]
-    ours, theirs = stored(_bits(board == np.stack([pieces, -pieces])))
-    own, enemy = stored(jnp.stack([_union(ours, 0), _union(theirs, 0)]))
+    ours, theirs = fusion_barrier(_bits(board == np.stack([pieces, -pieces])))
+    own, enemy = fusion_barrier(jnp.stack([_union(ours, 0), _union(theirs, 0)]))
     pawns, king, passed = ours[PAWN - 1], ours[KING - 1], _bits(np.arange(64) == en_passant)
 
     # What each square sees in each direction. The king hides nothing, since it may step back.
     past_king = _is_clear((own | enemy) & ~king)
-    rays = stored(_union(_ahead(_sliders(theirs)) & past_king, 0))
-    to_king = stored(_union(_ahead(king) & past_king, 0))
+    rays = fusion_barrier(_union(_ahead(_sliders(theirs)) & past_king, 0))
+    to_king = fusion_barrier(_union(_ahead(king) & past_king, 0))
     steppers = theirs[PAWN - 1] & _TAKING | theirs[KNIGHT - 1] & ~_LINES | theirs[KING - 1] & _LINES
     threats = rays | _ahead(steppers)[0]
     checks, pins = _any(threats & king), to_king & rays[:, _OPPOSITE]
     no_answer = jnp.where(checks, ~to_king[:, _OPPOSITE], 0)
-    attacked, no_answer, pinned = stored(_union(jnp.stack([threats, no_answer, pins]), 2))[
+    attacked, no_answer, pinned = fusion_barrier(_union(jnp.stack([threats, no_answer, pins]), 2))[
         ..., None
     ]
     free, answers = ~pinned | pins | pins[:, _OPPOSITE], ~no_answer
@@ -102,9 +102,9 @@ def legal_moves(board: Array, castling: Array, en_passant: Array) -> tuple[Array
             jnp.where(castling[side] & ~_any(in_the_way), king, 0) & _SECOND & _only(direction)
         )
 
-    by_kind = stored(starts).swapaxes(0, 1)[:, _OF_KINDS[0], _OF_KINDS[1]]
+    by_kind = fusion_barrier(starts).swapaxes(0, 1)[:, _OF_KINDS[0], _OF_KINDS[1]]
     by_kind &= jnp.where(_IS_UNDERPROMOTION, pawns & _bits(_RANK == 6), _ALL)
-    return stored(by_kind), checks.any(), takers.any()
+    return fusion_barrier(by_kind), checks.any(), takers.any()
 
 
 def attacks(board: Array) -> Array:
@@ -114,25 +114,29 @@ def attacks(board: Array) -> Array:
     those from which a knight, a bishop and a rook would check its king.
     """
     pieces = np.arange(1, 7, dtype=np.int8)[:, None]
-    sides = stored(_bits(board == np.stack([pieces, -pieces])))
-    is_clear = stored(_is_clear(stored(_bits(board != 0))))
+    sides = fusion_barrier(_bits(board == np.stack([pieces, -pieces])))
+    is_clear = fusion_barrier(_is_clear(fusion_barrier(_bits(board != 0))))
     pawns, far = np.stack([_TAKING[_OPPOSITE], _TAKING]), np.arange(6)[:, None, None] != KING - 1
     others = np.broadcast_to([~_LINES, _DIAGONAL, _STRAIGHT, _LINES, _LINES], (2, 5, 16))
     ways = np.concatenate([pawns[:, None], others], axis=1)[:, :, None]
 
     ahead = jax.vmap(jax.vmap(_ahead))(sides)
-    sight = stored(_union(ahead & is_clear, 2))
-    by_way = stored(jnp.where(far & (pieces[..., None] != PAWN), sight, ahead[:, :, 0]) & ways)
+    sight = fusion_barrier(_union(ahead & is_clear, 2))
+    by_way = fusion_barrier(
+        jnp.where(far & (pieces[..., None] != PAWN), sight, ahead[:, :, 0]) & ways
+    )
     once = twice = jnp.zeros((2, 2), jnp.uint32)
-    for way in jnp.unstack(stored(_union(by_way, 1)), axis=-1):
+    for way in jnp.unstack(fusion_barrier(_union(by_way, 1)), axis=-1):
         once, twice = once | way, twice | once & way
     checks = _union(sight[:, KING - 1, None] & ways[:, KNIGHT - 1 : ROOK], 3)
-    return stored(jnp.hstack([_union(by_way, 3), twice[:, None], checks]).reshape(-1, 2))
+    return fusion_barrier(jnp.hstack([_union(by_way, 3), twice[:, None], checks]).reshape(-1, 2))
 
 
 def as_mask(by_kind: Array) -> Array:
     """Returns `[4672]` booleans from the first result of `legal_moves`."""
-    return stored(by_kind[:, None] >> np.arange(32, dtype=np.uint32)[:, None] & 1 == 1).ravel()
+    return fusion_barrier(
+        by_kind[:, None] >> np.arange(32, dtype=np.uint32)[:, None] & 1 == 1
+    ).ravel()
 
 
 def _ahead(bits: Array) -> Array:
@@ -144,7 +148,7 @@ def _ahead(bits: Array) -> Array:
 
 def _is_clear(occupied: Array) -> Array:
     """Returns `[7, 2, 16]` the squares from which each step passes over no piece."""
-    blocked = stored(_ahead(occupied))
+    blocked = fusion_barrier(_ahead(occupied))
     earlier = (blocked[n] & _ALL * (n + 1 < _DISTANCE) for n in range(6))
     return ~functools.reduce(jnp.bitwise_or, earlier)
 

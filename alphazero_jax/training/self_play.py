@@ -25,14 +25,14 @@ from alphazero_jax.learning.selfplay import after_moves
 from alphazero_jax.learning.system import LAYOUT, System, TrainState
 from alphazero_jax.models.files import save_network
 from alphazero_jax.models.model import Params
-from alphazero_jax.runs import samples
-from alphazero_jax.runs.costs import FLOPS_OF_A_STEP, Cost, compiled_bytes, position_cost
-from alphazero_jax.runs.rating import Rater, is_behind
-from alphazero_jax.runs.stage import Context, Counters, Stage
 from alphazero_jax.search.search import Search
 from alphazero_jax.settings import Settings
 from alphazero_jax.storage import checkpoints, version_1
 from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.training import samples
+from alphazero_jax.training.costs import FLOPS_OF_A_STEP, Cost, compiled_bytes, position_cost
+from alphazero_jax.training.rating import Rater, is_behind
+from alphazero_jax.training.stage import Context, Counters, Stage
 
 _SELF_PLAY, _UPDATE = 2, 3  # Every key is folded from the seed, one of these and the iteration.
 # On a CPU the update compiles a quarter quicker with these, and runs no slower.

@@ -19,15 +19,15 @@ from alphazero_jax.errors import RunError, UserError
 from alphazero_jax.models.behaviour import behaviour_of, from_json, require_same
 from alphazero_jax.models.files import network_header
 from alphazero_jax.models.model import Network, merged
-from alphazero_jax.runs.data import DataSets
-from alphazero_jax.runs.interrupts import deferred_interrupts
-from alphazero_jax.runs.run import Run
-from alphazero_jax.runs.self_play import SelfPlayStage, resized
-from alphazero_jax.runs.stage import Context, Counters, Total
 from alphazero_jax.storage import checkpoints, version_1
 from alphazero_jax.storage.metrics import Metrics, MetricsLog, read_metrics
 from alphazero_jax.storage.rewinding import keep_version_1, rewind
 from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.training.data import DataSets
+from alphazero_jax.training.interrupts import deferred_interrupts
+from alphazero_jax.training.run import Run
+from alphazero_jax.training.self_play import SelfPlayStage, resized
+from alphazero_jax.training.stage import Context, Counters, Total
 
 _log = logging.getLogger(__name__)
 # Times the loss of a uniform policy. A run may recover from a spike, but must not end on one.

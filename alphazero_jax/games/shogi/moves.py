@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 EMPTY, PAWN, LANCE, KNIGHT, SILVER, BISHOP, ROOK, GOLD, KING = range(-1, 8)
 PROMOTED, OPPOSING = 8, 14
@@ -73,9 +73,9 @@ def legal_moves(board: Array, hand: Array) -> tuple[Array, Array]:
     no_pawn = _union(pieces[PAWN], 0) | _bits(in_front) * ~replies.any()
     drops = (_bits(board == EMPTY) & answers)[:, None] * ((hand > 0) & (_ROWS[:, 0] >= _FIRST_ROW))
     drops &= ~(no_pawn[:, None] * (np.arange(DROPS) == PAWN))
-    by_kind = stored(jnp.hstack([plain, promoting, drops]))
+    by_kind = fusion_barrier(jnp.hstack([plain, promoting, drops]))
     columns = np.arange(9, dtype=np.uint32)[:, None]
-    return stored(by_kind[:, None] >> columns & 1 == 1).ravel(), is_check
+    return fusion_barrier(by_kind[:, None] >> columns & 1 == 1).ravel(), is_check
 
 
 def attacks(board: Array) -> Array:
@@ -84,18 +84,18 @@ def attacks(board: Array) -> Array:
     They are the squares that a side attacks once, twice and three times, those that it attacks
     with its king and from afar, and those from which a rook and a bishop would check its king.
     """
-    sides = stored(_bits(board == np.arange(2 * OPPOSING).reshape(2, -1, 1)))
-    is_clear, found = _is_clear(stored(_bits(board != EMPTY))[:, None]), []
+    sides = fusion_barrier(_bits(board == np.arange(2 * OPPOSING).reshape(2, -1, 1)))
+    is_clear, found = _is_clear(fusion_barrier(_bits(board != EMPTY))[:, None]), []
     for pieces, ways in zip(sides, (_OPPOSITE, _WAYS), strict=True):
-        rays = stored(_union(_ahead(_going(pieces, _SLIDES[..., ways])) & is_clear, 1))
-        to_king = stored(_union(_ahead(pieces[KING][:, None]) & is_clear, 1))
+        rays = fusion_barrier(_union(_ahead(_going(pieces, _SLIDES[..., ways])) & is_clear, 1))
+        to_king = fusion_barrier(_union(_ahead(pieces[KING][:, None]) & is_clear, 1))
         once = twice = thrice = jnp.zeros(9, jnp.uint32)
-        for way in stored(rays | _ahead(_going(pieces, _WALKS[..., ways]))[:, 0]).T:
+        for way in fusion_barrier(rays | _ahead(_going(pieces, _WALKS[..., ways]))[:, 0]).T:
             once, twice, thrice = once | way, twice | once & way, thrice | twice & way
         beside = _ahead(pieces[KING][:, None])[:, 0] & _WALKS[KING]
         lines = beside, rays, to_king & _SLIDES[ROOK], to_king & _SLIDES[BISHOP]
         found += [once, twice, thrice, *_union(jnp.stack(lines), 2)]
-    return stored(jnp.stack(found))
+    return fusion_barrier(jnp.stack(found))
 
 
 def from_the_other_side(boards: Array) -> Array:
@@ -105,27 +105,27 @@ def from_the_other_side(boards: Array) -> Array:
 def _on_the_board(board: Array) -> tuple[Array, Array, Array, Array]:
     """Returns `[14, 9]` the mover's pieces, `[9, 8, 12]` where each step can start, `[9]` the
     squares on which a piece leaves the king safe, and whether it is check."""
-    ours, theirs = stored(_bits(board == np.arange(2 * OPPOSING).reshape(2, -1, 1)))
-    own, enemy = stored(jnp.stack([_union(ours, 0), _union(theirs, 0)]))[..., None]
+    ours, theirs = fusion_barrier(_bits(board == np.arange(2 * OPPOSING).reshape(2, -1, 1)))
+    own, enemy = fusion_barrier(jnp.stack([_union(ours, 0), _union(theirs, 0)]))[..., None]
     king = ours[KING][:, None]
 
     # What each square sees in each direction. The king hides nothing, since it may step back.
     past_king = _is_clear((own | enemy) & ~king)
-    rays = stored(_union(_ahead(_going(theirs, _SLIDES)) & past_king, 1))
-    to_king = stored(_union(_ahead(king) & past_king, 1))
-    threats = stored(rays | _ahead(_going(theirs, _WALKS))[:, 0])
+    rays = fusion_barrier(_union(_ahead(_going(theirs, _SLIDES)) & past_king, 1))
+    to_king = fusion_barrier(_union(_ahead(king) & past_king, 1))
+    threats = fusion_barrier(rays | _ahead(_going(theirs, _WALKS))[:, 0])
     checks, pins = (threats & king).any(axis=0), to_king & rays[:, _OPPOSITE]
     no_answer = jnp.where(checks, ~to_king[:, _OPPOSITE], 0)
-    attacked, no_answer, pinned = stored(_union(jnp.stack([threats, no_answer, pins]), 2))[
+    attacked, no_answer, pinned = fusion_barrier(_union(jnp.stack([threats, no_answer, pins]), 2))[
         ..., None
     ]
-    free = stored(~pinned | pins | pins[:, _OPPOSITE])[:, None]
+    free = fusion_barrier(~pinned | pins | pins[:, _OPPOSITE])[:, None]
 
     walkers = _going(ours, _WALKS)[:, None] & _NEXT
     others = (_going(ours, _SLIDES)[:, None] | walkers) & ~king[:, None] & free
     starts = others & _ahead(~(own | no_answer)) & _is_clear(own | enemy)
     starts |= walkers & king[:, None] & _ahead(~(own | attacked))
-    return ours, stored(starts), ~no_answer[:, 0], checks.any()
+    return ours, fusion_barrier(starts), ~no_answer[:, 0], checks.any()
 
 
 def _ahead(bits: Array) -> Array:
@@ -136,14 +136,14 @@ def _ahead(bits: Array) -> Array:
 
 def _is_clear(occupied: Array) -> Array:
     """Returns `[9, 8, 12]` the squares from which each step passes over no piece."""
-    blocked = stored(_ahead(occupied))
+    blocked = fusion_barrier(_ahead(occupied))
     earlier = (blocked[:, [n]] & _ROW * (n < np.arange(8)[:, None]) for n in range(7))
-    return stored(~functools.reduce(jnp.bitwise_or, earlier))
+    return fusion_barrier(~functools.reduce(jnp.bitwise_or, earlier))
 
 
 def _going(pieces: Array, table: np.ndarray) -> Array:
     """Returns `[9, 12]` those of one side's pieces that have each direction in the table."""
-    return stored(_union(pieces[..., None] & table, 0))
+    return fusion_barrier(_union(pieces[..., None] & table, 0))
 
 
 def _bits(squares: Array) -> Array:

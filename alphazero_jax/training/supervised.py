@@ -28,12 +28,12 @@ from alphazero_jax.models.towers import PLANES_WITH_AGES, judges_territory
 from alphazero_jax.platforms import in_groups
 from alphazero_jax.records.datasets import GAME, WORD, DataSet
 from alphazero_jax.records.drawing import Draw, Drawn, Judge, by_playout, draw_games, replay
-from alphazero_jax.runs.costs import Cost, position_cost
-from alphazero_jax.runs.data import DataSets, Split
-from alphazero_jax.runs.stage import Context, Counters, Stage
 from alphazero_jax.runtime import AXIS, REPLICATED, SHARDED
 from alphazero_jax.settings import Settings, setting
 from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.training.costs import Cost, position_cost
+from alphazero_jax.training.data import DataSets, Split
+from alphazero_jax.training.stage import Context, Counters, Stage
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ import pgx
 from flax import struct
 from jax import Array
 
-from alphazero_jax.games.chess_moves import (
+from alphazero_jax.games.chess.moves import (
     BISHOP,
     KING,
     KNIGHT,
@@ -24,7 +24,7 @@ from alphazero_jax.games.chess_moves import (
 )
 from alphazero_jax.games.game import MOVE_CAP, SelectingEnv
 from alphazero_jax.games.hashing import mixed
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 _HISTORY, _QUIET_MOVES = 8, 100
 _SQUARES, _KINDS = np.arange(64), len(steps(8))
@@ -81,11 +81,11 @@ class Chess(SelectingEnv):
 
     def _step(self, state: ChessState, action: Array, key: Array | None) -> ChessState:
         after = _from_the_other_side(_moved(state, jnp.int32(action)))
-        board = stored(after._boards[0])
+        board = fusion_barrier(after._boards[0])
         moves, is_check, can_take = legal_moves(board, after._castling[0], after._en_passant)
         after = after.replace(_en_passant=jnp.where(can_take, after._en_passant, -1))
 
-        own_hash = stored(_hash(after))
+        own_hash = fusion_barrier(_hash(after))
         same = (state._hashes[0] == own_hash[0]) & (state._hashes[1] == own_hash[1])
         is_stuck, mover = ~moves.any(), 1 - state.current_player
         is_drawn = (same.sum() >= 2) | (after._quiet_moves >= _QUIET_MOVES) | _is_dead(board)
@@ -169,7 +169,7 @@ def _moved(state: ChessState, action: Array) -> ChessState:
     rooks = np.array([[0, 56], [7, 63]])
     is_lost = (rooks == start) | (rooks == end) | (piece == KING) & np.array([[True], [False]])
     return state.replace(
-        _boards=_pushed(stored(new), state._boards),
+        _boards=_pushed(fusion_barrier(new), state._boards),
         _castling=state._castling & ~is_lost,
         _en_passant=jnp.where(is_pawn & (end - start == 2), start + 1, -1),
         _quiet_moves=jnp.where(is_pawn | (board[end] != 0), 0, state._quiet_moves + 1),
@@ -178,7 +178,7 @@ def _moved(state: ChessState, action: Array) -> ChessState:
 
 def _from_the_other_side(state: ChessState) -> ChessState:
     return state.replace(
-        _boards=stored(-state._boards.reshape(-1, 8)[:, ::-1].reshape(_HISTORY, 64)),
+        _boards=fusion_barrier(-state._boards.reshape(-1, 8)[:, ::-1].reshape(_HISTORY, 64)),
         _castling=state._castling[::-1],
         _en_passant=jnp.where(state._en_passant < 0, -1, state._en_passant ^ 7),
     )
@@ -186,12 +186,14 @@ def _from_the_other_side(state: ChessState) -> ChessState:
 
 def _planes(state: ChessState, color: Array) -> Array:
     """Returns AlphaZero's `[8, 8, 119]`, with the mover's side at the bottom."""
-    cells = stored(state._boards.reshape(_HISTORY, 8, 8).T[::-1])
+    cells = fusion_barrier(state._boards.reshape(_HISTORY, 8, 8).T[::-1])
     pieces = cells[..., None] == np.array([*range(1, 7), *range(-1, -7, -1), 99, 99], np.int8)
     repeats = np.arange(14) == 12 + state._repeats[:, None]
     counts = color, state._step_count / MOVE_CAP, *state._castling.ravel(), state._quiet_moves / 100
     whole = jnp.concatenate([repeats.ravel(), jnp.array(counts)])
-    return jnp.pad(pieces.reshape(8, 8, -1), ((0, 0), (0, 0), (0, len(counts)))) + stored(whole)
+    return jnp.pad(pieces.reshape(8, 8, -1), ((0, 0), (0, 0), (0, len(counts)))) + fusion_barrier(
+        whole
+    )
 
 
 def _hash(state: ChessState) -> Array:

@@ -5,8 +5,8 @@ import numpy as np
 import pgx
 from jax import Array
 
-from alphazero_jax.games.shogi_moves import DROPS, OPPOSING, attacks
-from alphazero_jax.platforms import stored
+from alphazero_jax.games.shogi.moves import DROPS, OPPOSING, attacks
+from alphazero_jax.platforms import fusion_barrier
 
 # Pawn, lance, knight, silver, bishop, rook, gold and king; then the first six, promoted.
 _PAWNS_EACH = np.array([1, 3, 4, 5, 8, 10, 6, 0, 6, 6, 6, 6, 10, 12], np.float32)
@@ -23,7 +23,7 @@ def tactics(state: pgx.State) -> dict[str, Array]:
     pieces = jnp.rot90(board.reshape(9, 9), -1)[..., None] == np.arange(2 * OPPOSING)
     seen = attacks(board).T[:, None] >> np.arange(9, dtype=np.uint32)[:, None] & 1 == 1
     scalars = jnp.hstack([hands > 0, jnp.log1p(hands), state._counts[0, 0]])
-    return {"planes": stored(jnp.dstack([pieces, seen])), "scalars": scalars}
+    return {"planes": fusion_barrier(jnp.dstack([pieces, seen])), "scalars": scalars}
 
 
 def material(state: pgx.State) -> Array:

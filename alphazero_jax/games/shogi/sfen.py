@@ -10,8 +10,8 @@ import pgx
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import MOVE_CAP
 from alphazero_jax.games.positions import Positions, Start, read_color, read_rows, write_rows
-from alphazero_jax.games.shogi_board import Position, has_entered, set_up
-from alphazero_jax.games.shogi_moves import DROPS, OPPOSING, from_the_other_side
+from alphazero_jax.games.shogi.board import Position, has_entered, set_up
+from alphazero_jax.games.shogi.moves import DROPS, OPPOSING, from_the_other_side
 
 PIECES = ("P", "L", "N", "S", "B", "R", "G", "K", "+P", "+L", "+N", "+S", "+B", "+R")
 _LETTERS = (*PIECES, *map(str.lower, PIECES), "")

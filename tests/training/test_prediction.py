@@ -9,8 +9,8 @@ import pytest
 import alphazero_jax as az
 from alphazero_jax.papers.darkforest.network import LaterMovesHead
 from alphazero_jax.records.drawing import as_alternating, draw_games, replay
-from alphazero_jax.runs.data import open_records
-from alphazero_jax.runs.supervised import measure_on_records
+from alphazero_jax.training.data import open_records
+from alphazero_jax.training.supervised import measure_on_records
 from tests.helpers import TINY, assert_trees_close, random_record, run_of
 
 STAGE = {"supervised.games": 32, "supervised.optimizer.batch": 16, "supervised.positions": 8}

@@ -12,8 +12,8 @@ from alphazero_jax import runtime
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.model import Model, Params
-from alphazero_jax.runs.costs import FLOPS_OF_A_STEP, Estimate, position_cost
-from alphazero_jax.runs.stage import Monitor, Stage, Total
+from alphazero_jax.training.costs import FLOPS_OF_A_STEP, Estimate, position_cost
+from alphazero_jax.training.stage import Monitor, Stage, Total
 
 _log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ import pytest
 import alphazero_jax as az
 from alphazero_jax.arena.ratings import expected_score
 from alphazero_jax.arena.sparring import Sparring
-from alphazero_jax.runs import rating
-from alphazero_jax.runs.progress import snapshot_ratings
-from alphazero_jax.runs.stage import Context, Counters, Monitor, Total
 from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.training import rating
+from alphazero_jax.training.progress import snapshot_ratings
+from alphazero_jax.training.stage import Context, Counters, Monitor, Total
 from tests.helpers import TINY
 
 YARDSTICKS = {"random": 0, "uct:simulations=10": 300, "uct:simulations=100": 700}

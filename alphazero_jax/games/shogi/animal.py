@@ -7,7 +7,7 @@ from jax import Array
 from pgx.animal_shogi import AnimalShogi
 
 from alphazero_jax.games.game import Game, mirror
-from alphazero_jax.games.usi import AnimalUsi
+from alphazero_jax.games.shogi.usi import AnimalUsi
 
 
 class _Env(AnimalShogi):

@@ -14,11 +14,11 @@ from jax.stages import Traced
 
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.model import Model, Params
-from alphazero_jax.runs.costs import Cost
-from alphazero_jax.runs.data import DataSets
 from alphazero_jax.settings import Settings, setting
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.training.costs import Cost
+from alphazero_jax.training.data import DataSets
 
 
 @dataclasses.dataclass(frozen=True)

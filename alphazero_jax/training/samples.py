@@ -9,9 +9,9 @@ from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.games.transcript import Transcript
 from alphazero_jax.learning.selfplay import FinishedGames
 from alphazero_jax.learning.system import System
-from alphazero_jax.runs.stage import Context
 from alphazero_jax.storage.files import write_atomically
 from alphazero_jax.storage.metrics import append_line
+from alphazero_jax.training.stage import Context
 
 _SAMPLE_GAMES = 2
 

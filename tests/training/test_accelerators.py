@@ -18,7 +18,7 @@ import alphazero_jax as az
 from alphazero_jax import runtime
 from alphazero_jax.benchmarks.gpu_compiler import count
 from alphazero_jax.game_names import PGX_GAMES
-from alphazero_jax.runs.self_play import SelfPlayStage
+from alphazero_jax.training.self_play import SelfPlayStage
 from tests.helpers import ROOT, SMALLEST, TINY, assert_trees_close, in_the_forms_of_a_gpu
 
 COLLECTIVES = r"stablehlo\.(all_reduce|all_gather|all_to_all|reduce_scatter|collective_\w+)"
@@ -26,7 +26,7 @@ COLLECTIVES = r"stablehlo\.(all_reduce|all_gather|all_to_all|reduce_scatter|coll
 
 def in_child(*jobs):
     finished = subprocess.run(
-        [sys.executable, "-m", "tests.runs.exporting"],
+        [sys.executable, "-m", "tests.training.exporting"],
         cwd=ROOT,
         input="\n".join(map(json.dumps, jobs)),
         env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "8"},

@@ -15,7 +15,7 @@ from flax import struct
 from jax import Array
 
 from alphazero_jax.games.game import MOVE_CAP, SelectingEnv
-from alphazero_jax.games.shogi_moves import (
+from alphazero_jax.games.shogi.moves import (
     BISHOP,
     CAMP,
     DIRECTIONS,
@@ -34,7 +34,7 @@ from alphazero_jax.games.shogi_moves import (
     from_the_other_side,
     legal_moves,
 )
-from alphazero_jax.platforms import stored
+from alphazero_jax.platforms import fusion_barrier
 
 HISTORY, PIECES, REPETITIONS = 8, 2 * OPPOSING, 3
 KINDS, PLANES_PER_POSITION = 2 * len(STEPS) + DROPS, PIECES + REPETITIONS + 2 * DROPS
@@ -96,8 +96,10 @@ class Shogi(SelectingEnv):
     def _step(self, state: ShogiState, action: Array, key: Array | None) -> ShogiState:
         position = _moved(state._x, jnp.int32(action))
         legal, is_check = legal_moves(position.board, position.hand[0])
-        ply, digest = state._step_count, stored(_hash(position))
-        is_same = stored((state._hashes[:, 0] == digest[0]) & (state._hashes[:, 1] == digest[1]))
+        ply, digest = state._step_count, fusion_barrier(_hash(position))
+        is_same = fusion_barrier(
+            (state._hashes[:, 0] == digest[0]) & (state._hashes[:, 1] == digest[1])
+        )
         checks = jnp.stack([state._checks[1], is_check * (state._checks[0] + 1)])
 
         is_mated, is_repeated = ~legal.any(), is_same.sum() >= REPETITIONS
@@ -166,7 +168,9 @@ def _moved(position: Position, action: Array) -> Position:
     gained = (taken != EMPTY) & ((taken - OPPOSING) % PROMOTED == np.arange(DROPS))
     own = position.hand[0] + gained - (drop == np.arange(DROPS))
     hand = jnp.stack([position.hand[1], own])
-    return Position(1 - position.color, stored(from_the_other_side(board)), stored(hand))
+    return Position(
+        1 - position.color, fusion_barrier(from_the_other_side(board)), fusion_barrier(hand)
+    )
 
 
 def _state(position: Position, legal: Array, mover: Array, ply: Array) -> ShogiState:
@@ -205,11 +209,11 @@ def _start() -> tuple[Position, Array]:
 
 def _planes(boards: Array, counts: Array, color: Array, ply: Array) -> Array:
     """Per position 28 pieces, 3 repetitions and 14 hands; then colour and move count."""
-    cells = stored(jnp.rot90(boards.T.reshape(9, 9, HISTORY), -1))
+    cells = fusion_barrier(jnp.rot90(boards.T.reshape(9, 9, HISTORY), -1))
     kinds = np.where(np.arange(PLANES_PER_POSITION) < PIECES, np.arange(PLANES_PER_POSITION), 99)
     pieces = (cells[..., None] == np.int8(kinds)).reshape(9, 9, -1)
     whole = jnp.append(jnp.pad(counts, ((0, 0), (PIECES, 0))), jnp.stack([color, ply / MOVE_CAP]))
-    return jnp.pad(stored(pieces), ((0, 0), (0, 0), (0, 2))) + stored(whole)
+    return jnp.pad(fusion_barrier(pieces), ((0, 0), (0, 0), (0, 2))) + fusion_barrier(whole)
 
 
 def _hash(position: Position) -> Array:

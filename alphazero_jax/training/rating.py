@@ -13,9 +13,9 @@ from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.files import read_network
 from alphazero_jax.models.model import Model, Network
-from alphazero_jax.runs.progress import last_matches, snapshot_ratings
-from alphazero_jax.runs.stage import Context
 from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.training.progress import last_matches, snapshot_ratings
+from alphazero_jax.training.stage import Context
 
 _log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ import dataclasses
 import numpy as np
 import pgx
 
-from alphazero_jax.games import sfen
 from alphazero_jax.games.game import MOVE_CAP, Game, mirror
 from alphazero_jax.games.layout import MoveLayout, by_steps
-from alphazero_jax.games.shogi_board import (
+from alphazero_jax.games.shogi import sfen
+from alphazero_jax.games.shogi.board import (
     HISTORY,
     KINDS,
     PIECES,
@@ -17,9 +17,9 @@ from alphazero_jax.games.shogi_board import (
     Shogi,
     path_of,
 )
-from alphazero_jax.games.shogi_moves import DIRECTIONS, DROPS, STEPS
-from alphazero_jax.games.shogi_planes import material, tactics
-from alphazero_jax.games.usi import Usi, UsiMove
+from alphazero_jax.games.shogi.moves import DIRECTIONS, DROPS, STEPS
+from alphazero_jax.games.shogi.planes import material, tactics
+from alphazero_jax.games.shogi.usi import Usi, UsiMove
 
 
 class _Notation(Usi):

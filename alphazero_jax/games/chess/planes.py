@@ -5,8 +5,8 @@ import numpy as np
 import pgx
 from jax import Array
 
-from alphazero_jax.games.chess_moves import attacks
-from alphazero_jax.platforms import stored
+from alphazero_jax.games.chess.moves import attacks
+from alphazero_jax.platforms import fusion_barrier
 
 _PIECES = np.array([*range(1, 7), *range(-1, -7, -1)], np.int8)
 _PAWNS_EACH = np.array([1, 3, 3, 5, 9, 0], np.float32)
@@ -24,7 +24,7 @@ def tactics(state: pgx.State) -> dict[str, Array]:
     planes = jnp.concatenate([board == _PIECES[:, None], seen.reshape(-1, 64)])
     counts = state._repeats[0], state._quiet_moves / 50, (board != 0).sum() / 16 - 1
     scalars = jnp.array([*state._castling.ravel(), *counts])
-    return {"planes": stored(planes).reshape(-1, 8, 8).T[::-1], "scalars": scalars}
+    return {"planes": fusion_barrier(planes).reshape(-1, 8, 8).T[::-1], "scalars": scalars}
 
 
 def material(state: pgx.State) -> Array:

@@ -11,12 +11,12 @@ from collections.abc import Mapping
 import numpy as np
 import pgx
 
-from alphazero_jax.games import chess_moves
-from alphazero_jax.games.chess_board import Chess
-from alphazero_jax.games.chess_moves import KING, PAWN, UNDERPROMOTIONS
-from alphazero_jax.games.chess_planes import material, tactics
+from alphazero_jax.games.chess import moves as chess_moves
+from alphazero_jax.games.chess.board import Chess
+from alphazero_jax.games.chess.fen import FILES, LETTERS, Fen, checks, turned
+from alphazero_jax.games.chess.moves import KING, PAWN, UNDERPROMOTIONS
+from alphazero_jax.games.chess.planes import material, tactics
 from alphazero_jax.games.diagram import Diagram, numbers
-from alphazero_jax.games.fen import FILES, LETTERS, Fen, checks, turned
 from alphazero_jax.games.game import Game, SelectingEnv, mirror
 from alphazero_jax.games.layout import MoveLayout, by_steps
 from alphazero_jax.games.notation import Notation

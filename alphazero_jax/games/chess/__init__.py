@@ -1,0 +1,1 @@
+"""Chess: its board, moves, planes and notation."""

@@ -1,0 +1,1 @@
+"""Shogi and animal shogi: their boards, moves, planes and notation."""
