@@ -163,7 +163,7 @@ def puct_v(node, edges, prior):
     low, span, n = min(known), max(max(known) - min(known), 1e-8), 1 + sum(node.visits)
     return {
         move: (edge.q - low) / span * bool(edge.weight)
-        + prior[move] * math.sqrt(2 * edge.variance / span**2 * n) / (1 + edge.weight)
+        + prior[move] * math.sqrt(2 * min(edge.variance / span**2, 0.25) * n) / (1 + edge.weight)
         + 3 * prior[move] * math.log(n) / (1 + edge.weight)
         for move, edge in edges.items()
     }

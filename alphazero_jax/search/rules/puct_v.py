@@ -10,6 +10,8 @@ from jax import Array
 from alphazero_jax.search.rules.priors import ScaledValues
 from alphazero_jax.search.rules.rule import Node
 
+_MOST_ON_THE_UNIT_SCALE = 0.25
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PuctV(ScaledValues):
@@ -23,5 +25,8 @@ class PuctV(ScaledValues):
     def select(self, node: Node) -> Array:
         assert node.spread
         count, (_, span) = 1 + node.weights.sum(), self.extent(node)
-        doubt = jnp.sqrt(2 * node.spread.variances * count) / span + 3 * jnp.log(count)
+        variances = node.spread.variances / span**2
+        if self.q_scale == "siblings":  # A narrow span would stretch them without bound.
+            variances = jnp.minimum(variances, _MOST_ON_THE_UNIT_SCALE)
+        doubt = jnp.sqrt(2 * variances * count) + 3 * jnp.log(count)
         return node.best(self.values(node) + node.prior * doubt / (1 + node.weights))
