@@ -121,16 +121,19 @@ def test_alphazeros_values(game, alpha, rate, cap):
 @pytest.mark.parametrize(
     ("game", "scale"), [("go_7x7", "laptop"), ("othello", "laptop"), ("go_9x9", "gpu")]
 )
-def test_below_the_papers_scale_a_search_under_a_flat_prior_tries_many_moves(game, scale):
+def test_below_the_papers_scale_a_search_under_a_flat_prior_tries_more_moves(game, scale):
     run = run_of({"recipe": "alphazero", "game": game, "scale": scale})
-    search, tried = run.stages["selfplay"].system.actor(None), []
-    for seed in range(5):
+    search = run.stages["selfplay"].system.actor(None)
+
+    def moves_tried(rule):
         visits, zeros = np.zeros(50, int), np.zeros(50, np.float32)
-        logits, _ = search.rule.prepare(jax.random.key(seed), zeros)
+        logits, _ = rule.prepare(jax.random.key(0), zeros)
+        select = jax.jit(rule.select)
         for _ in range(search.simulations):
-            visits[search.rule.select(az.Node(logits, visits, zeros, visits.sum() + 1, 0, 0))] += 1
-        tried.append(np.count_nonzero(visits))
-    assert np.mean(tried) > 4
+            visits[select(az.Node(logits, visits, zeros, visits.sum() + 1, 0.0, 0.0))] += 1
+        return np.count_nonzero(visits)
+
+    assert moves_tried(search.rule) > 2 * moves_tried(search.rule.updated({"unvisited": "loss"}))
 
 
 @pytest.mark.parametrize("game", ["go_7x7", "connect_four"])
