@@ -217,7 +217,9 @@ def _battlefield(stones: np.ndarray, chain: np.ndarray, walls: np.ndarray) -> np
     for wall in _parts(_flooded(_grown(inside) & walls, within=walls)):
         outer_liberties = _grown(wall) & (stones == 0) & ~inside
         if np.count_nonzero(outer_liberties) <= 1:
-            region |= wall | outer_liberties
+            region |= outer_liberties
+            if np.count_nonzero(wall) <= _LARGEST_DEAD_EYE:  # A larger capture settles the matter.
+                region |= wall
     return region
 
 
