@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 import alphazero_jax as az
 from alphazero_jax.arena import compiled
 from alphazero_jax.benchmarks.gpu_compiler import described_h100, footprint
-from alphazero_jax.engine import growing_tree
+from alphazero_jax.engine import tree_session
 from alphazero_jax.papers.catalogue import RECIPES
 from alphazero_jax.recipes.training import plan
 from alphazero_jax.training.self_play import SelfPlayStage
@@ -36,7 +36,7 @@ def footprints(smoke_run: dict[str, Any] | None = None) -> Iterator[Line]:
 
 def of_run(mesh: Mesh, settings: dict[str, Any]) -> Iterator[Line]:
     """Self-play is at the run's full budget, so that its rounds can be counted."""
-    run, _ = plan(None, {"scale": "gpu", "device.memory": 75} | settings)
+    run = plan(None, {"scale": "gpu", "device.memory": 75} | settings)
     for stage in run.stages.values():
         if isinstance(stage, SelfPlayStage):
             is_half = run.settings["selfplay.precision"] != "float32"
@@ -59,7 +59,7 @@ def of_run(mesh: Mesh, settings: dict[str, Any]) -> Iterator[Line]:
 
 def of_engine(mesh: Mesh) -> Iterator[Line]:
     search = _player(_ENGINE, "superko")
-    program = growing_tree.traced_step(search, mesh).lower().compile()
+    program = tree_session.traced_step(search, mesh).lower().compile()
     yield _line("An engine's round", program, (search.leaves, "evaluation"), (1, "round"))
 
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from alphazero_jax import GameRecord, Search
 from alphazero_jax.arena.arena import Arena
+from alphazero_jax.config.flags import Flags
 from alphazero_jax.games.go.coordinates import from_vertex
 from alphazero_jax.games.go.referee import Referee
-from alphazero_jax.options import Options
 from alphazero_jax.papers.catalogue import RULES
 from alphazero_jax.recipes.training import plan
 from alphazero_jax.storage import checkpoints
@@ -63,11 +63,11 @@ _ARENA_BATCH = 4  # One size, so that each game's step compiles once.
 
 def run_of(settings=None):
     """The run that these flags would start."""
-    return plan(None, settings)[0]
+    return plan(None, settings)
 
 
 def search_of(game, evaluator, rule="gumbel", **keys):
-    options = Options(keys)
+    options = Flags(keys)
     search = options.build(Search, rule=options.build(RULES[rule]), game=game, evaluator=evaluator)
     options.refuse_unread("key")
     return search

@@ -12,11 +12,11 @@ import alphazero_jax as az
 from alphazero_jax.arena.ratings import score_over_seeds
 from alphazero_jax.arena.standings import encounters_of
 from alphazero_jax.cli.main import run
-from alphazero_jax.papers.alphago.search import AlphaGoSearch
+from alphazero_jax.config.settings import describe
+from alphazero_jax.papers.alphago.search import MixedPuct, Mixture
 from alphazero_jax.papers.catalogue import RECIPES, RULES
-from alphazero_jax.papers.darkforest.search import DarkforestSearch, SmoothedPuct
+from alphazero_jax.papers.darkforest import FewMoves, SmoothedPuct
 from alphazero_jax.search.search import RECOMPUTED
-from alphazero_jax.settings import describe
 from alphazero_jax.studies.design import read_design
 from alphazero_jax.studies.plan import make_plan
 from tests.engine.talking import PLAYER
@@ -178,7 +178,7 @@ def test_the_fidelity_page_names_real_tests_and_settings():
     known = {
         name
         for recipe in RECIPES
-        if "paper" in RECIPES[recipe].scales
+        if recipe not in ("fast", "muzero", "klent")
         for name in run_of({"recipe": recipe, "scale": "paper"}).settings
     }
     assert set(re.findall(rf"`((?:{groups})\.[\w.]+)[`=]", page)) <= known
@@ -198,7 +198,7 @@ def test_the_searches_page_lists_every_key():
 
 
 def test_a_papers_page_lists_every_key_of_its_player():
-    both = {"alphago": [AlphaGoSearch], "darkforest": [DarkforestSearch, SmoothedPuct]}
+    both = {"alphago": [Mixture, MixedPuct], "darkforest": [FewMoves, SmoothedPuct]}
     for player, classes in both.items():
         keys = {name for cls in classes for name in describe(cls)} - {"loop", *RECOMPUTED}
         keys = {name for name in keys if not name.startswith("bias_")}

@@ -106,7 +106,7 @@ def test_muon_gets_the_hidden_layers_of_any_module_and_the_run_says_so(folder):
 
     settings = {name: value for name, value in run.settings.items() if "muon_for" not in name}
     Workdir(folder / "earlier").write_config(settings)
-    resumed, _ = plan(Workdir(folder / "earlier"), {"network.architecture": "net.py:Net"})
+    resumed = plan(Workdir(folder / "earlier"), {"network.architecture": "net.py:Net"})
     assert resumed.stages["selfplay"].system.optimizer.transformation.matrices is None
 
 

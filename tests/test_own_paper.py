@@ -1,6 +1,7 @@
 """A user's recipe and player, as `docs/paper.md` has them."""
 
 import json
+import re
 import shutil
 
 import jax
@@ -9,10 +10,11 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
+from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.studies.design import read_design
 from alphazero_jax.studies.plan import make_plan
 from alphazero_jax.studies.provenance import library_digest
-from tests.helpers import ROOT, commands_of
+from tests.helpers import ROOT, SMALLEST, commands_of, random_record, run_of
 
 RECIPES = """
 import dataclasses
@@ -21,6 +23,19 @@ import alphazero_jax as az
 def plain(game, simulations: int = 2):
     fast = az.make_system({"game": game, "scale": "smoke"})
     return dataclasses.replace(fast, player=az.Search(simulations=simulations))
+
+@dataclasses.dataclass(frozen=True)
+class Counting(az.Callback):
+    step: int = 1
+
+    def after(self, system, state, context):
+        context.note(counted=context.counters.notes.get("counted", 0) + self.step)
+        return state, {}
+
+def staged(game):
+    system = plain(game)
+    people = az.Supervised(game, system.model, games=8, positions=2, share=1.0)
+    return az.Method(system, stages=[people], callbacks=[Counting()])
 
 def number(game): return 3
 def needy(game, width: int): return plain(game)
@@ -55,7 +70,7 @@ def test_a_recipe_trains_resumes_and_exports_and_never_runs_unasked(folder, caps
     losses = [line["inner_loss"] for line in az.read_metrics("runs/inner")]
     assert (len(losses), min(losses) > 0) == (5, True)
     stored = json.loads((folder / "runs/inner/config.json").read_text())
-    assert (stored["config"]["nodes"], stored["config"]["system.player.nodes"]) == (3, 3)
+    assert (stored["config"]["nodes"], stored["config"]["player.nodes"]) == (3, 3)
     assert stored["libraries"]["alphazero-jax"] == az.__version__
     assert run([*train, "--iterations=5", "--help"]) == 0
     assert "--weight=0.5" in capsys.readouterr().out
@@ -63,7 +78,7 @@ def test_a_recipe_trains_resumes_and_exports_and_never_runs_unasked(folder, caps
     file = folder / "experiments/inner_nodes.py"
     file.write_text(file.read_text().replace("weight=weight", "weight=2 * weight"))
     assert run([*train, "--iterations=6"]) == 2
-    assert "system.heads.inner.weight=1.0 conflicts" in capsys.readouterr().err
+    assert "system.loss.inner=1.0 conflicts" in capsys.readouterr().err
     file.write_text("raise SystemExit('the file ran')")
     assert run(["export", "runs/inner", "inner.safetensors"]) == 0
     assert run(["train", "--workdir=runs/inner"]) == 2
@@ -73,20 +88,96 @@ def test_a_recipe_trains_resumes_and_exports_and_never_runs_unasked(folder, caps
 @pytest.mark.parametrize(
     ("name", "flags", "cause"),
     [
-        ("number", {}, "must return an az.System, not int"),
-        ("absent", {}, "no function 'absent'; it has plain, number"),
+        ("number", {}, "must return an az.System or an az.Method, not int"),
+        ("absent", {}, "no function 'absent'; it has plain, staged"),
         ("needy", {}, "needs width; add --width"),
         ("seeded", {}, "seed, which is a flag of ours"),
         ("stubborn", {}, "returned a System for connect_four"),
         ("plain", {"simulation": 3}, "unknown setting 'simulation'"),
         ("plain", {"simulations": "many"}, "simulations must be a whole number"),
-        ("plain", {"search.simulations": 3}, "the System decides it"),
+        ("plain", {"search.exploration": 3}, "is for puct"),
     ],
 )
 def test_a_wrong_recipe_or_flag_is_refused(name, flags, cause, folder):
     with pytest.raises(az.UserError, match=cause):
         az.train("run", {"recipe": f"mine.py:{name}", "game": "tic_tac_toe", **flags})
     assert not (folder / "run").exists()
+
+
+def test_every_flag_is_a_path_in_a_users_recipe_too(folder):
+    flags = {"search.rule": "puct", "optimizer.batch": 8, "loss.value": 2, "network.blocks": 1}
+    settings = {"recipe": "experiments/inner_nodes.py:recipe", "game": "connect_four", **flags}
+    system = az.make_system(settings)
+    assert isinstance(system.player.inner.rule, az.Puct)
+    assert (system.optimizer.batch, system.heads[1].weight, system.model.blocks) == (8, 2, 1)
+
+
+def test_a_recipe_may_learn_from_records_then_play_and_have_a_callback(folder):
+    az.match(["random", "random"], {"game": "tic_tac_toe", "pairs": 20}, out="games")
+    settings = SMALLEST | {"recipe": "mine.py:staged", "game": "tic_tac_toe", "records": "games"}
+    settings |= {"iterations": 4, "counting.step": 5, "monitor.pairs": 2, "monitor.simulations": 0}
+    az.train("run", settings)
+    az.train("run", settings | {"iterations": 6})
+    lines = az.read_metrics("run")
+    assert [line.get("stage") for line in lines] == ["supervised"] * 2 + [None] * 3
+    assert (lines[-1]["counted"], "elo" in lines[-1]) == (15, True)
+    assert {path.stem for path in folder.glob("run/snapshots/*")} >= {"000002", "000005"}
+
+
+@pytest.mark.parametrize(
+    "flag", ["search.rule", "optimizer.name", "selfplay.adjudicator", "search.extensions", "heads"]
+)
+def test_a_stored_run_of_a_users_recipe_runs_no_other_code(flag, folder):
+    settings = {"recipe": "mine.py:plain", "game": "tic_tac_toe"}
+    (folder / "other.py").write_text("raise SystemExit('the file ran')")
+    Workdir(folder / "run").write_config(run_of(settings).settings | {flag: "other.py:Other"})
+    with pytest.raises(az.UserError, match=f"never run code; add --{flag}=other.py:Other"):
+        az.train("run", settings)
+
+
+def copied(paper, folder):
+    """Copies one of our papers, after checking that it could have been written there."""
+    code = (ROOT / "alphazero_jax" / "papers" / f"{paper}.py").read_text()
+    assert re.findall(r".*alphazero_jax.*", code) == ["import alphazero_jax as az"]
+    assert set(re.findall(r"\baz\.(\w+)", code)) <= set(az.__all__)
+    (folder / "copy.py").write_text(code)
+
+
+@pytest.mark.parametrize(
+    ("paper", "model", "player"), [("muzero", "MuZero", "gumbel"), ("klent", "Klent", "policy")]
+)
+def test_a_copy_of_a_paper_outside_the_package_trains_and_plays(paper, model, player, folder):
+    copied(paper, folder)
+    settings = SMALLEST | {"game": "tic_tac_toe", "iterations": 2}
+    if paper == "klent":
+        del settings["search.simulations"]
+    ours, theirs = (run_of(settings | {"recipe": each}) for each in (paper, "copy.py:recipe"))
+    differing = {name for name, value in ours.settings.items() if theirs.settings[name] != value}
+    assert differing == {"recipe", "network.architecture"}
+
+    az.train("run", settings | {"recipe": "copy.py:recipe"})
+    own = az.make_player(f"{player}:net=run,architecture=copy.py:{model}")
+    assert getattr(own, "plays_the_game", False) is False
+    assert az.match([own, "random"], {"pairs": 1}).players[0].games == 2
+
+
+def test_a_copy_of_darkforest_outside_the_package_trains_and_plays(folder):
+    copied("darkforest", folder)
+    (folder / "games.sgf").write_bytes(b"".join(random_record(5, n, 9).to_sgf() for n in range(8)))
+    settings = {"recipe": "copy.py:darkfores2", "game": "go_5x5", "records": "games.sgf"}
+    settings |= {"network.blocks": 1, "network.channels": 4, "network.square_slots": 64}
+    az.train("run", settings | {"iterations": 2, "supervised.games": 4, "rollout.games": 4})
+    stages = [line["stage"] for line in az.read_metrics("run")]
+    assert stages == ["rollout", "supervised", "supervised", "fine_tune"]
+    keys = "net=run,architecture=copy.py:Darkforest,search=uct,simulations=16,top=2"
+    found = az.search_position(f"copy.py:player:{keys}", "C3")
+    assert (found.visits.sum(), np.count_nonzero(found.visits)) == (16, 2)
+
+
+def test_the_search_of_fast_is_made_of_public_parts():
+    rule = az.Gumbel(considered=4, value_scale=4.0)
+    search = az.Search(rule, 9, reuse_tree=True, extensions=[az.ScoreObjective()])
+    assert search.for_self_play() == az.make_system().player
 
 
 def test_the_loss_on_other_positions_is_the_networks_error_there(folder):

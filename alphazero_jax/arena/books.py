@@ -7,16 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from alphazero_jax.errors import UserError, first_line
+from alphazero_jax.records.pgn import read_pgn
 from alphazero_jax.storage.files import decode, read_bytes
 
 MOST_OPENINGS, _MOST_MIB = 1_000_000, 256
-_PGN_TOKEN = re.compile(
-    r'\[\s*(?P<tag>\w+)\s*"(?P<value>(?:\\.|[^\\\n])*?)"\s*\]'  # Inner quotes may be bare.
-    r"|\{[^}]*\}?|;.*|^%.*|\$\d+|\d+\.+|(?P<word>[()]|[^\s(){;$]+)",
-    re.MULTILINE,
-)
-_RESULTS = "1-0", "0-1", "1/2-1/2", "½-½", "*"
-_ANNOTATION = re.compile(r"[-+=/!?~<>∞±∓⩲⩱□.]+|e\.p\.|N|TN")
 _COMMENT = re.compile(r"(?<![1-8QRBNO])#.*|#(?![\s;,\"]|$).*")  # After a move, `#` is mate.
 _EPD = re.compile(r"\s*((?:\S+\s+){3}[^\s;]+(?:\s+\d+){0,2})(.*)")
 _UNREAD = {
@@ -89,20 +83,7 @@ def _positions(text: str) -> Iterator[Entry]:
 
 
 def _games(text: str) -> Iterator[Entry]:
-    """Takes each game's main line. A game ends at its result, or at the next one's tags."""
-    games: list[tuple[dict[str, str], list[str]]] = [({}, [])]
-    depth = 0
-    for tag, value, word in _PGN_TOKEN.findall(text):
-        if (tag and (games[-1][1] or tag in games[-1][0])) or (word in _RESULTS and not depth):
-            games.append(({}, []))
-            depth = 0
-        if tag:
-            games[-1][0][tag] = re.sub(r"\\(.)", r"\1", value)
-        elif word in ("(", ")"):
-            depth = max(depth + (1 if word == "(" else -1), 0)
-        elif word and not (depth or word in _RESULTS or _ANNOTATION.fullmatch(word)):
-            games[-1][1].append(word)
-    for number, (tags, moves) in enumerate(filter(any, games), start=1):
+    for number, (tags, moves) in enumerate(read_pgn(text), start=1):
         name = ", ".join(tags[each] for each in ("Opening", "Variation") if tags.get(each))
         line = " ".join([tags.get("FEN", ""), *moves])
         yield Entry(f"game {number}", name, line, tags.get("Variant", ""))

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from alphazero_jax import game_names
+from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import DEFAULT_KOMI, HANDICAP_KOMI, KO_RULES, MAX_KOMI
-from alphazero_jax.settings import Settings, setting
 
 MOST_OPENING_MOVES, MOST_PAIRS = 100, 100_000
 _PAIRS_OF_A_TEST, _MOST_LEAD = 2000, 1000

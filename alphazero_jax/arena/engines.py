@@ -16,9 +16,9 @@ from jax import Array
 
 from alphazero_jax.arena.arena import Arena
 from alphazero_jax.arena.config import MatchConfig
+from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.protocols.process import CrashError, EngineError, EngineProcess, SilenceError
-from alphazero_jax.settings import Settings, setting
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")

@@ -12,6 +12,7 @@ from jax import Array
 from scipy import ndimage
 
 from alphazero_jax.arena.dame import fill_dame
+from alphazero_jax.config.flags import Flags
 from alphazero_jax.errors import checks_arguments
 from alphazero_jax.games.go.capturing import is_proved_alive, is_proved_dead
 from alphazero_jax.games.go.coordinates import to_vertex
@@ -21,11 +22,10 @@ from alphazero_jax.games.go.playouts import final_owners
 from alphazero_jax.games.go.position import within_board
 from alphazero_jax.games.go.record import GameRecord, result_text
 from alphazero_jax.games.go.referee import Referee
-from alphazero_jax.models.files import go_network, read_network
+from alphazero_jax.models.files import bundled_name, read_network
 from alphazero_jax.models.isotropic import Isotropic
 from alphazero_jax.models.model import Params
 from alphazero_jax.models.towers import judges_territory
-from alphazero_jax.options import Options
 from alphazero_jax.search.evaluators import NetworkEvaluator
 
 _PLAYOUTS_PER_COLOR = 16
@@ -105,7 +105,9 @@ class Judge:
     """Proves what it can. Of the rest it asks a network and playouts, whose mistakes differ."""
 
     def __init__(self, size: int) -> None:
-        network = read_network(go_network(size), lambda stored, _: Options(stored).build(Isotropic))
+        network = read_network(
+            str(bundled_name(f"go_{size}x{size}")), lambda stored, _: Flags(stored).build(Isotropic)
+        )
         evaluator = NetworkEvaluator(network.config, GoGame(size=size))
         params = jax.device_put(network.params)
         self._owners = functools.partial(_owners, evaluator, params)

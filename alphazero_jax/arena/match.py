@@ -20,6 +20,8 @@ from alphazero_jax.arena.openings import make_openings
 from alphazero_jax.arena.pairings import Pairing
 from alphazero_jax.arena.sequential import SequentialTest, sequential_test
 from alphazero_jax.arena.standings import MatchGame, MatchResult, points_by_opening, summarise
+from alphazero_jax.config.settings import settings_of
+from alphazero_jax.config.user_code import code_digest, is_installed
 from alphazero_jax.errors import RunError, UserError
 from alphazero_jax.game_names import DEFAULT_GAME
 from alphazero_jax.games.catalogue import make_game
@@ -28,8 +30,6 @@ from alphazero_jax.games.go.coordinates import free_handicap, from_vertex
 from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.protocols.process import EngineError
 from alphazero_jax.search.players import Player
-from alphazero_jax.settings import settings_of
-from alphazero_jax.storage.user_code import code_digest, is_installed
 
 _MOST_GAMES = 1_000_000  # Every record stays in memory.
 

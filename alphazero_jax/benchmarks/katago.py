@@ -12,7 +12,7 @@ from alphazero_jax.arena.gtp_player import clear_board
 from alphazero_jax.benchmarks.searches import nodes_made
 from alphazero_jax.benchmarks.timing import BenchRow, Trial, best_rates
 from alphazero_jax.games.catalogue import make_game
-from alphazero_jax.papers.catalogue import load_network
+from alphazero_jax.networks import load_network
 from alphazero_jax.protocols.gtp_client import GtpClient
 from alphazero_jax.search.rules.puct import Puct
 from alphazero_jax.search.search import Search

@@ -15,14 +15,14 @@ from jax.sharding import Mesh
 from alphazero_jax import runtime
 from alphazero_jax.benchmarks.selfplay import network_trials
 from alphazero_jax.benchmarks.timing import BenchRow, Trial, batch_sizes, best_rates, paired_sizes
+from alphazero_jax.config.settings import replaced
 from alphazero_jax.games.catalogue import make_game
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import GoGame
-from alphazero_jax.models.files import go_network
+from alphazero_jax.models.files import bundled_name
 from alphazero_jax.models.model import Evaluation, Params
-from alphazero_jax.options import Options
-from alphazero_jax.papers.alphago.networks import AlphaGo
-from alphazero_jax.papers.catalogue import RECIPES, load_network
+from alphazero_jax.networks import load_network
+from alphazero_jax.recipes.training import make_method
 from alphazero_jax.runtime import REPLICATED, SHARDED
 from alphazero_jax.search.evaluators import PlayoutEvaluator, mask_logits
 from alphazero_jax.search.rollouts import roll_out
@@ -49,8 +49,8 @@ def playout_row(size: int) -> BenchRow:
 
 def rollout_row() -> BenchRow:
     """Untrained weights take the same work per move as any others."""
-    paper = Options(RECIPES["alphago"].preset)
-    model = paper.build(AlphaGo, "network.", entries=("rollout", "supervised"))
+    paper: Any = make_method({"recipe": "alphago", "scale": "paper"}).model
+    model = replaced(paper, entries=("rollout", "supervised"))
     game, key = GoGame(size=19), jax.random.key(0)
     tables, policy = model.init(game, key)["params"].values()
     tables = jax.tree.map(lambda table: jax.random.normal(key, table.shape), tables)
@@ -98,7 +98,10 @@ def nodes_made(mesh: Mesh, search: Search, states: pgx.State) -> Array:
 
 
 def engine_row(size: int) -> BenchRow:
-    network, game = load_network(go_network(size)), make_game(f"go_{size}x{size}", ko="superko")
+    network, game = (
+        load_network(str(bundled_name(f"go_{size}x{size}"))),
+        make_game(f"go_{size}x{size}", ko="superko"),
+    )
     mesh, position = runtime.make_mesh(), _openings(game, 1)
     network = jax.device_put(network, runtime.shardings(mesh, REPLICATED))
 

@@ -11,8 +11,8 @@ from typing import BinaryIO
 from absl import flags
 
 from alphazero_jax.cli.options import define, define_settings, given_settings
+from alphazero_jax.config.settings import Settings
 from alphazero_jax.errors import UserError
-from alphazero_jax.settings import Settings
 from alphazero_jax.storage.files import writing
 
 _STDIN, _STDOUT, _STDERR = range(3)

@@ -7,8 +7,8 @@ from typing import Any
 
 from absl import flags
 
+from alphazero_jax.config.settings import Setting, Settings, describe
 from alphazero_jax.errors import UserError
-from alphazero_jax.settings import Setting, Settings, describe
 
 _NAMED = re.compile(r"--?([A-Za-z][\w.]*)(=.*)?", re.DOTALL)
 

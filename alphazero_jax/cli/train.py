@@ -37,12 +37,11 @@ def settings_help(values: flags.FlagValues) -> str:
     from alphazero_jax.storage.workdir import LOGS, Workdir
 
     workdir = Workdir.at(values.workdir, LOGS) if values.workdir else None
-    run, options = plan(workdir, _settings(values))
-    entries = (
-        help_entry(f"{name}={'' if value is None else value}", help_of(options.declared[name]))
-        for name, value in run.settings.items()
-        if name in options.declared
-    )
+    run = plan(workdir, _settings(values))
+    entries = []
+    for name, declared in run.declared.items():
+        value = run.settings.get(name)
+        entries.append(help_entry(f"{name}={'' if value is None else value}", help_of(declared)))
     return "\n".join(["The settings of this run:", *entries, *(f"note: {n}" for n in run.notices)])
 
 
@@ -69,9 +68,16 @@ def run(values: flags.FlagValues, positional: list[str]) -> None:
         def on_iteration(line: dict[str, Any]) -> None:
             nonlocal elo
             elo = f", Elo {line['elo']:.0f}" if "elo" in line else elo
-            status = line.get("stage") or f"loss {line['policy_loss']:.2f}{elo}"
+            status = line.get("stage") or f"loss {_first_loss(line):.2f}{elo}"
             show(line["progress"], f"{line['games']:,} games, {status}")
 
         hooks = {"on_iteration": on_iteration, "profile": values.profile, "started": _STARTED}
         report = alphazero_jax.train(values.workdir, settings, **hooks)
     print(f"Report: {report}")
+
+
+def _first_loss(line: dict[str, Any]) -> float:
+    """Returns the policy's loss, or in a method without that head another."""
+    return float(
+        line.get("policy_loss", next(line[name] for name in line if name.endswith("_loss")))
+    )

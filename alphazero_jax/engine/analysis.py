@@ -1,26 +1,24 @@
 """All that is compiled for one size of board: a player that thinks, and a judge of the ending."""
 
 import dataclasses
-import math
 
 import numpy as np
 
 from alphazero_jax.arena.engines import Engine
 from alphazero_jax.arena.judging import Judge, judge_of
-from alphazero_jax.engine.analysers import make_analyser
+from alphazero_jax.engine.analysers import Analyser, make_analyser
 from alphazero_jax.engine.config import EngineConfig
 from alphazero_jax.engine.focus import Focus
 from alphazero_jax.engine.goban import Goban
-from alphazero_jax.engine.opinions import Analyser
-from alphazero_jax.engine.scoring import RULES, Ending, Rules, ending
+from alphazero_jax.engine.scoring import Ending, Rules, ending
 from alphazero_jax.game_names import DEFAULT_KOMI
 from alphazero_jax.search.players import Player
-
-_STEPS_TO_LEARN_SPEED = 4
 
 
 @dataclasses.dataclass(frozen=True)
 class Analysis:
+    """An analyser and a judge, for one size of board."""
+
     analyser: Analyser
     judge: Judge
 
@@ -28,17 +26,14 @@ class Analysis:
     def compiled(
         cls, player: Player | Engine, limit: int | None, size: int, config: EngineConfig
     ) -> "Analysis":
-        """Plays two moves, the second with a kept tree, so that nothing is left to compile."""
+        """Returns one of which nothing is left to compile."""
         analysis = cls(make_analyser(player, limit, size, config), judge_of(size))
-        goban = Goban.set_up(size, DEFAULT_KOMI, (), superko=False)
-        for color in (0, 1):
-            analysis.look_at(goban, RULES[config.rules], color, seconds=0)
-            for _ in range(_STEPS_TO_LEARN_SPEED):
-                analysis.analyser.think(math.inf)
-            goban = goban.after(color, analysis.analyser.candidates()[0].move)
+        analysis.analyser.warm_up()
+        empty = Goban.set_up(size, DEFAULT_KOMI, (), superko=False)
+        analysis.judge(empty.stones, empty.komi)
         return analysis
 
-    def look_at(
+    def set_position(
         self,
         goban: Goban,
         rules: Rules,
@@ -53,5 +48,5 @@ class Analysis:
         end = ending(rules, goban, self.judge(counted.stones, counted.komi), color, cleans_up)
         allowed = np.append(goban.legal_moves(color)[:-1], end.is_safe)
         is_free = focus.bans(len(allowed))[color] == 0
-        self.analyser.look_at(counted, color, allowed & is_free, seconds, focus)
+        self.analyser.set_position(counted, color, allowed & is_free, seconds, focus)
         return end

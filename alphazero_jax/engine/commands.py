@@ -87,8 +87,8 @@ class Commands:
     def play(self, color: str, vertex: str) -> None:
         mover = _color(color)
         if vertex.lower() != "resign":  # Some clients pass it on, and it is no move.
-            latitude = self.engine.rules.latitude
-            self.engine.goban = self._goban.after(mover, self._move(vertex), latitude)
+            move_rules = self.engine.rules.move_rules
+            self.engine.goban = self._goban.after(mover, self._move(vertex), move_rules)
 
     def undo(self) -> None:
         if not self._goban.turns:
@@ -242,7 +242,7 @@ class Commands:
         return katago_rules.as_fields(self.engine.rules, superko=self._goban.superko)
 
     def _set_rules(self, rules: Rules) -> None:
-        superko = self._goban.superko or rules.latitude.superko != "none"
+        superko = self._goban.superko or rules.move_rules.superko != "none"
         self.engine.rules = rules
         self.engine.goban = dataclasses.replace(self._goban, superko=superko)
 

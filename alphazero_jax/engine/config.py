@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.game_names import KO_RULES
-from alphazero_jax.settings import Settings, setting
 
 
 @dataclass(frozen=True)

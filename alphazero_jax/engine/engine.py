@@ -8,21 +8,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from alphazero_jax.arena.judging import Judgement
-from alphazero_jax.engine.analysers import default_player, engine_player, on_board
+from alphazero_jax.engine.analysers import go_player, on_board
 from alphazero_jax.engine.analysis import Analysis
-from alphazero_jax.engine.clocks import GameClock
+from alphazero_jax.engine.candidates import Candidate
+from alphazero_jax.engine.clocks import DEFAULT_SECONDS, GameClock, pace_in_go
 from alphazero_jax.engine.config import EngineConfig
 from alphazero_jax.engine.focus import Focus
 from alphazero_jax.engine.goban import Goban
-from alphazero_jax.engine.opinions import Candidate
 from alphazero_jax.engine.scoring import RULES, Ending
 from alphazero_jax.game_names import DEFAULT_KOMI, GO_SIZES
 from alphazero_jax.games.go.coordinates import line_numbers
 from alphazero_jax.models.model import Network
 from alphazero_jax.protocols.inbox import Inbox
+from alphazero_jax.recipes.default_players import default_player
 from alphazero_jax.search.players import RESIGN, Player
 
-_DEFAULT_SIZE, _DEFAULT_SECONDS = 19, 1.0
+_DEFAULT_SIZE = 19
 _LONGEST_PONDER = 120
 _DECIDED = 0.1  # A win rate this near to 0 or 1 confirms the count.
 
@@ -45,7 +46,7 @@ class GoEngine:
     ) -> None:
         self._config, self._inbox, self._worker = config, inbox, worker
         self._is_default = not player
-        self._player, self._limit = engine_player(player or default_player(_DEFAULT_SIZE))
+        self._player, self._limit = go_player(player or _default_player(_DEFAULT_SIZE))
         self._analysis: concurrent.futures.Future[Analysis] | None = None
         self._own_move: Goban | None = None  # The game just after the last move that it made.
         network = player and getattr(self._player, "network", None)
@@ -60,7 +61,7 @@ class GoEngine:
         if goban.size != self.goban.size:
             on_board(self._player, goban.size)
             if self._is_default:
-                self._player, _ = engine_player(default_player(goban.size))
+                self._player, _ = go_player(_default_player(goban.size))
             self.close()
             self._analysis = None
         self.goban = goban
@@ -100,7 +101,7 @@ class GoEngine:
         if self._inbox.has_news():
             return
         analysis = self.compile().result()
-        analysis.look_at(self.goban, self.rules, color, math.inf, focus=focus)
+        analysis.set_position(self.goban, self.rules, color, math.inf, focus=focus)
         while not self._inbox.has_news():
             if not analysis.analyser.think(math.inf):
                 yield
@@ -116,13 +117,13 @@ class GoEngine:
         if concurrent.futures.wait([self.compile()], patience).done:
             analysis, seconds = self.compile().result(), self._seconds(clock)
             deadline = (started if clock else time.monotonic()) + seconds
-            end = analysis.look_at(
+            end = analysis.set_position(
                 self.goban, self.rules, color, seconds, cleans_up=cleans_up, focus=focus
             )
             think = analysis.analyser.think
             while think(deadline - time.monotonic()) and time.monotonic() < deadline:
                 if self._inbox.has_ended():
-                    deadline = min(deadline, time.monotonic() + _DEFAULT_SECONDS)
+                    deadline = min(deadline, time.monotonic() + DEFAULT_SECONDS)
                 yield None
             yield None
             move = self._choose(self.candidates()[0], end, cleans_up)
@@ -180,13 +181,17 @@ class GoEngine:
         own = getattr(self._player, "seconds", None) or math.inf
         if clock:
             return min(own, self._allowance(clock))
-        return own if own < math.inf or self._limit else _DEFAULT_SECONDS
+        return own if own < math.inf or self._limit else DEFAULT_SECONDS
 
     def _allowance(self, clock: GameClock) -> float:
         stones = self.goban.stones
-        return clock.allowance(stones.size, int((stones == 0).sum()), self._config.lag)
+        return clock.allowance(pace_in_go(stones.size, int((stones == 0).sum())), self._config.lag)
 
     def _hasty_move(self, color: int) -> int:
         """A legal move on the third line or near it, for a clock that runs during compiling."""
         distance = np.append(np.abs(line_numbers(self.goban.size) - 3), self.goban.size)
         return int(np.where(self.goban.legal_moves(color), distance, math.inf).argmin())
+
+
+def _default_player(size: int) -> str:
+    return default_player("engine", f"go_{size}x{size}")

@@ -22,7 +22,7 @@ def usual_komi(record: GameRecord) -> float:
 
 
 @dataclasses.dataclass(frozen=True)
-class Latitude:
+class MoveRules:
     """What a client's rules allow beyond ours.
 
     Attributes:
@@ -112,8 +112,8 @@ class Goban:
         """Returns the game with other facts in its record, such as the komi."""
         return dataclasses.replace(self, record=dataclasses.replace(self.record, **fields))
 
-    def after(self, color: int, move: int, latitude: Latitude = Latitude()) -> "Goban":
-        record, board = self.record, self._board_after(color, move, latitude)
+    def after(self, color: int, move: int, move_rules: MoveRules = MoveRules()) -> "Goban":
+        record, board = self.record, self._board_after(color, move, move_rules)
         if board is None:
             raise UserError("illegal move")
         if len(record.moves) >= MOST_MOVES:
@@ -144,14 +144,14 @@ class Goban:
         return {(board.position, mover) for board, mover in zip(self.boards, movers, strict=True)}
 
     def _board_after(
-        self, color: int, move: int, latitude: Latitude = Latitude()
+        self, color: int, move: int, move_rules: MoveRules = MoveRules()
     ) -> Referee | None:
         board = copy.copy(self.boards[-1])
         try:
-            board.play(color, move, suicide=latitude.suicide)
+            board.play(color, move, suicide=move_rules.suicide)
         except ValueError:
             return None
         if move == self.pass_move or not self.superko:
             return board
-        movers = {"positional": (0, 1), "situational": (1 - color,), "none": ()}[latitude.superko]
+        movers = {"positional": (0, 1), "situational": (1 - color,), "none": ()}[move_rules.superko]
         return None if any((board.position, mover) in self._seen for mover in movers) else board

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from alphazero_jax.arena.ratings import score_interval
-from alphazero_jax.engine.opinions import Candidate
+from alphazero_jax.engine.candidates import Candidate
 from alphazero_jax.games.go.coordinates import to_vertex
 
 

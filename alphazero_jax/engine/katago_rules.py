@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from alphazero_jax.engine.goban import Latitude
+from alphazero_jax.engine.goban import MoveRules
 from alphazero_jax.engine.scoring import RULES, Rules
 from alphazero_jax.errors import UserError, unknown
 
@@ -28,9 +28,9 @@ def as_fields(rules: Rules, *, superko: bool = True) -> Fields:
     return {
         "friendlyPassOk": rules.agrees_on_dead and not rules.by_territory,
         "hasButton": False,
-        "ko": _key(_KO, rules.latitude.superko if superko else "none"),
+        "ko": _key(_KO, rules.move_rules.superko if superko else "none"),
         "scoring": "TERRITORY" if rules.by_territory else "AREA",
-        "suicide": rules.latitude.suicide,
+        "suicide": rules.move_rules.suicide,
         "tax": "SEKI" if rules.by_territory else "NONE",
         "whiteHandicapBonus": _key(_BONUS, rules.free_stones),
     }
@@ -81,5 +81,5 @@ def changed(fields: Fields, changes: Fields) -> Rules:
     alike = (
         r.name for r in RULES.values() if (r.agrees_on_dead, r.free_stones, r.by_territory) == kind
     )
-    latitude = Latitude(_KO[fields["ko"]], fields["suicide"])
-    return Rules(next(alike, "Area"), agrees, free, latitude, by_territory)
+    move_rules = MoveRules(_KO[fields["ko"]], fields["suicide"])
+    return Rules(next(alike, "Area"), agrees, free, move_rules, by_territory)

@@ -1,35 +1,32 @@
 """A player's opinion of every position of a game."""
 
-import functools
 import itertools
-import time
+import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
 
 import jax
 import numpy as np
-import pgx
-from jax import Array
-from jax.sharding import Mesh
 
 from alphazero_jax import runtime
 from alphazero_jax.arena.arena import take_rows
 from alphazero_jax.arena.judging import judge_of
 from alphazero_jax.engine.analysers import on_board, require_go, with_leads
+from alphazero_jax.engine.analysis_info import AnalysisInfo
 from alphazero_jax.engine.goban import Goban
 from alphazero_jax.engine.positions import Turn, states_along
-from alphazero_jax.engine.readings import Reading, of_decision
 from alphazero_jax.engine.review_files import is_review_of, is_review_page, review_page, review_sgf
 from alphazero_jax.engine.reviews import Review, ReviewedPosition
 from alphazero_jax.engine.scoring import Rules, ending, rules_of
+from alphazero_jax.engine.sessions import open_session
 from alphazero_jax.errors import UserError, about, checks_arguments
 from alphazero_jax.games.go.game import as_go
-from alphazero_jax.models.files import go_network
 from alphazero_jax.models.model import Network
+from alphazero_jax.recipes.default_players import default_keys, default_player
 from alphazero_jax.recipes.players import as_player, make_player
 from alphazero_jax.records.sgf.reader import read_one_game
-from alphazero_jax.runtime import REPLICATED, SHARDED, has_accelerator
+from alphazero_jax.runtime import has_accelerator
 from alphazero_jax.search.players import Player, RandomPlayer
 from alphazero_jax.search.search import Search
 from alphazero_jax.storage.files import (
@@ -41,7 +38,8 @@ from alphazero_jax.storage.files import (
 
 _CANDIDATES = 5
 _LEAVES_PER_CORE, _LEAVES_PER_ACCELERATOR = 16, 256
-_TREE_BYTES, _TIMED_NODES, _TIMED_START = 2**29, 4096, 16
+_TREE_BYTES = 2**29
+_TIMED_NODES = 4096
 
 
 @checks_arguments
@@ -84,11 +82,10 @@ def analyze(
 
 def _reviewer(given: str | Player | Network | None, size: int) -> Player:
     """A network gets the default search, with fewer simulations on a larger board."""
-    keys = f"simulations={512 if size <= 9 else 256 if size <= 13 else 128}"
-    if not given:
-        given = f"auto:net={go_network(size)},{keys}"
-    elif isinstance(given, Network) and "value" in given.config.parts(given.params):
-        given = cast(Player, make_player(f"auto:{keys}", given))
+    game = f"go_{size}x{size}"
+    if isinstance(given, Network) and "value" in given.config.parts(given.params):
+        given = cast(Player, make_player(f"auto:{default_keys('review', game)}", given))
+    given = given or default_player("review", game)
     player = on_board(require_go(as_player(given)), size, ko="simple")
     if not isinstance(player, Player) or isinstance(player, RandomPlayer):
         raise UserError(f"{player.name} gives no win rates; name a search or a network")
@@ -97,16 +94,17 @@ def _reviewer(given: str | Player | Network | None, size: int) -> Player:
 
 def _batches(game: Goban, rules: Rules, player: Player) -> Iterator[tuple[ReviewedPosition, ...]]:
     """Searches the positions side by side, on every device."""
-    mesh, seconds = runtime.make_mesh(), getattr(player, "seconds", None)
+    seconds = getattr(player, "seconds", None)
     rows = _LEAVES_PER_ACCELERATOR if has_accelerator() else _LEAVES_PER_CORE
-    most = budget = getattr(player, "simulations", 1)
     if isinstance(player, Search):
         player = player.replace(reuse_tree=False, seconds=None)
         if seconds:
-            player, budget = player.replace(nodes=min(player.capacity, _TIMED_NODES)), _TIMED_START
+            player = player.replace(nodes=min(player.capacity, _TIMED_NODES))
         rows = max(min(rows // player.leaves, _TREE_BYTES // player.tree_bytes()), 1)
-    count = min(rows * mesh.size, runtime.round_up(len(game.boards), mesh.size))
-    search = functools.partial(_search, mesh, jax.device_put(player))
+    devices = jax.local_device_count()
+    count = min(rows * devices, runtime.round_up(len(game.boards), devices))
+    limit = None if seconds else getattr(player, "simulations", None)
+    session = open_session(player, limit, seed=0, positions=count)
 
     positions = states_along(as_go(player.game), _turns(game, rules))
     while batch := list(itertools.islice(positions, count)):
@@ -114,20 +112,12 @@ def _batches(game: Goban, rules: Rules, player: Player) -> Iterator[tuple[Review
         padded = itertools.islice(itertools.cycle(singles), count)
         states = jax.tree.map(lambda *fields: np.concatenate(fields), *padded)
         if seconds and not turns[0].goban.turns:
-            jax.block_until_ready(search(states, budget))  # It compiles, and then learns its speed.
-            budget = _timed(search, states, budget, seconds * count, most)[1]
-        found, budget = _timed(search, states, budget, seconds and seconds * count, most)
+            session.warm_up(player.own_game(), states)
+        allowance = seconds * count if seconds else math.inf
+        session.set_position(states, None, allowance)
+        session.think_for(allowance)
+        found = session.analysis(), session.owners()
         yield tuple(_reviewed(turn, *take_rows(found, row)) for row, turn in enumerate(turns))
-
-
-def _timed(
-    search: Callable[..., object], states: pgx.State, budget: int, seconds: float | None, most: int
-) -> tuple[object, int]:
-    """Returns what a search finds, and the simulations with which the next takes `seconds`."""
-    started = time.perf_counter()
-    found = jax.device_get(search(states, budget))
-    fitting = budget * seconds / (time.perf_counter() - started) if seconds else most
-    return found, int(np.clip(fitting, 1, most))
 
 
 def _turns(game: Goban, rules: Rules) -> Iterator[Turn]:
@@ -146,7 +136,7 @@ def _turns(game: Goban, rules: Rules) -> Iterator[Turn]:
         yield Turn(counted, color, allowed)
 
 
-def _reviewed(turn: Turn, reading: Reading, owners: np.ndarray | None) -> ReviewedPosition:
+def _reviewed(turn: Turn, reading: AnalysisInfo, owners: np.ndarray | None) -> ReviewedPosition:
     """Our judge speaks for a player without ownership or a lead."""
     goban, color, _ = turn
     sign, candidates = 1 - 2 * color, reading.candidates()[:_CANDIDATES]
@@ -155,16 +145,3 @@ def _reviewed(turn: Turn, reading: Reading, owners: np.ndarray | None) -> Review
     lead = candidates[0].lead
     black_lead = float(sign * owners.sum()) - goban.komi if lead is None else sign * lead
     return ReviewedPosition("BW"[color], goban.stones, sign * owners, candidates, black_lead)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _search(mesh: Mesh, player: Player, states: pgx.State, simulations: Array) -> object:
-    def on_device(player: Player, states: pgx.State, simulations: Array) -> object:
-        is_fixed = getattr(player, "loop", "") != "linear"
-        decision = player.decide(jax.random.key(0), states, None, None if is_fixed else simulations)
-        read = jax.vmap(functools.partial(of_decision, player))
-        readings = read(decision, states.legal_action_mask)
-        return readings, decision.outputs.get("ownership")
-
-    specs = REPLICATED, SHARDED, REPLICATED
-    return runtime.on_each_device(on_device, mesh, specs, SHARDED)(player, states, simulations)

@@ -1,7 +1,7 @@
 """A review as a self-contained page, and as an SGF file with comments."""
 
+from alphazero_jax.engine.candidates import Candidate
 from alphazero_jax.engine.goban import usual_komi
-from alphazero_jax.engine.opinions import Candidate
 from alphazero_jax.engine.reviews import Review
 from alphazero_jax.engine.scoring import rules_of
 from alphazero_jax.games.go.coordinates import COLUMNS, to_vertex

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from alphazero_jax.engine.opinions import Candidate
+from alphazero_jax.engine.candidates import Candidate
 from alphazero_jax.games.go.record import GameRecord
 
 _MOST_MISTAKES = 10

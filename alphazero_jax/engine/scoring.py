@@ -3,7 +3,7 @@
 import dataclasses
 
 from alphazero_jax.arena.judging import Judgement, areas, judge_of
-from alphazero_jax.engine.goban import Goban, Latitude
+from alphazero_jax.engine.goban import Goban, MoveRules
 from alphazero_jax.games.go.record import GameRecord
 from alphazero_jax.records.sgf.phrases import CHINESE_RULES
 
@@ -16,14 +16,14 @@ class Rules:
         name: as SGF and people write it.
         agrees_on_dead: whether dead stones come off the board without being captured.
         free_stones: the handicap stones for which White gets no point; None for all.
-        latitude: the moves that a client may play, and the engine does not.
+        move_rules: the moves that a client may play, and the engine does not.
         by_territory: whether territory and prisoners count, and not area.
     """
 
     name: str
     agrees_on_dead: bool = True
     free_stones: int | None = None
-    latitude: Latitude = Latitude()
+    move_rules: MoveRules = MoveRules()
     by_territory: bool = False
 
     def with_compensation(self, goban: Goban, color: int) -> Goban:
@@ -61,9 +61,9 @@ class Rules:
 RULES = {
     "tromp-taylor": Rules("Tromp-Taylor", agrees_on_dead=False),
     "chinese": Rules("Chinese", free_stones=0),
-    "japanese": Rules("Japanese", latitude=Latitude(superko="none"), by_territory=True),
-    "aga": Rules("AGA", free_stones=1, latitude=Latitude(superko="situational")),
-    "new_zealand": Rules("NZ", latitude=Latitude(superko="situational", suicide=True)),
+    "japanese": Rules("Japanese", move_rules=MoveRules(superko="none"), by_territory=True),
+    "aga": Rules("AGA", free_stones=1, move_rules=MoveRules(superko="situational")),
+    "new_zealand": Rules("NZ", move_rules=MoveRules(superko="situational", suicide=True)),
 }
 _AS_WRITTEN = {
     "japanese": ("jap", "jp", "kor", "日", "韓", "韩", "한국"),

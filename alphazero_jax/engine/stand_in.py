@@ -6,24 +6,29 @@ import jax
 import numpy as np
 import pgx
 
-from alphazero_jax.engine.opinions import Candidate, Thinker
-from alphazero_jax.engine.thinkers import make_thinker
+from alphazero_jax.engine.analysis_info import AnalysisInfo
+from alphazero_jax.engine.candidates import Candidate
+from alphazero_jax.engine.session import SearchSession
+from alphazero_jax.engine.sessions import open_session
 from alphazero_jax.games.game import compiled_step
 from alphazero_jax.search.players import PolicyPlayer, RandomPlayer
 from alphazero_jax.search.search import Search
 
 
-class StandIn(Thinker):
+class StandIn(SearchSession):
     """Plays a move that wins at once, or else the raw policy of the search's network."""
 
     def __init__(self, search: Search, seed: int) -> None:
         self._game = search.own_game()
         player = PolicyPlayer if search.network else RandomPlayer
-        self._policy = make_thinker(player(game=self._game, network=search.network), None, seed)
+        self._policy = open_session(player(game=self._game, network=search.network), None, seed)
 
-    def look_at(self, states: pgx.State, *arguments: Any, **options: Any) -> None:
-        self._policy.look_at(states, *arguments, **options)
+    def set_position(self, states: pgx.State, *arguments: Any, **options: Any) -> None:
+        self._policy.set_position(states, *arguments, **options)
         self._states = jax.device_get(states)
+
+    def analysis(self) -> AnalysisInfo:
+        return self._policy.analysis()
 
     def candidates(self, least: int = 1) -> tuple[Candidate, ...]:
         mover = self._states.current_player[0]

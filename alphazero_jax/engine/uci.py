@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, BinaryIO
 
 import alphazero_jax
+from alphazero_jax.engine.clocks import DEFAULT_SECONDS, PACE_WITH_PIECES, GameClock
 from alphazero_jax.engine.config import UciConfig
 from alphazero_jax.errors import UserError, checks_arguments
 from alphazero_jax.game_names import PROTOCOLS
@@ -16,12 +17,13 @@ from alphazero_jax.protocols.inbox import BLANK, LONGEST_LINE, Command, Inbox
 from alphazero_jax.protocols.uci_server import Go, parse
 
 if TYPE_CHECKING:
-    from alphazero_jax.engine.opinions import Candidate
+    from alphazero_jax.engine.candidates import Candidate
     from alphazero_jax.engine.uci_game import UciGame
     from alphazero_jax.models.model import Network
     from alphazero_jax.search.players import Player
 
-_DEFAULT_SECONDS, _INFO_SECONDS, _MOST_LINES = 1.0, 0.5, 64
+_INFO_SECONDS = 0.5
+_MOST_LINES = 64
 # Chess clients give up after ten seconds or so. In USI, `isready` may take as long as it needs.
 _START_SECONDS = {"uci": 6.0, "usi": math.inf}
 _POLL_SECONDS = 0.005
@@ -88,6 +90,22 @@ def _serve(
         finally:
             inbox.close()
             compiling.result()
+
+
+def seconds_for(go: Go, side: str, lag: float, *, is_usi: bool = False) -> float | None:
+    """Returns the time for this move of `w` or `b`, or None if the client sets none."""
+    given = {name: number / 1000 for name, number in go.numbers.items()}
+    limits = [given["movetime"]] if "movetime" in given else []
+    if given.keys() & {f"{side}time", "byoyomi"}:
+        clock = GameClock(
+            main=given.get(f"{side}time", 0),
+            period=given.get("byoyomi", 0),
+            increment=given.get(f"{side}inc", 0),
+            moves_to_go=go.numbers.get("movestogo", 0),
+            may_spend_increment=is_usi,
+        )
+        limits.append(clock.allowance(PACE_WITH_PIECES, lag))
+    return min(limits, default=None)
 
 
 class _Dialogue:
@@ -198,15 +216,15 @@ class _Dialogue:
         if game.can_declare and not (go.ponder or go.infinite):
             return self._say("bestmove win")
         nodes = max(int(go.numbers["nodes"]), 1) if "nodes" in go.numbers else None
-        on_the_clock = go.seconds(game.side, self._lag, is_usi=self._protocol == "usi")
+        on_the_clock = seconds_for(go, game.side, self._lag, is_usi=self._protocol == "usi")
         given = [each for each in (on_the_clock, game.seconds) if each is not None]
-        seconds = min(given, default=math.inf if nodes or game.has_limit else _DEFAULT_SECONDS)
+        seconds = min(given, default=math.inf if nodes or game.has_limit else DEFAULT_SECONDS)
         waits = go.ponder or go.infinite
         patience = math.inf if waits or on_the_clock is None else on_the_clock / 2
         self._wait_for_search(until=started + patience, is_open_ended=waits)
         if on_the_clock is None:
             started = time.monotonic()
-        game.look(math.inf if go.infinite else seconds, nodes, go.moves)
+        game.start_search(math.inf if go.infinite else seconds, nodes, go.moves)
         self._think(started, seconds, waits=waits)
         if game.can_declare and go.ponder:
             return self._say("bestmove win")
@@ -215,7 +233,7 @@ class _Dialogue:
 
     def _think(self, started: float, seconds: float, *, waits: bool) -> None:
         """A command that is not for a search under way ends one that `waits`, and else waits."""
-        think, shown = self._game().thinker.think, started
+        think, shown = self._game().session.think, started
         deadline = math.inf if waits else started + seconds
         while (goes_on := think(deadline - time.monotonic())) or waits:
             while (next_one := self._inbox.peek()) and not self._is_held(next_one):
@@ -238,9 +256,9 @@ class _Dialogue:
     def _report(self, started: float) -> list[str]:
         """Returns the best line."""
         game, seconds = self._game(), time.monotonic() - started
-        nodes = game.thinker.simulations
+        nodes = game.session.simulations
         # A player without a search has no score for any move but its own.
-        found = game.thinker.candidates()[: self._lines if game.is_searching else 1]
+        found = game.session.candidates()[: self._lines if game.is_searching else 1]
         lines = [list(game.variation(candidate)) for candidate in found]
         for number, (candidate, line) in enumerate(zip(found, lines, strict=True), start=1):
             self._say(

@@ -1,6 +1,5 @@
 """The game of chess or shogi that a client has set up, and the player that thinks about it."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,18 +8,20 @@ import numpy as np
 import pgx
 
 from alphazero_jax.arena.arena import take_rows
-from alphazero_jax.engine.opinions import Candidate, Thinker
+from alphazero_jax.engine.candidates import Candidate
+from alphazero_jax.engine.session import SearchSession
+from alphazero_jax.engine.sessions import engine_player, open_session
 from alphazero_jax.engine.stand_in import StandIn
-from alphazero_jax.engine.thinkers import for_thinking, make_thinker
 from alphazero_jax.errors import UserError, about
 from alphazero_jax.games.game import compiled_step, first_state
 from alphazero_jax.models.model import Network
-from alphazero_jax.recipes.matches import seated
-from alphazero_jax.recipes.players import bundled_network
+from alphazero_jax.recipes.default_players import default_player
+from alphazero_jax.recipes.matches import bind_to_game
 from alphazero_jax.search.players import NO_MOVE, Player
 from alphazero_jax.search.search import Search
 
-_MOST_MOVES, _HORIZON, _STEPS_TO_LEARN_SPEED = 2000, 64, 4
+_MOST_MOVES = 2000
+_HORIZON = 64
 
 
 class _Ply(NamedTuple):
@@ -35,14 +36,14 @@ class UciGame:
     """Making it compiles the rules. A search is ready once `compile` has run, in any thread.
 
     Attributes:
-        thinker: what `look` has started.
+        session: what `start_search` has started.
         has_limit: whether the player stops by itself after some simulations.
         seconds: its own time per move, if it has one.
     """
 
     def __init__(self, game: str, given: str | Player | Network | None, seed: int) -> None:
-        chosen, self._limit = for_thinking(given or bundled_network(game), proves=True)
-        self._game, (player,), _ = seated([chosen], {"game": game})
+        chosen, self._limit = engine_player(given or default_player("engine", game), proves=True)
+        self._game, (player,), _ = bind_to_game([chosen], {"game": game})
         if not isinstance(player, Player):
             raise UserError(f"{player.name} is an engine itself; give the client its command")
         assert self._game.notation.positions
@@ -51,22 +52,22 @@ class UciGame:
         self.seconds: float | None = getattr(player, "seconds", None)
         self._line: list[_Ply] = []
         self._root: list[_Ply] = []
-        self._search: Thinker | None = None
+        self._search: SearchSession | None = None
         if isinstance(player, Search):
-            self._stand_in: Thinker = StandIn(player, seed)
+            self._stand_in: SearchSession = StandIn(player, seed)
         else:
-            self._stand_in = make_thinker(player, None, seed)
-        self.thinker = self._warmed_up(self._stand_in)
+            self._stand_in = open_session(player, None, seed)
+        self.session = self._warmed_up(self._stand_in)
         self.new_game()
         self._positions.can_declare(self._state)
 
     def compile(self) -> None:
         if isinstance(self._player, Search):
-            self._search = self._warmed_up(make_thinker(self._player, self._limit, self._seed))
+            self._search = self._warmed_up(open_session(self._player, self._limit, self._seed))
 
     @property
     def is_searching(self) -> bool:
-        return self.thinker is self._search
+        return self.session is self._search
 
     @property
     def side(self) -> str:
@@ -104,8 +105,8 @@ class UciGame:
     def forget_position(self) -> None:
         self._line = []
 
-    def look(self, seconds: float, most: int | None, only: Sequence[str] = ()) -> None:
-        """Starts the thinker on the position, and if `only` has moves on those alone."""
+    def start_search(self, seconds: float, most: int | None, only: Sequence[str] = ()) -> None:
+        """Starts the session on the position, and if `only` has moves on those alone."""
         state, states, root = self._state, self._line[-1].states, self._root
         _require_a_move(state)
         if only:
@@ -114,9 +115,9 @@ class UciGame:
             states = states.replace(legal_action_mask=mask[None])
         goes_on = root and not only and any(ply is root[-1] for ply in self._line)
         moves = [ply.move for ply in self._line[len(root) :]] if goes_on else None
-        self.thinker = self._search or self._stand_in
+        self.session = self._search or self._stand_in
         self._root = self._line if self.is_searching and not only else []
-        self.thinker.look_at(states, moves, seconds, most=most)
+        self.session.set_position(states, moves, seconds, most=most)
 
     def variation(self, candidate: Candidate) -> Iterator[str]:
         states = self._line[-1].states
@@ -144,17 +145,11 @@ class UciGame:
     def _step(self, states: pgx.State, move: int) -> pgx.State:
         return jax.device_get(compiled_step(self._game, states, np.array([move], np.int32)))
 
-    def _warmed_up(self, thinker: Thinker) -> Thinker:
-        """Plays two moves from a position as text, the second with a kept tree."""
+    def _warmed_up(self, session: SearchSession) -> SearchSession:
+        """Its states come from a position as text, like those of a client."""
         position = self._positions.write(take_rows(first_state(self._game), 0))
-        states, moves = jax.device_get(self._game.starting_at(position)), None
-        for _ in range(2):
-            thinker.look_at(states, moves, 0)
-            for _ in range(_STEPS_TO_LEARN_SPEED):
-                thinker.think(math.inf)
-            moves = [thinker.candidates()[0].move]
-            states = self._step(states, moves[0])
-        return thinker
+        session.warm_up(self._game, jax.device_get(self._game.starting_at(position)))
+        return session
 
 
 def _require_a_move(state: pgx.State) -> None:

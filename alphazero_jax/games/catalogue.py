@@ -9,6 +9,7 @@ import numpy as np
 import pgx
 
 from alphazero_jax import game_names
+from alphazero_jax.config.user_code import load_class, source_of
 from alphazero_jax.errors import UserError, about, checks_arguments, first_line
 from alphazero_jax.game_names import DEFAULT_GAME, DEFAULT_KOMI, GO_SIZES, names_code, out_of_reach
 from alphazero_jax.games import stones
@@ -16,9 +17,9 @@ from alphazero_jax.games.checking import checked_behaviour
 from alphazero_jax.games.chess import game as chess
 from alphazero_jax.games.game import MOVE_CAP, Game, Symmetry
 from alphazero_jax.games.go.game import GoGame
+from alphazero_jax.games.layout import MoveLayout, from_squares
 from alphazero_jax.games.notation import NamedMoves, Notation
 from alphazero_jax.games.shogi import game as shogi
-from alphazero_jax.storage.user_code import load_class, source_of
 
 _LARGEST = 2**15 - 1  # Moves and their numbers are stored as int16.
 _GAMES = {
@@ -92,9 +93,23 @@ def _own_game(given: pgx.Env | type[pgx.Env], source: str) -> Game:
     if table and not all(map(_permutes, table, sizes)):
         raise UserError(f"its symmetries must permute {sizes[0]} squares and {moves} moves")
     most_legal = getattr(env, "most_legal", None)
-    game = Game(env, source, max_moves, notation, most_legal, symmetry_table=table)
+    layout = _layout(env, moves, *state.observation.shape[:2])
+    game = Game(env, source, max_moves, notation, most_legal, symmetry_table=table, layout=layout)
     checked_behaviour(game)
     return game
+
+
+def _layout(env: pgx.Env, moves: int, height: int, width: int) -> MoveLayout | None:
+    if not hasattr(env, "move_squares"):
+        return None
+    squares = np.asarray(env.move_squares)
+    has_shape = squares.ndim in (1, 2) and len(squares) == moves and squares.dtype.kind in "iu"
+    if not (has_shape and squares.min() >= -1 and squares.max() < height * width):
+        raise UserError(
+            f"its move_squares must give each of {moves} moves its squares, from 0 to "
+            f"{height * width - 1}, or -1 for none"
+        )
+    return from_squares(squares.astype(int), width)
 
 
 def _permutes(rows: np.ndarray, size: int) -> bool:

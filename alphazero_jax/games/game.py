@@ -13,6 +13,7 @@ import pgx
 from jax import Array
 
 from alphazero_jax.errors import UserError, about, checks_arguments
+from alphazero_jax.game_names import is_go
 from alphazero_jax.games.hashing import hash_of
 from alphazero_jax.games.layout import MoveLayout
 from alphazero_jax.games.notation import Notation
@@ -89,6 +90,14 @@ class Game:
     @property
     def name(self) -> str:
         return str(self.env.id)
+
+    @property
+    def is_go(self) -> bool:
+        return is_go(self.source)
+
+    @property
+    def has_symmetries(self) -> bool:
+        return self.symmetry_table is not None
 
     @functools.cached_property
     def num_actions(self) -> int:

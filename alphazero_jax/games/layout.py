@@ -1,5 +1,6 @@
 """Where on the board a game's moves are, so that a policy head can be laid out on it."""
 
+import collections
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,24 @@ def on_squares(count: int, *, has_pass: bool) -> MoveLayout:
     """A move puts a stone on a square. The one that does not is read off the first square."""
     moves = np.arange(count + has_pass)
     return MoveLayout(moves[:, None] % count, moves // count)
+
+
+def from_squares(squares: np.ndarray, width: int) -> MoveLayout:
+    """Returns the layout of moves with `[A]` or `[A, K]` squares, of which -1 stands for none.
+
+    Moves are of one kind if their squares lie alike to each other, unless they share all of them.
+    """
+    squares = squares.reshape(len(squares), -1)
+    places = np.stack(np.divmod(squares, width), axis=-1)
+    shapes = np.where(squares[..., None] < 0, width**2, places - places[:, :1])
+    seen: collections.Counter[bytes] = collections.Counter()
+    repeats = []
+    for row in squares:
+        repeats.append(seen[row.tobytes()])
+        seen[row.tobytes()] += 1
+    features = np.column_stack([shapes.reshape(len(squares), -1), repeats])
+    kinds = np.unique(features, axis=0, return_inverse=True)[1].ravel()
+    return MoveLayout(np.maximum(squares, 0), kinds)
 
 
 def in_columns(height: int, width: int) -> MoveLayout:

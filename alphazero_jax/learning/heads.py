@@ -1,7 +1,7 @@
 """`Head`: one learned target, whole. The policy and the value are two."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.games.game import Game, Symmetry
 from alphazero_jax.learning import packing
 from alphazero_jax.learning.selfplay import Transition
 from alphazero_jax.models.model import Evaluation
-from alphazero_jax.settings import Settings, setting
 
 _LEAST_SHARE, _RULED_OUT = float(jnp.finfo(jnp.float16).tiny), -1e4
 
@@ -24,8 +24,12 @@ class Head(Settings):
 
     Subclass it as a frozen dataclass with a `name` and a `record`. Its prediction is the model's
     output of that name, or else comes from its own `predict`. Everything is for the mover.
+
+    Its weight is the flag `loss.NAME`, and its other settings start with `flag_group`, which is by
+    default `heads.NAME`.
     """
 
+    flag_group: ClassVar[str] = ""
     name: str = ""
     weight: float = setting(1.0, "Weight of this loss.", low=0)
 
@@ -116,7 +120,7 @@ def lambda_return(
 
 
 def has_finished(discounts: Array) -> Array:
-    """Returns `[T]` whether each move's game ends within these consecutive moves."""
+    """Returns `[T]` whether each move's game ends within some consecutive moves."""
     return lambda_return(discounts == 0, jnp.abs(discounts)) > 0
 
 
@@ -124,6 +128,7 @@ def has_finished(discounts: Array) -> Array:
 class PolicyHead(Head):
     """Learns the player's policy. Cross-entropy has the same gradient as KL(pi || p)."""
 
+    flag_group = "replay"
     name: str = "policy"
     weight: float = setting(1.0, "Weight of the policy cross-entropy.", low=0)
     legal_only: bool = setting(False, "Learn nothing about illegal moves, which no player reads.")
@@ -135,7 +140,7 @@ class PolicyHead(Head):
         return packing.pack_policy(game, policy)
 
     def target(self, game: Game, records: Any, returns: Any, finished: Array) -> tuple[Any, Array]:
-        return packing.unpack_policy(game, records), jnp.ones_like(finished)
+        return packing.unpack_policy(game, records), (records["shares"] != 0).any(axis=-1)
 
     def turn(self, target: Array, symmetry: Symmetry) -> Array:
         return target[symmetry.moves]
@@ -165,6 +170,7 @@ class Bootstrapped(Head):
 class ValueHead(Bootstrapped):
     """Learns the result of the game, by AlphaGo Zero's (z - v)^2."""
 
+    flag_group = "replay"
     name: str = "value"
     weight: float = setting(1.0, "Weight of the squared value error.", low=0)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -12,10 +13,11 @@ import optax
 from flax import struct
 from jax import Array
 
+from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.errors import UserError
+from alphazero_jax.game_names import names_code
 from alphazero_jax.learning.stacking import update_in_stacks
 from alphazero_jax.models.model import Params
-from alphazero_jax.settings import Settings, setting
 
 
 class Weights(struct.PyTreeNode):
@@ -38,9 +40,15 @@ class Scheduled(Settings):
 
     Muon gets the weights at the paths in `matrices`, such as `Dense_0/kernel`, and AdamW the rest.
     Without those it gets the convolution kernels and what is named `matrix`, as in our networks.
+    A `function` takes the place of the named rules. It gets `learning_rate=1` and the `arguments`.
     """
 
-    name: str = setting("adamw", "The update rule.", choices=("adamw", "muon", "sgd", "adagrad"))
+    name: str = setting(
+        "adamw",
+        "The update rule, or a function of optax's or yours, as optax:lion or FILE.py:NAME.",
+        choices=("adamw", "muon", "sgd", "adagrad"),
+        takes_code=True,
+    )
     momentum: float = setting(0.9, "The momentum of sgd.", low=0, high=0.9999, needs="name=sgd")
     learning_rate: float = setting(0.001, "Learning rate at the start of the run.", low=0)
     final_rate: float = setting(1.0, "Share of it at the end; it falls linearly.", low=0, high=1)
@@ -51,9 +59,13 @@ class Scheduled(Settings):
     clip_norm: float = setting(0.0, "Largest gradient norm; 0 for no limit.", low=0)
     batch: int = 1
     matrices: tuple[str, ...] | None = None
+    function: Callable[..., optax.GradientTransformation] | None = None
+    arguments: tuple[tuple[str, Any], ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if names_code(self.name) and not self.function:
+            raise UserError(f"name={self.name} is for flags; give function= instead")
         try:
             is_valid = "e" not in self.drops.lower() and all(0 < s < 1 for s in self.drop_shares)
         except (ValueError, ZeroDivisionError):
@@ -75,7 +87,7 @@ class Scheduled(Settings):
         return self._at_rate_one().init(params)
 
     def update(self, gradients: Params, state: Any, params: Params, *, progress: Array) -> Any:
-        if self.name == "muon":
+        if self.name == "muon" and not self.function:
             rule = self._at_rate_one(_stacked_axes)
             updates, state = update_in_stacks(rule, self.is_for_muon, gradients, state, params)
         else:
@@ -94,7 +106,11 @@ class Scheduled(Settings):
         return jax.tree.map_with_path(axes, params)
 
     def _at_rate_one(self, muon_axes: Any = None) -> optax.GradientTransformation:
-        if self.name == "muon":
+        if self.function:
+            rule = self.function(learning_rate=1.0, **dict(self.arguments))
+            if not isinstance(rule, optax.GradientTransformation):
+                raise UserError(f"{self.name} must return an optax transformation")
+        elif self.name == "muon":
             rule = optax.contrib.muon(
                 learning_rate=1.0,
                 beta=0.9,
@@ -127,13 +143,19 @@ class Optimizer(Settings):
     )
     l2: float = setting(0.0, "Weight of the parameters' sum of squares in the loss.", low=0)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.transformation, Scheduled):
+            rule = dataclasses.replace(self.transformation, batch=self.batch)
+            object.__setattr__(self, "transformation", rule)
+
     def init(self, params: Params) -> Weights:
         return Weights(params, params, self.transformation.init(params["params"]))
 
     @functools.cache  # noqa: B019
     def trial_steps(self) -> tuple[float, ...]:
         """Returns how far a user's own rule moves some weights in a few steps; nothing for ours."""
-        if isinstance(self.transformation, Scheduled):
+        if isinstance(self.transformation, Scheduled) and not self.transformation.function:
             return ()
         start = np.float32(np.linspace(-1, 2, 6).reshape(2, 3))
         first = {"params": {"kernel": start}}

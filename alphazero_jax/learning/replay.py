@@ -14,48 +14,16 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from alphazero_jax.learning.heads import Head, has_finished
+from alphazero_jax.config.settings import Settings, setting
+from alphazero_jax.learning.examples import StoredTransitions
+from alphazero_jax.learning.heads import Head
 from alphazero_jax.learning.selfplay import SelfPlay
-from alphazero_jax.models.model import Inputs
-from alphazero_jax.settings import Settings, setting
-
-
-class Steps(struct.PyTreeNode):
-    """Moves as the buffer holds them.
-
-    Attributes:
-        inputs: what the model reads, packed.
-        records: each head's, by its name.
-        discount: as in `Transition`.
-        kept: whether training may draw this step.
-        returns: each head's, by its name.
-        finished: whether the game has ended.
-        played: what it takes to search the position again; or None without reanalysis.
-    """
-
-    inputs: Inputs
-    records: dict[str, Any]
-    discount: Array
-    kept: Array
-    returns: Any = None
-    finished: Any = None
-    played: Any = None
-
-    def with_returns(self, heads: Sequence[Head]) -> "Steps":
-        """Passes what is known back along `[G, T]` consecutive moves."""
-
-        def of_game(records: dict[str, Any], discounts: Array) -> tuple[Any, Array]:
-            returns = {head.name: head.returns(records[head.name], discounts) for head in heads}
-            return returns, has_finished(discounts)
-
-        returns, finished = jax.vmap(of_game)(self.records, jnp.float32(self.discount))
-        return self.replace(returns=returns, finished=finished)
 
 
 class Replay(struct.PyTreeNode):
     """`[G, L]` steps, and `[G]` the moves that each parallel game has played, which are equal."""
 
-    steps: Steps
+    steps: StoredTransitions
     moves: Array
 
 
@@ -96,7 +64,7 @@ class ReplayBuffer(Settings):
         wanted = selfplay.moves * self.reanalysis / (1 - self.reanalysis)
         return max(round(wanted), int(wanted > 0))
 
-    def init(self, like: Steps, selfplay: SelfPlay) -> Replay:
+    def init(self, like: StoredTransitions, selfplay: SelfPlay) -> Replay:
         """Returns an empty buffer for steps with the shapes of `like` `[1, 1, ...]`."""
         shape = selfplay.games, self.length(selfplay)
         steps = jax.tree.map(lambda x: jnp.zeros(shape + x.shape[2:], x.dtype), like)
@@ -107,7 +75,9 @@ class ReplayBuffer(Settings):
         is_lucky = jax.random.bernoulli(key, self.decided_share, values.shape)
         return (jnp.abs(values) <= self.decided_value) | is_lucky
 
-    def add(self, replay: Replay, steps: Steps, heads: Sequence[Head], max_moves: int) -> Replay:
+    def add(
+        self, replay: Replay, steps: StoredTransitions, heads: Sequence[Head], max_moves: int
+    ) -> Replay:
         """Adds `[G, T]` steps. No game is longer than `max_moves`, so no result reaches further."""
         old, moves = replay.steps, steps.kept.shape[1]
         new = _put(old.replace(returns=None, finished=None), steps, replay.moves[0])
@@ -154,7 +124,7 @@ class ReplayBuffer(Settings):
         ranks += jax.random.randint(offset_key, (), 0, total)
         return jnp.searchsorted(so_far, ranks % total, side="right")
 
-    def take(self, replay: Replay, slots: Array) -> Steps:
+    def take(self, replay: Replay, slots: Array) -> StoredTransitions:
         return jax.tree.map(lambda field: field[jnp.divmod(slots, field.shape[1])], replay.steps)
 
     def renewed(self, replay: Replay, slots: Array, records: Any, heads: Sequence[Head]) -> Replay:

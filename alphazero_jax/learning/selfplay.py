@@ -10,10 +10,10 @@ import pgx
 from flax import struct
 from jax import Array
 
+from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.games.game import Game
 from alphazero_jax.learning.starts import Starts
 from alphazero_jax.search.players import NO_MOVE, Decision, Memory, Player
-from alphazero_jax.settings import Settings, setting
 
 _NEWTON_STEPS = 6
 
@@ -76,9 +76,11 @@ class Adjudicator(Settings):
 
     Attributes:
         ending: what a game's file says of such an end.
+        flag_group: what the flags of its settings start with.
     """
 
     ending = "adjudicated"
+    flag_group = "adjudicator"
 
     def init(self, key: Array, games: int) -> Any:
         return None

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from alphazero_jax.settings import Settings, setting
+from alphazero_jax.config.settings import Settings, setting
 
 
 class Archive(struct.PyTreeNode):

@@ -13,21 +13,23 @@ from jax import Array
 from jax.sharding import Mesh
 
 from alphazero_jax import runtime
+from alphazero_jax.config.settings import Settings, is_ours, setting
 from alphazero_jax.errors import UserError, first_line
 from alphazero_jax.games.game import Game
-from alphazero_jax.learning import packing
+from alphazero_jax.learning.examples import Examples, StoredTransitions
 from alphazero_jax.learning.heads import Head, OtherPositionsHead, PolicyHead, ValueHead
 from alphazero_jax.learning.optimizers import Optimizer, Weights
 from alphazero_jax.learning.reanalysis import Played
-from alphazero_jax.learning.replay import Replay, ReplayBuffer, Steps
+from alphazero_jax.learning.replay import Replay, ReplayBuffer
 from alphazero_jax.learning.selfplay import ParallelGames, SelfPlay, Transition
-from alphazero_jax.learning.update import Examples, Learner
+from alphazero_jax.learning.update import Learner
 from alphazero_jax.models.behaviour import behaviour_of
 from alphazero_jax.models.model import Model, Network, Params, continued
 from alphazero_jax.runtime import AXIS, REPLICATED, SHARDED
 from alphazero_jax.search.players import Player, PolicyPlayer
 from alphazero_jax.search.search import Search
-from alphazero_jax.settings import Settings, setting
+
+DTYPES = ("float32", "bfloat16", "float16", "auto")
 
 
 class TrainState(struct.PyTreeNode):
@@ -38,12 +40,14 @@ class TrainState(struct.PyTreeNode):
         games: the games in progress, sharded by game.
         replay: the replay buffer, likewise.
         best: weights that play in place of the latest, such as those that passed a gate; or None.
+        teacher: the weights of the system's teacher; or None.
     """
 
     weights: Weights
     games: ParallelGames
     replay: Replay
     best: Params = None
+    teacher: Params = None
 
     @property
     def params(self) -> Params:
@@ -51,7 +55,7 @@ class TrainState(struct.PyTreeNode):
         return self.weights.playing if self.best is None else self.best
 
 
-LAYOUT: Any = TrainState(REPLICATED, SHARDED, SHARDED, REPLICATED)  # type: ignore[arg-type]
+LAYOUT: Any = TrainState(REPLICATED, SHARDED, SHARDED, REPLICATED, REPLICATED)  # type: ignore[arg-type]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +71,9 @@ class System(Settings):
         buffer: which positions are drawn.
         selfplay: how many games and moves an iteration has.
         dtype: the type in which the model computes in self-play. It may learn in that too.
+            `auto` is a 16-bit type where that is faster.
         mesh: the devices that share the games and each batch; by default one.
+        teacher: a model that plays the games in place of the one that learns from them.
     """
 
     game: Game
@@ -77,8 +83,9 @@ class System(Settings):
     optimizer: Optimizer | optax.GradientTransformation = Optimizer()
     buffer: ReplayBuffer = ReplayBuffer()
     selfplay: SelfPlay = SelfPlay()
-    dtype: str = setting("float32", "Of self-play.", choices=("float32", "bfloat16", "float16"))
+    dtype: str = setting("float32", "Of self-play.", choices=DTYPES)
     mesh: Mesh | None = None
+    teacher: Model | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -103,13 +110,21 @@ class System(Settings):
         """Returns the system on a mesh with the one axis `devices`; by default on all of them."""
         return dataclasses.replace(self, mesh=mesh or runtime.mesh_of_all_hosts())
 
-    def init(self, key: Array, params: Params | None = None) -> TrainState:
-        """Returns the state before the first iteration, from `params` or from random weights."""
+    def init(self, key: Array, params: Params = None, teacher: Params = None) -> TrainState:
+        """Returns the state before the first iteration, from `params` or from random weights.
+
+        A system with a teacher needs that one's weights too.
+        """
+        if (self.teacher is None) != (teacher is None):
+            raise UserError(
+                "give init a teacher's weights if the system has a teacher, and else none"
+            )
         weights_key, games_key = jax.random.split(key)
         fresh = self.learner.random_weights(weights_key)
         weights = self.learner.optimizer.init(continued(fresh, params or {}))
         replay = self.buffer.init(self.step_shapes, self.selfplay)
         state = TrainState(weights, self.selfplay.start(self.game, games_key), replay)
+        state = state.replace(teacher=teacher)
         return jax.lax.with_sharding_constraint(state, runtime.shardings(self.devices, LAYOUT))
 
     def play(
@@ -134,7 +149,8 @@ class System(Settings):
 
         specs = REPLICATED, SHARDED, SHARDED, REPLICATED, REPLICATED
         program = runtime.on_each_device(on_device, self.devices, specs, SHARDED)
-        games, replay, played = program(state.params, state.games, state.replay, key, simulations)
+        acting = state.teacher if self.teacher else state.params
+        games, replay, played = program(acting, state.games, state.replay, key, simulations)
         return state.replace(games=games, replay=replay), played
 
     def update(
@@ -171,12 +187,7 @@ class System(Settings):
 
     def examples(self, replay: Replay, slots: Array) -> Examples:
         """Returns the stored moves at `[B]` slots as the model and the heads take them."""
-        game, steps, targets, weights = self.game, self.buffer.take(replay, slots), {}, {}
-        for head in self.heads:
-            stored = steps.records[head.name], steps.returns[head.name], steps.finished
-            targets[head.name], weights[head.name] = head.target(game, *stored)
-        inputs = packing.unpack_inputs(game, steps.inputs, self.model.input_shapes(game))
-        return Examples(inputs, targets, weights)
+        return self.buffer.take(replay, slots).examples(self.game, self.model, self.heads)
 
     def network(self, state: TrainState) -> Network:
         behaviour = behaviour_of(self.model, self.game)
@@ -202,13 +213,22 @@ class System(Settings):
 
     @property
     def playing_model(self) -> Model:
-        return self.model.in_dtype(self.dtype)
+        """The model that judges the positions of self-play."""
+        return (self.teacher or self.model).in_dtype(self.playing_dtype)
+
+    @property
+    def playing_dtype(self) -> str:
+        if self.dtype != "auto":
+            return self.dtype
+        native = runtime.half_dtypes()
+        gains = (self.teacher or self.model).is_faster_in_half or runtime.has_accelerator()
+        return native[0] if native and gains else "float32"
 
     @property
     def learner(self) -> Learner:
         given = self.optimizer
         optimizer = given if isinstance(given, Optimizer) else Optimizer(given)
-        model = self.model.for_learning(self.dtype)
+        model = self.model.for_learning(self.playing_dtype)
         return Learner(self.game, model, tuple(self.heads), optimizer)
 
     @property
@@ -238,22 +258,23 @@ class System(Settings):
         return passes
 
     @functools.cached_property
-    def step_shapes(self) -> Steps:
+    def step_shapes(self) -> StoredTransitions:
         """The shapes of `[1, 1]` stored moves, found without tracing a search of ours.
 
-        A user's player may add outputs to its decisions, so that one is traced.
+        Any other player or extension may add outputs to its decisions, so those are traced.
         """
         single = SelfPlay(games=1, moves=1)
-        is_ours = type(self.player).__module__.startswith("alphazero_jax.")
+        parts = self.player, *getattr(self.player, "extensions", ())
+        adds_nothing = type(self.player) is Search and all(is_ours(type(each)) for each in parts)
 
-        def one_step(key: Array) -> Steps:
-            actor = self.actor(self.model.init(self.game, key))
+        def one_step(key: Array) -> StoredTransitions:
+            actor = self.actor(self.playing_model.init(self.game, key))
             policy = PolicyPlayer(game=self.game, network=actor.network, evaluator=actor.evaluator)
-            player = policy if is_ours else actor
+            player = policy if adds_nothing else actor
             _, steps = single.play(player, key, single.start(self.game, key), keep=self._stored)
-            return Steps.with_returns(steps, self.heads)
+            return StoredTransitions.with_returns(steps, self.heads)
 
-        shapes: Steps = jax.eval_shape(one_step, jax.random.key(0))
+        shapes: StoredTransitions = jax.eval_shape(one_step, jax.random.key(0))
         return shapes
 
     def _reanalysed(self, player: Player, key: Array, replay: Replay, budget: Any) -> Replay:
@@ -269,12 +290,7 @@ class System(Settings):
         records = jax.tree.map(lambda field: jax.lax.collapse(field, 0, 2), found)
         return self.buffer.renewed(replay, slots, records, self.heads)
 
-    def _stored(self, played: Transition) -> Steps:
-        game, states = self.game, played.state
-        return Steps(
-            inputs=packing.pack_inputs(game, self.model.encode(game, states), states.observation),
-            records={head.name: head.record(game, played) for head in self.heads},
-            discount=played.discount.astype(jnp.int8),
-            kept=jnp.ones(len(played.move), bool),
-            played=Played.of(played) if self.buffer.reanalysis else None,
-        )
+    def _stored(self, played: Transition) -> StoredTransitions:
+        inputs = self.model.encode(self.game, played.state)
+        stored = StoredTransitions.of(self.game, self.heads, inputs, played)
+        return stored.replace(played=Played.of(played) if self.buffer.reanalysis else None)

@@ -9,12 +9,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game, Symmetry
+from alphazero_jax.learning.examples import Examples
 from alphazero_jax.learning.heads import Head, OtherPositionsHead
 from alphazero_jax.learning.optimizers import Optimizer, Weights
 from alphazero_jax.models.model import HEADS, Evaluation, Inputs, Model, Params, merged, turn_inputs
@@ -23,20 +23,6 @@ from alphazero_jax.runtime import AXIS
 
 LossSums = dict[str, Array]
 """Per head, `[2]`: the sum of weighted losses and the sum of weights."""
-
-
-class Examples(struct.PyTreeNode):
-    """A batch of positions and what to learn about them, from the movers' point of view.
-
-    Attributes:
-        inputs: what the model reads.
-        targets: `[B, ...]` by the name of each head.
-        weights: `[B]` likewise; 0 where a target is unknown.
-    """
-
-    inputs: Inputs
-    targets: dict[str, Any]
-    weights: dict[str, Array]
 
 
 class _Layers(nn.Module):

@@ -11,7 +11,7 @@ _CACHED_POINTS = 800  # Their shifted copies still fit a core's cache.
 
 
 class Conv(nn.Module):
-    """`nn.Conv(features, (side, side))` on `[B, H, W, C]`, with the same parameters and results."""
+    """`nn.Conv(features, (side, side))` on `[B, H, W, C]`, with a faster gradient on a CPU."""
 
     features: int
     kernel_init: nn.initializers.Initializer = nn.initializers.lecun_normal()

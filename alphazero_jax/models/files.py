@@ -18,10 +18,11 @@ from alphazero_jax.errors import UserError, checks_arguments, first_line
 from alphazero_jax.game_names import GO_SIZES, is_go, names_code
 from alphazero_jax.games.catalogue import make_game
 from alphazero_jax.games.game import Game
+from alphazero_jax.migrations.settings import upgraded_network
 from alphazero_jax.models.behaviour import from_json
 from alphazero_jax.models.katago_file import is_katago_file, read_katago
 from alphazero_jax.models.model import Model, Network, Params
-from alphazero_jax.storage import checkpoints, version_1
+from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.files import PathLike, require_version, write_atomically
 from alphazero_jax.storage.metrics import read_lines
 from alphazero_jax.storage.workdir import Workdir, numbered
@@ -84,15 +85,14 @@ def is_bundled(source: str) -> bool:
     return source in _BUNDLED and not (path.is_file() or Workdir(path).config_file.exists())
 
 
-def go_network(size: int) -> str:
-    """Returns our network for that size of board: its name, unless a user's own has taken that."""
-    name = "go19" if size >= 15 else "go9"
+def bundled_name(game: str) -> str | None:
+    """Returns our network for a game, if we have one: its name, unless a user's own has that."""
+    name = game
+    if is_go(game):
+        name = "go19" if GO_SIZES[game] >= 15 else "go9"
+    if name not in _BUNDLED:
+        return None
     return name if is_bundled(name) else str(_BUNDLED[name])
-
-
-def bundled_for(game: str) -> Path | None:
-    """Returns the file of our network for a game, if we have one."""
-    return _BUNDLED.get(Path(go_network(GO_SIZES[game])).stem if is_go(game) else game)
 
 
 def read_network(source: PathLike, make_model: ModelMaker) -> Network:
@@ -139,9 +139,8 @@ def _load_run(run: Workdir, make_model: ModelMaker) -> Network:
 
 def _checked(header: dict[str, Any], make_model: ModelMaker, params: Params) -> Network:
     """A stored name never runs code, so what needs a user's own is checked when it is played."""
-    settings, game = header["network"], header["game"]
-    if header["format_version"] == 1:
-        settings = version_1.defaults("network.") | settings
+    settings = upgraded_network(header)
+    game = header["game"]
     network = Network(make_model(settings, game), game, params, from_json(header.get("behaviour")))
     if not all(np.isfinite(array).all() for array in jax.tree.leaves(params)):
         raise ValueError("the weights are not finite")

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from alphazero_jax.config.settings import setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import GoGame
@@ -18,7 +19,6 @@ from alphazero_jax.models.shapes import SHAPES
 from alphazero_jax.models.spreading import FAR, NEAR
 from alphazero_jax.models.towers import Tower, score_unit
 from alphazero_jax.platforms import by_platform, fusion_barrier
-from alphazero_jax.settings import setting
 
 _ZEROS = nn.initializers.zeros
 _CACHED_FEATURES = 2**16  # A block's arrays then fit a megabyte.

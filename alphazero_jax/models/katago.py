@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import pgx
 from jax import Array
 
+from alphazero_jax.config.settings import setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import as_go
 from alphazero_jax.games.go.katago_planes import HAS_SUPERKO, katago_inputs
 from alphazero_jax.models.model import Inputs, Model
 from alphazero_jax.models.winograd import WinogradConv
-from alphazero_jax.settings import setting
 
 LEAD_UNIT = 20.0
 MOST_CHANNELS = 4096
@@ -37,6 +37,7 @@ class KataGo(Model):
     """The defaults are the sizes of its b6c96. Its rules are the game's, and its score the lead."""
 
     name, square_outputs, plays_any_size = "katago", ("ownership",), True
+    engine_keys: ClassVar = {"prior_temperature": 1.0, "backup": "pruned", "random_symmetry": True}
     channels: int = _width(96, "the trunk")
     trunk: str = setting(
         "96,96,64+32,96,64+32,96",

@@ -1,6 +1,7 @@
 """Finds the hidden layers of any module, from the way that its weights are used."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ class _Source:
     layers: frozenset[str] | None = None
 
 
+@functools.cache
 def hidden_matrices(model: Model, game: Game) -> tuple[str, ...]:
     """Returns the paths, such as `Dense_0/kernel`, of the weights of the hidden layers.
 

@@ -21,7 +21,10 @@ _NAKADE_SLOTS, _EXCLUDED = 8192, -1e3
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LinearPolicies(Model):
-    """Gives the logits of each policy as an output. `sizes` has its name, and its tables'."""
+    """A model of linear policies on Go's patterns, which gives the logits of each as an output.
+
+    `LinearPolicies.of(rollout={"square": slots, "captures": 1})` names each with its own tables.
+    """
 
     sizes: tuple[tuple[str, tuple[tuple[str, int], ...]], ...]
     is_isotropic = True  # A pattern is the same under every symmetry.

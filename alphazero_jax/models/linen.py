@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -15,6 +16,7 @@ from jax import Array
 from alphazero_jax.models import convolution
 from alphazero_jax.platforms import by_platform
 
+PLAIN_CONVOLUTION = jax.lax.conv_general_dilated
 _TRUE_IN_TRAINING = "training", "train", "is_training", "is_train"
 _FALSE_IN_TRAINING = "deterministic", "use_running_average", "inference", "is_eval"
 
@@ -24,6 +26,14 @@ def modes(training: bool) -> dict[str, bool]:
     return dict.fromkeys(_TRUE_IN_TRAINING, training) | dict.fromkeys(
         _FALSE_IN_TRAINING, not training
     )
+
+
+def keywords_for(module: Any, offered: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns those of the inputs and modes that a module's `__call__` takes after its planes."""
+    if getattr(module, "takes_every_input", False):
+        return {name: value for name, value in offered.items() if name != "planes"}
+    names = list(inspect.signature(module.__call__).parameters)[1:]
+    return {name: offered[name] for name in names if name in offered}
 
 
 def in_mode(module: nn.Module, training: bool) -> nn.Module:
@@ -41,13 +51,15 @@ def with_fast_convolutions() -> contextlib.AbstractContextManager[None]:
         if type(layer) is nn.Conv and not (
             layer.conv_general_dilated or layer.conv_general_dilated_cls
         ):
-            object.__setattr__(layer, "conv_general_dilated", _convolve)
+            object.__setattr__(layer, "conv_general_dilated", fast_convolution)
         return call(*arguments, **keywords)
 
     return nn.intercept_methods(intercept)
 
 
-def _convolve(inputs: Array, kernel: Array, strides: Any, padding: Any, **options: Any) -> Array:
+def fast_convolution(
+    inputs: Array, kernel: Array, strides: Any, padding: Any, **options: Any
+) -> Array:
     """As `lax.conv_general_dilated`, on the layout that `nn.Conv` gives it."""
 
     def plain(inputs: Array, kernel: Array) -> Array:

@@ -165,15 +165,19 @@ _as_a_loop.defjvp(lambda given, tangents: jax.jvp(_in_turn, given, tangents))
 
 
 class MixerNet(nn.Module):
-    """The policy is read off the squares of each move, and the value off the sum of all.
+    """The module of `mixer`, from whose steps other networks can be made.
 
-    Other networks are made of its steps, or with another `block` for a board of `(H, W)`.
+    Those are `embedded`, `tower`, `predicted` and `per_move`, between which features are
+    `[C, B, N]` for `N` squares. The policy is read off the squares of each move, and the value off
+    the sum of all. A `block` for a board of `(H, W)` takes the place of ours.
     """
 
     blocks: int
     channels: int
     game: Game
     block: Callable[..., nn.Module] | None = None
+    channels_first = staticmethod(channels_first)
+    channels_last = staticmethod(channels_last)
 
     @nn.compact
     def __call__(self, planes: Array, scalars: Array | None = None) -> tuple[Any, ...]:

@@ -2,9 +2,8 @@
 
 import dataclasses
 import functools
-import inspect
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import flax.linen as nn
 import jax
@@ -13,13 +12,14 @@ import pgx
 from flax import struct, traverse_util
 from jax import Array
 
+from alphazero_jax.config.flags import Flags
+from alphazero_jax.config.settings import Settings, is_ours, settings_of
+from alphazero_jax.config.user_code import source_of
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import is_go, names_code
 from alphazero_jax.games.game import Game, Symmetry
 from alphazero_jax.models import linen
 from alphazero_jax.models.behaviour import Behaviour, behaviour_of, require_same
-from alphazero_jax.settings import Settings, settings_of
-from alphazero_jax.storage.user_code import source_of
 
 Params = Any
 """Flax variables: `params`, and `batch_stats` where there is batch norm."""
@@ -68,13 +68,16 @@ class Model(Settings):
     An output called `features` is what a `Head` puts its own layers on.
 
     Attributes:
-        module: a `flax.linen` module.
+        module: a module of `flax.linen`, or of `flax.nnx`, whose weights are then the first ones.
         dtype: the type in which it computes. Its outputs are float32 all the same.
         is_faster_in_half: whether even a CPU gains from bfloat16.
         square_outputs: the outputs with a number per square, which turn with the board.
         is_isotropic: whether it judges all symmetries alike, so that none need be drawn.
         plays_any_size: whether its weights serve every size of Go board.
         policy_has_value: whether the weights of its policy also give a value.
+        reads_illegal_logits: whether its own outputs rest on them, so that they must be learned.
+        needs_its_recipe: whether only its own recipe can train it, so that no flag exchanges it.
+        engine_keys: the keys of `auto` that suit its networks better than the usual ones.
         has_code: False for a stored architecture whose code nobody has named.
     """
 
@@ -85,21 +88,52 @@ class Model(Settings):
     plays_any_size: ClassVar[bool] = False
     policy_has_value: ClassVar[bool] = True
     is_faster_in_half: ClassVar[bool] = False
+    reads_illegal_logits: ClassVar[bool] = False
+    needs_its_recipe: ClassVar[bool] = False
+    engine_keys: ClassVar[Mapping[str, Any]] = {}
     has_code: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if is_nnx(type(self.module)):
+            from alphazero_jax.models.nnx import FromNnx  # Importing NNX takes a while.
+
+            object.__setattr__(self, "module", FromNnx.of(cast(Any, self.module)))
+        super().__post_init__()
 
     @property
     def architecture(self) -> str:
-        is_subclass = not type(self).__module__.startswith("alphazero_jax.")
-        return source_of(type(self if is_subclass else self.module))
+        """Its name in flags and files, which for a user's code is `FILE.py:CLASS`."""
+        if not is_ours(type(self)):
+            return source_of(type(self))
+        return source_of(getattr(self.module, "wrapped", type(self.module)))
 
     def settings(self) -> dict[str, Any]:
         """Returns the `network.*` settings, from which the model can be made again."""
         own = settings_of(self.module) if self.module else {}
+        if hasattr(self.module, "wrapped"):
+            own = dict(cast(Any, self.module).arguments)
         return {"architecture": self.architecture} | settings_of(self) | own
 
     def encode(self, game: Game, states: pgx.State) -> Inputs:
         """Returns what the module reads of a batch of states."""
         return {"planes": states.observation}
+
+    @property
+    def reads_ages(self) -> bool:
+        """Whether its inputs in Go say when each stone was played."""
+        return False
+
+    def with_opponent_ranks(self, inputs: Inputs, ranks: Array) -> Inputs:
+        """Returns the inputs of positions from records, in which the opponents had `[B]` ranks."""
+        return inputs
+
+    def for_player(self, network: "Network", keys: Flags) -> "Network":
+        """Returns a network of this model as it plays, by any keys of its own in a player's text."""
+        return network
+
+    def search_extensions(self, keys: Flags) -> tuple[Any, ...]:
+        """Returns the `Extension`s that a search gets with this model in a player's text."""
+        return ()
 
     def considered_moves(self, game: Game, states: pgx.State) -> Array:
         """Returns `[B, A]`: the legal moves that it chooses between."""
@@ -140,7 +174,7 @@ class Model(Settings):
 
     def lack_of(self, part: str) -> str:
         """Names a part that is missing, and says how to get it."""
-        return f"{part} policy; train --recipe=alphago makes one"
+        return f"{part} policy; name a network that has one"
 
     def init(self, game: Game, key: Array) -> Params:
         """Returns random weights."""
@@ -233,6 +267,11 @@ class Network(struct.PyTreeNode):
         return bool(wanted) and wanted == {p: s for p, s in held.items() if p[1:2] != (HEADS,)}
 
 
+def is_nnx(cls: object) -> bool:
+    """Returns whether something is a class of Flax NNX, without importing that."""
+    return any(base.__module__.startswith("flax.nnx") for base in getattr(cls, "__mro__", ()))
+
+
 def turn_inputs(inputs: Inputs, symmetry: Symmetry) -> Inputs:
     """Returns one position under `symmetry`. Whatever has the board's shape turns with it."""
     board = inputs["planes"].shape[:2]
@@ -269,9 +308,8 @@ def _shapes(params: Params) -> dict[tuple[str, ...], Any]:
 
 
 def _arguments(module: nn.Module, given: Mapping[str, Any]) -> tuple[Array, dict[str, Any]]:
-    names = list(inspect.signature(module.__call__).parameters)[1:]
     offered = {**linen.modes(given.get("training", False)), "axis_name": None, **given}
-    return given["planes"].astype(jnp.float32), {n: offered[n] for n in names if n in offered}
+    return given["planes"].astype(jnp.float32), linen.keywords_for(module, offered)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

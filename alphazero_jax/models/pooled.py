@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from alphazero_jax.config.settings import setting
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.models.convolution import Conv3x3
 from alphazero_jax.models.model import logits_by_square
 from alphazero_jax.models.towers import Tower, score_unit
-from alphazero_jax.settings import setting
 
 _KEEP_VARIANCE = nn.initializers.he_normal()
 _ZEROS = nn.initializers.zeros
@@ -76,8 +76,12 @@ class PooledResNet(nn.Module):
         for block in range(1, self.blocks + 1):
             pools = self.pooling_every > 0 and block % self.pooling_every == 0
             trunk = self.block(pools, name=f"block_{block}")(trunk)
-        trunk = nn.relu(trunk)
+        return self.predicted(trunk, scalars)
 
+    @nn.nowrap
+    def predicted(self, trunk: Array, scalars: Array | None) -> tuple[Any, ...]:
+        """Returns the logits, the value and the other outputs, from `[B, H, W, C]` features."""
+        trunk = nn.relu(trunk)
         summary = self._summary(trunk, scalars)
         if self.moves:
             value = nn.Dense(1, kernel_init=_ZEROS, name="board")(summary)[:, 0]

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import pgx
 from jax import Array
 
+from alphazero_jax.config.settings import is_ours, setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.alphago_planes import alphago_planes
-from alphazero_jax.games.go.darkforest_planes import darkforest_planes
+from alphazero_jax.games.go.darkforest_planes import darkforest_planes, with_rank
 from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.games.go.planes import chain_planes, sensible_moves, tactical_planes
 from alphazero_jax.games.go.tactics import chain_labels
 from alphazero_jax.models.model import Inputs, Model
-from alphazero_jax.settings import setting
 
 PLANES_WITH_AGES = ("standard", "extended")
 
@@ -71,6 +71,15 @@ class GoModel(Model):
             more["scalars"] = (-positions.sign * positions.komi / score_unit(game.size**2))[:, None]
         return {"planes": planes, **more}
 
+    @property
+    def reads_ages(self) -> bool:
+        return self.planes in PLANES_WITH_AGES
+
+    def with_opponent_ranks(self, inputs: Inputs, ranks: Array) -> Inputs:
+        if self.planes not in PLANES_WITH_AGES:  # Those also show a rank.
+            return inputs
+        return inputs | {"planes": jax.vmap(with_rank)(inputs["planes"], ranks)}
+
     def considered_moves(self, game: Game, states: pgx.State) -> Array:
         if not isinstance(game, GoGame):
             return states.legal_action_mask
@@ -82,7 +91,7 @@ class GoModel(Model):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Tower(GoModel):
-    """One of our architectures, by its `name`."""
+    """The base of a model with `blocks`, `channels` and Go's settings. Give it a `module_for`."""
 
     name: ClassVar[str]
     blocks: int = setting(6, "Blocks after the first convolution.", low=1, high=256)
@@ -90,7 +99,13 @@ class Tower(GoModel):
 
     @property
     def architecture(self) -> str:
-        return self.name
+        return self.name if is_ours(type(self)) else super().architecture
+
+
+@functools.cache
+def reads_komi(model: Model, game: Game) -> bool:
+    """Returns whether a model's inputs in Go hold the komi."""
+    return isinstance(game, GoGame) and "scalars" in model.input_shapes(game)
 
 
 def judges_territory(model: Model, game: Game) -> bool:

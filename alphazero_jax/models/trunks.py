@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from alphazero_jax.config.settings import setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import GoGame
@@ -21,7 +22,6 @@ from alphazero_jax.models.convolution import Conv3x3
 from alphazero_jax.models.mixer import MixerNet, channels_first, channels_last, offsets
 from alphazero_jax.models.pooled import PooledResNet, pool
 from alphazero_jax.models.towers import Tower
-from alphazero_jax.settings import setting
 
 _KEEP_VARIANCE, _ZEROS = nn.initializers.he_normal(), nn.initializers.zeros
 _FARTHEST = 8  # Squares that are farther apart than this share one bias.

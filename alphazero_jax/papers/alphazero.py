@@ -2,81 +2,99 @@
 
     alphazero-jax train --workdir=runs/chess --recipe=alphazero --game=chess
 
-The preset is the paper's run, and `_adapt` has what differs by game.
+The `paper` scale is the paper's run. `docs/fidelity.md` says where the smaller ones depart from it.
 """
 
-from alphazero_jax.game_names import GO_SIZES
-from alphazero_jax.options import Options
-from alphazero_jax.papers.alphago_zero.recipe import SHARED, for_board, scales
-from alphazero_jax.papers.recipe import Preset, Recipe, group
+import dataclasses
+
+import alphazero_jax as az
+from alphazero_jax.config.settings import replaced
+from alphazero_jax.papers import alphago_zero
 
 # The paper scales its noise inversely with the legal moves: about 10 over their usual number.
 _ALPHAS = {"chess": 0.3, "shogi": 0.15, "hex": 0.1}
 _ALPHA_FOR_FEW_MOVES = 1.0
-# The paper counts an unvisited move as a loss. Under a flat prior, a search of 100 simulations
-# then tries one or two moves, and teaches the network nothing but its own prior.
-_BELOW_PAPER = {"search.unvisited": "parent", "monitor.snapshot_every": 20}
-# A laptop plays few games, and the result of a sampled game says little about its positions.
-_QUICKER = {
-    **{"search.exploration": 0.9, "loss.l2": 0, "monitor.snapshot_every": 100},
-    **group("replay", bootstrap=0.7, td_lambda=0.7, games=4000, capacity=130_000),
-    **group("optimizer", name="muon", learning_rate=0.004, drops="", final_rate=0.1),
-    **group("optimizer", weight_decay=0.02, averaging=0.97),
-}
-_FOR_SHORT_RUNS = {
-    "connect_four": _QUICKER,
-    "tic_tac_toe": _QUICKER | {"search.unvisited": "win", "replay.td_lambda": 0},
-}
-_FOR_GO: dict[str, Preset] = {
-    "paper": {"optimizer.learning_rate": 0.02},
-    "laptop": {
-        **_QUICKER,
-        **group("network", blocks=2, channels=16, mask_eyes=True, pass_after=0.62),
-        **group("replay", games=1500, capacity=100_000, reuse=2),
-        "search.exploration": 0.6,
-    },
-}
 
 
-def _adapt(options: Options, game: str) -> None:
-    scale = options.get("scale")
-    if game in GO_SIZES:
-        keeps_sizes = scale == "laptop" and options.get("records")
-        changes = for_board(GO_SIZES[game]) | ({} if keeps_sizes else _FOR_GO.get(scale, {}))
-    else:
-        changes = {
-            "network.planes": "observation",
-            "search.dirichlet_alpha": _ALPHAS.get(game, _ALPHA_FOR_FEW_MOVES),
-            # Thirty sampled moves would leave nearly all of a Connect Four game to chance.
-            "search.temperature_moves": 10 if game == "connect_four" else 30,
-            **(_FOR_SHORT_RUNS.get(game, {}) if scale == "laptop" else {}),
-        }
-    options.change(f"for {game}", changes)
+def recipe(game: az.Game, scale: az.Scale, flags: az.Flags) -> az.Method:
+    """Returns AlphaZero."""
+    alpha = _ALPHAS.get(game.source, _ALPHA_FOR_FEW_MOVES)
+    # Thirty sampled moves would leave nearly all of a Connect Four game to chance.
+    sampled_moves = 10 if game.source == "connect_four" else 30
+    if game.is_go:
+        game = go = alphago_zero.go_at(game, scale, flags)
+        alpha = alphago_zero.noise_in_go(go)
+        sampled_moves = alphago_zero.sampled_moves_in_go(go)
+    plays_go = game.is_go and "records" not in flags
+    # The paper counts an unvisited move as a loss. Under a flat prior, a search of 100 simulations
+    # then tries one or two moves, and teaches the network nothing but its own prior.
+    unvisited = scale.pick("parent", paper=None)
+    rule = az.Puct(
+        paper="alphazero", unvisited=unvisited, dirichlet_fraction=0.25, dirichlet_alpha=alpha
+    )
+    simulations = scale.pick(smoke=8, laptop=32, gpu=128, paper=800)
+    sgd = az.Scheduled(
+        name="sgd",
+        momentum=0.9,
+        learning_rate=scale.pick(0.05, paper=0.02 if plays_go else 0.2),
+        drops=scale.pick("4/7,6/7", paper="1/7,3/7,5/7"),
+    )
+    system = az.System(
+        game,
+        alphago_zero.network(scale, planes="zero" if game.is_go else "observation"),
+        player=az.Search(rule, simulations, temperature=1, temperature_moves=sampled_moves),
+        optimizer=az.Optimizer(
+            sgd,
+            batch=scale.pick(smoke=64, laptop=128, gpu=1024, paper=4096),
+            steps=scale.pick(None, paper=100),
+            l2=1e-4,
+        ),
+        buffer=az.ReplayBuffer(
+            games=scale.pick(smoke=128, laptop=2000, gpu=25_000, paper=1_000_000),
+            capacity=scale.pick(smoke=4096, laptop=60_000, gpu=2_000_000, paper=250_000_000),
+            window=0,
+            finished_only=True,
+            reuse=scale.pick(4, smoke=2, paper=1),
+        ),
+        selfplay=az.SelfPlay(
+            games=scale.pick(smoke=8, laptop=64, gpu=1024, paper=4096),
+            moves=scale.pick(32, smoke=64, paper=192),
+        ),
+        dtype=scale.pick("float32", gpu="auto"),
+    )
+    snapshot_every = scale.pick(20, smoke=8, paper=100)
+    if scale == "laptop" and (plays_go or game.source in ("connect_four", "tic_tac_toe")):
+        system = _for_few_games(system, rule)
+        snapshot_every = 100
+    return az.Method(
+        system,
+        budget=alphago_zero.budget(scale, iterations_in_the_paper=7000),
+        monitor=alphago_zero.monitor(scale, snapshot_every, pairs_in_smoke=4),
+    )
 
 
-RECIPE = Recipe(
-    {
-        **SHARED,
-        "iterations": 7000,
-        **group("search", paper="alphazero", simulations=800, dirichlet_alpha=0.3),
-        **group("selfplay", games=4096, moves=192),
-        **group("replay", games=1_000_000, capacity=250_000_000),
-        **group("optimizer", batch=4096, steps=100, learning_rate=0.2, drops="1/7,3/7,5/7"),
-        "monitor.snapshot_every": 100,
-    },
-    scales(
-        _BELOW_PAPER,
-        smoke={
-            **{"selfplay.games": 8, "optimizer.batch": 64},
-            **group("replay", capacity=4096, reuse=2),
-            **group("monitor", snapshot_every=8, pairs=4),
-        },
-        laptop={
-            **{"minutes": 20, "search.simulations": 32},
-            **group("selfplay", games=64, moves=32),
-            **group("replay", games=2000, capacity=60_000),
-        },
-        gpu={"selfplay.moves": 32, "replay.capacity": 2_000_000},
-    ),
-    _adapt,
-)
+def _for_few_games(system: az.System, rule: az.Puct) -> az.System:
+    """Returns the system with Muon and a bootstrapped value, for the few games of a laptop.
+
+    The result of a sampled game says little about its positions.
+    """
+    model = system.model
+    rule = replaced(rule, exploration=0.9)
+    value = az.ValueHead(bootstrap=0.7, td_lambda=0.7)
+    buffer = replaced(system.buffer, games=4000, capacity=130_000)
+    if system.game.is_go:
+        model = replaced(model, blocks=2, channels=16, mask_eyes=True, pass_after=0.62)
+        rule = replaced(rule, exploration=0.6)
+        buffer = replaced(buffer, games=1500, capacity=100_000, reuse=2)
+    elif system.game.source == "tic_tac_toe":
+        rule = replaced(rule, unvisited="win")
+        value = replaced(value, td_lambda=0)
+    muon = az.Scheduled(name="muon", learning_rate=0.004, final_rate=0.1, weight_decay=0.02)
+    return dataclasses.replace(
+        system,
+        model=model,
+        player=system.player.replace(rule=rule),
+        heads=[az.PolicyHead(), value],
+        optimizer=az.Optimizer(muon, batch=128, averaging=0.97),
+        buffer=buffer,
+    )

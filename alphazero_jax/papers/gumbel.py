@@ -14,54 +14,55 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from alphazero_jax.games.game import Game
+import alphazero_jax as az
+from alphazero_jax.games.go.game import as_go
 from alphazero_jax.models.convolution import Conv3x3
-from alphazero_jax.models.towers import Tower
-from alphazero_jax.papers.recipe import Recipe, group
 
-_ON_A_GPU = group("monitor", checkpoint_seconds=300, pairs=256)
-RECIPE = Recipe(
-    {
-        "board": "pgx",
-        "iterations": 400,
-        **group("network", architecture="resnet_v2", blocks=6, channels=128),
-        **group("search", rule="gumbel", loop="mctx", simulations=32, considered=16),
-        **group("search", value_scale=0.1, rescale_values=True),
-        **group("selfplay", games=1024, moves=256),
-        **group("replay", capacity=0, window=0, reuse=1),
-        **group("loss", value=0.5),
-        **group("optimizer", name="adamw", learning_rate=0.001, batch=4096),
-    },
-    {
-        # As it stands, the design ends so short a run passing early, and weaker than it began.
-        "smoke": {
-            "iterations": 40,
-            **group("network", blocks=2, channels=16, mask_eyes=True, pass_after=2),
-            **group("search", simulations=4, considered=4),
-            **group("selfplay", games=32, moves=32),
-            **group("replay", capacity=16_384, window=16_384, reuse=3),
-            **group("optimizer", batch=128, learning_rate=0.004),
-            "monitor.pairs": 16,
-        },
-        "laptop": {
-            "iterations": None,
-            "minutes": 10,
-            **group("network", blocks=3, channels=32),
-            "search.simulations": 8,
-            "selfplay.games": 32,
-            **group("optimizer", batch=512, learning_rate=0.002),
-        },
-        "gpu": _ON_A_GPU,
-        "paper": _ON_A_GPU,
-    },
-)
+
+def recipe(game: az.Game, scale: az.Scale, flags: az.Flags) -> az.Method:
+    """Returns pgx's example."""
+    if game.is_go:
+        game = dataclasses.replace(as_go(game), board=flags.get("board", "pgx"))
+    model = PgxExample(
+        blocks=scale.pick(6, smoke=2, laptop=3), channels=scale.pick(128, smoke=16, laptop=32)
+    )
+    buffer = az.ReplayBuffer(capacity=0, window=0, reuse=1)
+    if scale == "smoke":  # As it stands, the design ends so short a run weaker than it began.
+        model = dataclasses.replace(model, mask_eyes=True, pass_after=2)
+        buffer = az.ReplayBuffer(capacity=16_384, window=16_384, reuse=3)
+    rule = az.Gumbel(considered=scale.pick(16, smoke=4), value_scale=0.1, rescale_values=True)
+    adam = az.Scheduled(name="adamw", learning_rate=scale.pick(0.001, smoke=0.004, laptop=0.002))
+    system = az.System(
+        game,
+        model,
+        player=az.Search(rule, scale.pick(32, smoke=4, laptop=8), loop=az.MctxLoop()),
+        heads=[az.PolicyHead(), az.ValueHead(weight=0.5)],
+        optimizer=az.Optimizer(adam, batch=scale.pick(4096, smoke=128, laptop=512)),
+        buffer=buffer,
+        selfplay=az.SelfPlay(
+            games=scale.pick(1024, smoke=32, laptop=32), moves=scale.pick(256, smoke=32)
+        ),
+    )
+    return az.Method(
+        system,
+        budget=scale.pick(
+            az.Budget(iterations=400), smoke=az.Budget(iterations=40), laptop=az.Budget(minutes=10)
+        ),
+        monitor=scale.pick(
+            az.Monitor(checkpoint_seconds=300, pairs=256),
+            smoke=az.Monitor(pairs=16),
+            laptop=az.Monitor(),
+        ),
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PgxExample(Tower):
+class PgxExample(az.Tower):
+    """The network of pgx's example."""
+
     name = "resnet_v2"
 
-    def module_for(self, game: Game) -> nn.Module:
+    def module_for(self, game: az.Game) -> nn.Module:
         return ResNetV2(self.blocks, self.channels, game.num_actions)
 
 

@@ -10,9 +10,6 @@ from alphazero_jax.protocols.inbox import LONGEST_LINE, Command
 _NUMBERS = "wtime btime winc binc byoyomi movestogo movetime nodes depth mate".split()  # noqa: SIM905
 _KEYWORDS = (*_NUMBERS, "searchmoves", "ponder", "infinite")
 _NUMBER = re.compile(r"[-+]?([0-9]{1,18}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9])?")
-_MOVES_TO_GO = 30
-# Without an increment, a clock must also last for a long ending, at the least that a move takes.
-_RESERVED_MOVES, _LEAST_SECONDS = 150, 0.01
 
 
 def parse(line: bytes) -> Command | None:
@@ -45,19 +42,3 @@ class Go:
         after = words[words.index("searchmoves") + 1 :] if "searchmoves" in words else ()
         moves = tuple(itertools.takewhile(lambda word: word not in _KEYWORDS, after))
         return cls(numbers, moves, "ponder" in words, "infinite" in words)
-
-    def seconds(self, side: str, lag: float, *, is_usi: bool = False) -> float | None:
-        """Returns the time for this move of `w` or `b`, or None if the client sets none.
-
-        In USI the increment may be spent at once, and in UCI only after the move.
-        """
-        given = {name: number / 1000 for name, number in self.numbers.items()}
-        limits = [given["movetime"]] if "movetime" in given else []
-        if given.keys() & {f"{side}time", "byoyomi"}:
-            left, gain, period = (given.get(n, 0) for n in (f"{side}time", f"{side}inc", "byoyomi"))
-            moves = self.numbers.get("movestogo")
-            reserve = 0 if gain or period or moves else lag + _RESERVED_MOVES * _LEAST_SECONDS
-            share = max(left - reserve, 0) / (moves or _MOVES_TO_GO)
-            most = left + period + gain * is_usi
-            limits += [share + gain + period, most - min(lag, most / 2)]
-        return min(limits, default=None)

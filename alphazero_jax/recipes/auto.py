@@ -8,25 +8,25 @@ import jax
 
 from alphazero_jax.game_names import is_go
 from alphazero_jax.games.catalogue import make_game
-from alphazero_jax.models.katago import KataGo
 from alphazero_jax.models.model import Network
 from alphazero_jax.models.towers import judges_territory
 
 # A policy that has learned Gumbel's targets is too sharp for a long search.
 _IN_ANY_GAME = {"paper": "katago", "lcb": True, "sweep": 0.05, "prior_temperature": 1.6}
 _IN_GO = {"dynamic_exploration": True, "value_bias": True, "graph": True}
-_FOR_KATAGOS_NETWORKS = {"prior_temperature": 1.0, "backup": "pruned", "random_symmetry": True}
 
 
-def preset(network: Network, given: Collection[str], *, is_latent: bool) -> dict[str, Any]:
+def default_keys(
+    network: Network, given: Collection[str], *, plays_the_game: bool
+) -> dict[str, Any]:
     """Returns the keys for a network.
 
     Args:
         network: what will judge the positions.
         given: the keys that the user has set.
-        is_latent: whether the search is in a learned model, which has no rules to prove by.
+        plays_the_game: False for a search in a learned model, which has no rules to prove by.
     """
-    if is_latent:
+    if not plays_the_game:
         return dict(_IN_ANY_GAME)
     if not is_go(network.game):
         return _IN_ANY_GAME | {"solver": True}
@@ -35,8 +35,7 @@ def preset(network: Network, given: Collection[str], *, is_latent: bool) -> dict
     objective = {"score_utility": counts_score, "solver": not counts_score}
     if "score_utility" in given:
         objective = {}
-    own = _FOR_KATAGOS_NETWORKS if isinstance(network.config, KataGo) else {}
-    return _IN_ANY_GAME | _IN_GO | objective | own
+    return _IN_ANY_GAME | _IN_GO | objective | dict(network.config.engine_keys)
 
 
 def _predicts_the_score(network: Network) -> bool:

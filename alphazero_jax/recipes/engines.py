@@ -4,10 +4,10 @@ import os
 import shlex
 
 from alphazero_jax.arena.engines import Engine, Limits, find_program, gnugo
+from alphazero_jax.config.flags import Flags
+from alphazero_jax.config.settings import Setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import PROTOCOLS
-from alphazero_jax.options import Options
-from alphazero_jax.settings import Setting
 
 ENGINE_KINDS = ("gnugo", "stockfish", *PROTOCOLS)
 _COMMAND = Setting("A command line.", optional=True)
@@ -15,7 +15,7 @@ _ELO = Setting("The strength to which it holds itself.", low=1, kind=int, option
 _OPTION, _PREFIX = Setting("One of the engine's own options."), "option."
 
 
-def build_engine(kind: str, keys: Options) -> Engine:
+def build_engine(kind: str, keys: Flags) -> Engine:
     if kind == "gnugo":
         return gnugo(kind, keys.read("level", Setting("Its strength.", 0, 10, kind=int), 10))
     if kind == "gtp":

@@ -17,7 +17,8 @@ from alphazero_jax.game_names import DEFAULT_GAME, PROTOCOLS, is_go, names_code
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.files import UnloadedModel
 from alphazero_jax.models.model import Network
-from alphazero_jax.recipes.players import as_player, bundled_player
+from alphazero_jax.recipes.default_players import default_player
+from alphazero_jax.recipes.players import as_player
 from alphazero_jax.search.players import Player
 from alphazero_jax.search.search import Search
 from alphazero_jax.storage.files import PathLike
@@ -48,7 +49,7 @@ def match(
             the finished games.
     """
     return play_match(
-        *seated([as_player(each) for each in players], settings),
+        *bind_to_game([as_player(each) for each in players], settings),
         out=Path(out).expanduser() if out else None,
         on_game=on_game,
         on_progress=on_progress or (lambda _: None),
@@ -66,7 +67,7 @@ def search_position(
         moves: the game so far, such as `"E5 C3 pass"` or `"e4 e5"`. A FEN or SFEN may come first.
         settings: `game`, `komi`, `ko` and `seed`, as for a match.
     """
-    _, (search,), config = seated([as_player(player)], settings)
+    _, (search,), config = bind_to_game([as_player(player)], settings)
     if not isinstance(search, Search) or search.seconds:
         raise UserError(f"{search.name} does not search by a number of simulations; try uct")
     return search_once(search, f"{config.position or ''} {moves}", config.seed)
@@ -85,7 +86,7 @@ def score_positions(
         positions: a file of them; by default ours for the game.
         settings: `game`, `komi`, `ko` and `seed`, as for a match.
     """
-    game, (own,), config = seated([as_player(player)], settings)
+    game, (own,), config = bind_to_game([as_player(player)], settings)
     if not isinstance(own, Player):
         raise UserError(f"{own.name} is an outside engine, which gives no value; name one of ours")
     return score_on(read_solved(game, str(positions)), own, config.seed)
@@ -105,12 +106,9 @@ def sit_down(
         settings: `game`, `komi`, `ko`, `handicap`, `position` and `seed`, as for a match.
         color: the person's: `first`, `second`, or the game's own name for a side.
     """
-    opponent = None if player is None else as_player(player)
-    if opponent is None:
-        name = str((settings or {}).get("game") or DEFAULT_GAME)
-        keys = "simulations=256" if is_go(name) else "simulations=800,leaves=8"
-        opponent = bundled_player(name, keys) or as_player("uct:seconds=1,leaves=16")
-    game, (opponent,), config = seated([opponent], settings)
+    name = str((settings or {}).get("game") or DEFAULT_GAME)
+    opponent = as_player(player or default_player("opponent", name))
+    game, (opponent,), config = bind_to_game([opponent], settings)
     return Sitting(game, opponent, config, color)
 
 
@@ -125,7 +123,7 @@ def match_config(settings: Mapping[str, object] | None) -> MatchConfig:
     return config
 
 
-def seated(
+def bind_to_game(
     players: Sequence[Player | Engine], settings: Mapping[str, object] | None
 ) -> tuple[Game, list[Player | Engine], MatchConfig]:
     """Returns the game, the players with it, and the conditions; or refuses one who cannot play.

@@ -1,45 +1,32 @@
-"""Players from their text form, `KIND[:key=value,...]`. A kind may be `FILE.py:CLASS`."""
+"""Players from their text form, `KIND[:key=value,...]`. A kind may be `FILE.py:NAME`."""
 
 import dataclasses
+import inspect
 import re
 from collections.abc import Callable, Collection
 
 import jax
 
 from alphazero_jax.arena.engines import Engine
+from alphazero_jax.config.flags import Flags
+from alphazero_jax.config.settings import Setting, describe
+from alphazero_jax.config.user_code import load_class, load_function
 from alphazero_jax.errors import UserError, about, checks_arguments, unknown
 from alphazero_jax.game_names import PROTOCOLS, names_code
-from alphazero_jax.models.files import bundled_for
 from alphazero_jax.models.model import Network
-from alphazero_jax.options import Options
-from alphazero_jax.papers.alphago import search as alphago
-from alphazero_jax.papers.alphago.networks import with_reinforced_prior
-from alphazero_jax.papers.catalogue import BACKUPS, RULES, load_network
-from alphazero_jax.papers.darkforest import search as darkforest
-from alphazero_jax.papers.fast.territory import ScoreSearch
-from alphazero_jax.papers.katago import UtilitySearch
-from alphazero_jax.papers.muzero.network import MuZero
-from alphazero_jax.papers.muzero.search import LatentSearch
+from alphazero_jax.networks import load_network
+from alphazero_jax.papers.catalogue import PLAYERS, RULES
 from alphazero_jax.recipes import auto
 from alphazero_jax.recipes.engines import ENGINE_KINDS, build_engine
+from alphazero_jax.recipes.searches import build_search, with_keys
 from alphazero_jax.runtime import has_accelerator
-from alphazero_jax.search.backups import Backup
 from alphazero_jax.search.players import Player, PolicyPlayer, RandomPlayer
-from alphazero_jax.search.rules.rmcts import Rmcts
 from alphazero_jax.search.rules.rule import Rule
 from alphazero_jax.search.search import MAX_SIMULATIONS, Search
-from alphazero_jax.settings import Setting, describe
-from alphazero_jax.storage.user_code import load_class
 
-SEARCH_KINDS = (*RULES, "auto", "search", "alphago", "darkforest")
+SEARCH_KINDS = (*RULES, "auto", "search", *PLAYERS)
 NETWORK_KINDS = ("policy", *SEARCH_KINDS)
 """Those that can take a network."""
-OBJECTIVE = Setting("Play for the result, or in Go for the score.", choices=("result", "score"))
-_PAPERS = {"alphago": alphago.build_player, "darkforest": darkforest.build_player}
-_PRIOR = Setting("Which of AlphaGo's policy networks.", choices=("supervised", "reinforced"))
-_BACKUP = Setting("How values are backed up: auto, mean, recomputed, pruned, or FILE.py:CLASS.")
-_UTILITY = Setting("In Go, add a bounded term in the lead to each result.", kind=bool)
-_DYNAMICS = Setting("What MuZero searches: its model, or the game.", choices=("learned", "game"))
 _OF_A_NETWORK = "random_symmetry", "uncertainty", "score_utility"
 _COMMAND = re.compile(r"""^((?:'[^']*'|"[^"]*"|[^,])*)""")  # Up to a comma outside quotes.
 _OWN_PLAYER = re.compile(r"(?P<source>(?:[^:]+\.py|__main__):\w+)(?:[:,](?P<keys>.*))?")
@@ -53,7 +40,7 @@ def make_player(text: str, network: Network | None = None) -> Player | Engine:
     """Returns the player of a text such as `puct:simulations=200`. `network` is its `net`."""
     kind, keys = split_player(text)
     with about(f"player {text}"):
-        return build_player(kind, Options(keys), text, network)
+        return build_player(kind, Flags(keys), text, network)
 
 
 @checks_arguments
@@ -68,21 +55,6 @@ def as_player(player: str | Player | Network) -> Player | Engine:
     if player.network and not player.evaluator:
         player.network.require_parts(player.needs, name)
     return player.replace(name=name)
-
-
-def bundled_network(game: str) -> Network:
-    """Returns our network for a game that has one."""
-    path = bundled_for(game)
-    assert path
-    return load_network(path)
-
-
-def bundled_player(game: str, keys: str) -> Player | Engine | None:
-    """Returns `auto` with these keys and our network for a game, if we have one."""
-    if not (path := bundled_for(game)):
-        return None
-    player = make_player(f"auto:{keys}", load_network(path))
-    return dataclasses.replace(player, name=f"auto:net={path.stem},{keys}")
 
 
 def split_player(text: str) -> tuple[str, dict[str, object]]:
@@ -110,7 +82,7 @@ def split_player(text: str) -> tuple[str, dict[str, object]]:
 
 def build_player(
     kind: str,
-    keys: Options,
+    keys: Flags,
     name: str,
     network: Network | None = None,
     optional: Collection[str] = (),
@@ -124,8 +96,7 @@ def build_player(
         keys.explain(["net"], "stands beside a network in memory")
         source = keys.read("net", _TEXT) if network is None else None
         network = load(source, keys.read("architecture", _TEXT)) if source else network
-        if network and keys.read("prior", _PRIOR, "supervised") == "reinforced":
-            network = with_reinforced_prior(network, source or name)
+        network = network and network.config.for_player(network, keys)
         player = _with_network(kind, keys, network)
         if player.network:
             player.network.require_parts(player.needs, source or "its network")
@@ -133,73 +104,53 @@ def build_player(
     return dataclasses.replace(player, name=name)
 
 
-def build_search(
-    keys: Options, prefix: str, cls: type, rule: Rule, skip: Collection[str]
-) -> Search:
-    """A key that the rule has too is the rule's."""
-    others = describe(Search).keys() - {"simulations", "seconds", "leaves"}
-    unread = [*skip, *describe(type(rule)), *(() if rule.grows_tree else others)]
-    if isinstance(rule, Rmcts):
-        keys.explain([prefix + "virtual_loss"], "has no use in rmcts, where no simulation waits")
-        unread.append("virtual_loss")
-    if cls is not Search:
-        lacked = (
-            "the real game inside the tree" if cls is LatentSearch else f"{prefix}objective=result"
-        )
-        keys.explain([prefix + "score_utility"], f"needs {lacked}")
-    elif rule.grows_tree and "score_utility" not in skip:
-        cls = UtilitySearch if keys.read(prefix + "score_utility", _UTILITY, False) else Search
-    backup = _backup(keys, prefix) if rule.grows_tree else None
-    search: Search = keys.build(cls, prefix, skip=unread, rule=rule, backup=backup)
-    return search
-
-
-def _backup(keys: Options, prefix: str) -> Backup | None:
-    name = keys.read(prefix + "backup", _BACKUP, "auto")
-    if name not in ("auto", *BACKUPS) and not names_code(name):
-        raise unknown(prefix + "backup", name, ("auto", *BACKUPS))
-    return (
-        None
-        if name == "auto"
-        else keys.build(BACKUPS.get(name) or load_class(name, Backup), prefix)
-    )
-
-
-def _with_network(kind: str, keys: Options, network: Network | None) -> Player:
-    if network is None and kind in ("policy", "auto", "puct", "gumbel", *_PAPERS):
-        example = "RUN" if kind in _PAPERS else "go9"
+def _with_network(kind: str, keys: Flags, network: Network | None) -> Player:
+    if network is None and kind in ("policy", "auto", "puct", "gumbel", *PLAYERS):
+        example = "RUN" if kind in PLAYERS else "go9"
         raise UserError(f"it needs a network, as in {kind}:net={example}")
-    if names_code(kind):
-        own: Player = keys.build(load_class(kind, Player), network=network)
-        return own
     if kind == "policy":
         return keys.build(PolicyPlayer, network=network)
+    _make_room_for_seconds(keys, network)
+    # Only Gumbel's rule is made for values as small as leads are.
+    unread = [] if kind == "gumbel" else ["objective"]
+    if network is None:
+        keys.explain([*_OF_A_NETWORK, "architecture"], "needs a network")
+        unread += _OF_A_NETWORK
+    if kind in PLAYERS or names_code(kind):
+        return _of_function(kind, keys, network, unread)
+
+    extensions = network.config.search_extensions(keys) if network else ()
+    if network and kind == "auto":
+        plays_the_game = all(each.plays_the_game for each in extensions)
+        keys.fitted |= auto.default_keys(network, keys.given, plays_the_game=plays_the_game)
+        kind = "puct"
+    if kind == "search" and not names_code(keys.read("rule", _TEXT) or ""):
+        raise UserError("it needs a rule's file and class, as in rule=my_rule.py:MyRule")
+    rule = keys.build(RULES.get(kind) or load_class(keys.resolved["rule"], Rule))
+    start = {"rule": rule, "extensions": extensions, "network": network}
+    return build_search(Search, keys, "", start, unread)
+
+
+def _of_function(kind: str, keys: Flags, network: Network | None, unread: list[str]) -> Player:
+    """Returns the player of a class, or of a function whose first argument is the network."""
+    function = PLAYERS.get(kind) or load_function(kind)
+    if isinstance(function, type):
+        player: Player = keys.build(load_class(kind, Player), network=network)
+        return player
+    first, *others = inspect.signature(function).parameters or [None]
+    if first is None:
+        raise UserError(f"{kind} takes no argument; let it take the network first")
+    arguments = keys.arguments(function, "", kind, [first, "flags"])
+    player = function(network, **arguments, **({"flags": keys} if "flags" in others else {}))
+    if not isinstance(player, Player):
+        raise UserError(f"{kind} must return an az.Player, not {type(player).__name__}")
+    return with_keys(player, keys, unread).replace(network=network or player.network)
+
+
+def _make_room_for_seconds(keys: Flags, network: Network | None) -> None:
+    """Gives a timed search more simulations than it can make in its time."""
     if seconds := describe(Search)["seconds"].checked("seconds", keys.get("seconds")):
         core = _FASTEST_CORE if network else _FASTEST_CORE_WITHOUT_NETWORK
         fastest = _FASTEST_ACCELERATOR if has_accelerator() else core
         most = round(seconds * fastest * jax.device_count())
-        keys.preset["simulations"] = min(max(most, 16), MAX_SIMULATIONS)
-    is_learned = _is_in_a_learned_model(keys, network)
-    if is_learned and (kind in _PAPERS or keys.get("objective") == "score"):
-        what = f"{kind}'s rollouts need" if kind in _PAPERS else "objective=score needs"
-        raise UserError(f"{what} the real game inside the tree, not a learned model")
-    if network and kind in _PAPERS:
-        return _PAPERS[kind](keys, network)
-    if network and kind == "auto":
-        keys.preset |= auto.preset(network, keys.given, is_latent=is_learned)
-        kind = "puct"
-    if kind == "search" and ":" not in (keys.read("rule", _TEXT) or ""):
-        raise UserError("it needs a rule's file and class, as in rule=my_rule.py:MyRule")
-    rule = keys.build(RULES.get(kind) or load_class(keys.resolved["rule"], Rule))
-    for_score = kind == "gumbel" and keys.read("objective", OBJECTIVE, "result") == "score"
-    if network is None:
-        keys.explain([*_OF_A_NETWORK, "prior", "architecture"], "needs a network")
-    skip = () if network else _OF_A_NETWORK
-    cls = ScoreSearch if for_score else LatentSearch if is_learned else Search
-    return build_search(keys, "", cls, rule, skip).replace(network=network)
-
-
-def _is_in_a_learned_model(keys: Options, network: Network | None) -> bool:
-    keys.explain(["dynamics"], "needs a network of MuZero")
-    has_model = network is not None and isinstance(network.config, MuZero)
-    return has_model and keys.read("dynamics", _DYNAMICS, "learned") == "learned"
+        keys.fitted["simulations"] = min(max(most, 16), MAX_SIMULATIONS)

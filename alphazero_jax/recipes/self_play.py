@@ -1,206 +1,229 @@
-"""Builds a `System` and its callbacks from the flags of a self-play recipe."""
+"""Puts flags into a `System` and its callbacks."""
 
-import logging
+import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 
 from alphazero_jax import runtime
+from alphazero_jax.config.choices import listed_classes
+from alphazero_jax.config.flags import Flags
+from alphazero_jax.config.settings import Setting, arguments_of, describe, replaced
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
-from alphazero_jax.games.go.game import GoGame, as_go
-from alphazero_jax.learning.heads import Head, PolicyHead, ValueHead
 from alphazero_jax.learning.replay import ReplayBuffer
+from alphazero_jax.learning.resignation import Resignation
 from alphazero_jax.learning.selfplay import Adjudicator, SelfPlay
-from alphazero_jax.learning.starts import Starts
-from alphazero_jax.learning.system import System
-from alphazero_jax.models.model import Model
-from alphazero_jax.models.towers import judges_territory
-from alphazero_jax.options import Options
-from alphazero_jax.papers import klent
-from alphazero_jax.papers.alphago_zero.gate import Gate
-from alphazero_jax.papers.alphago_zero.resignation import Resignation
-from alphazero_jax.papers.catalogue import RULES, choose
-from alphazero_jax.papers.fast.growth import Growth
-from alphazero_jax.papers.fast.material import MaterialValueHead
-from alphazero_jax.papers.fast.mixing import Mixing, SelfJudged
-from alphazero_jax.papers.fast.territory import OwnershipHead, ScoreHead, ScoreSearch, Settled
-from alphazero_jax.papers.muzero.network import MuZero
-from alphazero_jax.papers.muzero.search import LatentSearch
-from alphazero_jax.papers.muzero.unrolling import UnrolledHead
-from alphazero_jax.papers.recipe import build_optimizer, for_own_network
-from alphazero_jax.recipes.players import OBJECTIVE, build_search
-from alphazero_jax.search.players import Player, PolicyPlayer
-from alphazero_jax.search.rules.rule import Rule
+from alphazero_jax.learning.system import DTYPES, System
+from alphazero_jax.learning.territory import Settled
+from alphazero_jax.models.model import Model, Network
+from alphazero_jax.models.towers import judges_territory, reads_komi
+from alphazero_jax.recipes.learners import (
+    OF_TERRITORY,
+    heads_for,
+    heads_with_flags,
+    optimizer_with_flags,
+)
+from alphazero_jax.recipes.searches import for_self_play
+from alphazero_jax.search.players import PolicyPlayer
+from alphazero_jax.search.score import ScoreObjective
 from alphazero_jax.search.search import Search
-from alphazero_jax.settings import Setting, describe
-from alphazero_jax.storage.user_code import load_class
-from alphazero_jax.training.self_play import Callback, SelfPlayStage
+from alphazero_jax.training.callback import Callback
+from alphazero_jax.training.gate import Gate
+from alphazero_jax.training.growth import Growth
+from alphazero_jax.training.mixing import Mixing
+from alphazero_jax.training.self_play import SelfPlayStage
+from alphazero_jax.training.sources import Records
 from alphazero_jax.training.stored_games import SplitBuffer, StoredGamesStage
+from alphazero_jax.training.supervised import Supervised
 
-_log = logging.getLogger(__name__)
+OF_SELF_PLAY = (
+    "search.",
+    "selfplay.",
+    "resign.",
+    "gate.",
+    "replay.",
+    "growth.",
+    "starts.",
+    "teacher",
+)
+OF_SEARCHES = "ownership_lambda", "legal_only"
+"""The settings of heads that mean nothing for records."""
 _PRECISION = Setting(
-    "Of the network in self-play; auto is a 16-bit type where that is faster.",
-    choices=("float32", "bfloat16", "float16", "auto"),
+    "Of the network in self-play; auto is a 16-bit type where that is faster.", choices=DTYPES
 )
 _RESIGN = Setting("Resign games that look lost.", kind=bool)
-_HEADS = Setting("More heads, as FILE.py:CLASS with commas between them.")
-OF_TERRITORY = (
-    *("loss.ownership", "loss.score", "replay.ownership_lambda"),
-    *("search.objective", "search.score_utility", "selfplay.settled"),
-)
-OF_SELF_PLAY = "search.", "selfplay.", "resign.", "gate.", "replay.", "growth.", "starts.", "heads"
-OF_MATERIAL = "replay.horizon", "replay.margin"
+_ADJUDICATOR = Setting("Your own adjudicator in the place of ours, as FILE.py:CLASS.")
 _LEAST_AGE = 4  # A lambda-return of fewer moves is mostly the network's own prediction.
+_MIXED_POSITIONS = 16
 
 
-def build_system(options: Options, game: Game, model: Model) -> System:
-    has_territory = _has_territory(options, game, model)
-    is_klent = isinstance(model, klent.Klent)
-    player, heads = klent.build_parts(options) if is_klent else _searching(options, game, model)
-    heads += _own_heads(options)
-    adjudicator = _adjudicator(options, has_territory)
-    optimizer = for_own_network(options, build_optimizer(options, ""), model, game)
-    age = _LEAST_AGE * (options.resolved.get("replay.ownership_lambda", 1) < 1)
-    buffer = options.build(ReplayBuffer, "replay.", skip=_unread(options, game), least_age=age)
-    starts = options.build(Starts, "starts.", skip=["regret"] * ("mix.games" in options.resolved))
-    selfplay = options.build(SelfPlay, "selfplay.", adjudicator=adjudicator, starts=starts)
-    return System(game, model, player, heads, optimizer, buffer, selfplay, _dtype(options, model))
+def system_with_flags(
+    system: System, game: Game, model: Model, flags: Flags, teacher: Network | None
+) -> System:
+    """Returns a recipe's system under the flags, with a game and a model that have had theirs."""
+    has_territory = _has_territory(game, model, flags)
+    if teacher and has_territory and not judges_territory(teacher.config, game):
+        raise UserError(
+            "the teacher judges no territory, which this network learns; choose another "
+            "network.architecture"
+        )
+    unread = ["seconds"]
+    if not game.has_symmetries:
+        unread.append("random_symmetry")
+    if not has_territory:
+        unread += "objective", "score_utility"
+    player = for_self_play(system.player, flags, unread)
+    for_score = ScoreObjective() in getattr(player.innermost, "extensions", ())
+    heads = heads_for(system.heads, game, system.model, model)
+    unlearned = ["legal_only"] if model.reads_illegal_logits else []
+    flagged = heads_with_flags(heads, game, flags, "score" if for_score else "value", unlearned)
+    adjudicator = _adjudicator(system.selfplay.adjudicator, flags, has_territory)
+    optimizer = optimizer_with_flags(system.learner.optimizer, model, game, flags, "", kept=())
+
+    buffer = flags.apply(system.buffer, "replay.", reset=_unread_by_buffer(game, flags))
+    if flags.resolved.get("replay.ownership_lambda", 1) < 1:
+        buffer = replaced(buffer, least_age=max(buffer.least_age, _LEAST_AGE))
+    from_records = ["regret"] if "mix.games" in flags.resolved else []
+    starts = flags.apply(system.selfplay.starts, "starts.", reset=from_records)
+    return dataclasses.replace(
+        system,
+        game=game,
+        model=model,
+        player=player,
+        heads=flagged,
+        optimizer=optimizer,
+        buffer=buffer,
+        selfplay=flags.apply(system.selfplay, "selfplay.", adjudicator=adjudicator, starts=starts),
+        dtype=_dtype(system.dtype, flags),
+        teacher=teacher.config if teacher else None,
+    )
 
 
-def self_play_stage(options: Options, system: System) -> SelfPlayStage:
-    gate, player = options.build(Gate, "gate."), system.player.innermost
-    is_go, has_budget = isinstance(system.game, GoGame), getattr(player, "loop", "") == "linear"
-    growth = options.build(Growth, "growth.", skip=() if is_go else ["boards"])
-    if growth.boards and not system.model.plays_any_size:
+def self_play_stage(
+    system: System, callbacks: Sequence[Callback], flags: Flags, teacher: Network | None
+) -> SelfPlayStage:
+    """Returns the stage of a system that has had its flags. Any run may have growth and a gate."""
+    own = {type(callback): callback for callback in callbacks}
+    growth: Any = own.get(Growth, Growth())
+    growth = flags.apply(growth, "growth.", reset=() if system.game.is_go else ["boards"])
+    gate: Any = flags.apply(own.get(Gate, Gate()), "gate.")
+    player = system.player.innermost
+    if growth.boards and not (system.model.plays_any_size and system.playing_model.plays_any_size):
         raise UserError("this run cannot change its board; set growth.boards=''")
-    if growth.simulations < 1 and not has_budget:
+    if growth.simulations < 1 and not player.takes_a_budget:
         raise UserError("this player has one budget, as in mctx's loop; set growth.simulations=1")
-    callbacks: tuple[Callback, ...] = (growth,) * (growth != Growth())
-    callbacks += (_mixing(options, system),) if "mix.games" in options.resolved else ()
-    callbacks += (gate,) * bool(gate.every)
+
+    flagged: list[Callback] = [] if growth == Growth() else [growth]
+    if "mix.games" in flags.resolved:
+        flagged.append(_mixing(system, flags))
+    for callback in callbacks:
+        if type(callback) not in (Growth, Gate):
+            group = callback.flag_group or type(callback).__name__.lower()
+            flagged.append(flags.apply(callback, f"{group}."))
+    if gate.every:
+        flagged.append(gate)
     mean = growth.mean_simulations(player) if isinstance(player, Search) else None
-    return SelfPlayStage(system, callbacks, mean)
+    return SelfPlayStage(system, tuple(flagged), mean, teacher and jax.device_get(teacher.params))
 
 
-def stored_games_stage(options: Options, game: Game, model: Model, source: str) -> StoredGamesStage:
-    """Its buffer has the shape of the other run's, whose settings it has inherited."""
-    options.explain(OF_SELF_PLAY, "is for self-play, and a run with games_from plays no games")
-    _has_territory(options, game, model)
-    heads = build_heads(options, game, model, "value", "ownership_lambda")
-    optimizer = for_own_network(options, build_optimizer(options, ""), model, game)
-    drawn = describe(ReplayBuffer).keys() - {"capacity", "reuse", "symmetries"}
-    buffer = options.build(SplitBuffer, "replay.", skip=[*drawn, *_unread(options, game)])
-    played = describe(SelfPlay).keys() - {"games", "moves"}
-    selfplay = options.build(SelfPlay, "selfplay.", skip=played)
-    system = System(game, model, PolicyPlayer(), heads, optimizer, buffer, selfplay)
-    return StoredGamesStage(system, source=source)
+def stored_games_stage(
+    system: System, game: Game, model: Model, flags: Flags, source: str
+) -> StoredGamesStage:
+    """Returns the stage of `games_from`, whose buffer has the shape of that run's."""
+    flags.explain(OF_SELF_PLAY, "is for self-play, and a run with games_from plays no games")
+    _has_territory(game, model, flags)
+    heads = heads_for(system.heads, game, system.model, model)
+    flagged = heads_with_flags(heads, game, flags, "value", unread=["ownership_lambda"])
+    optimizer = optimizer_with_flags(system.learner.optimizer, model, game, flags, "", kept=())
+    kept = {name: getattr(system.buffer, name) for name in ("capacity", "reuse", "symmetries")}
+    unread = [*describe(ReplayBuffer).keys() - kept.keys(), *_unread_by_buffer(game, flags)]
+    buffer = flags.build(SplitBuffer, "replay.", start=kept, reset=unread)
+    sizes = {"games": system.selfplay.games, "moves": system.selfplay.moves}
+    selfplay = flags.build(
+        SelfPlay, "selfplay.", start=sizes, reset=describe(SelfPlay).keys() - sizes.keys()
+    )
+    learning = System(game, model, PolicyPlayer(), flagged, optimizer, buffer, selfplay)
+    return StoredGamesStage(learning, source=source)
 
 
-def build_heads(
-    options: Options, game: Game, model: Model, searched: str, *skip: str
-) -> tuple[Head, ...]:
-    """Returns the heads that the model has. Only the one that is `searched` for may bootstrap."""
-    of_territory = [OwnershipHead, ScoreHead] * judges_territory(model, game)
-    options.preset = {"loss.ownership": 0.0, "loss.score": 0.0} | options.preset
-
-    def build(cls: Any) -> Any:
-        unread = [*skip, *(() if cls.name == searched else ("bootstrap", "td_lambda"))]
-        return options.build(cls, "replay.", {"weight": f"loss.{cls.name}"}, skip=unread)
-
-    options.explain(OF_MATERIAL, f"needs material to count, and {game.name} has none")
-    policy, value = build(PolicyHead), build(MaterialValueHead if game.material else ValueHead)
-    if game.material and not (value.horizon or value.margin):
-        value = build(ValueHead)
-    return policy, value, *map(build, of_territory)
+def records_with_flags(
+    records: Records, game: Game, model: Model, flags: Flags, prefix: str
+) -> Records:
+    """Returns a source of records under the flags below `prefix`."""
+    if game.is_go and flags.resolved["board"] != "bitset":
+        raise UserError("a run on records needs board=bitset; set that, or leave the flag out")
+    flags.explain([prefix + "komi_spread"], "needs a network that reads the komi")
+    return flags.apply(records, prefix, reset=() if reads_komi(model, game) else ["komi_spread"])
 
 
-def _searching(options: Options, game: Game, model: Model) -> tuple[Player, tuple[Head, ...]]:
-    """Returns the search of self-play, and the heads that learn from it."""
-    has_territory = judges_territory(model, game)
-    for_score = has_territory and options.read("search.objective", OBJECTIVE, "result") == "score"
-    heads, search = build_heads(options, game, model, "score" if for_score else "value"), Search
-    if isinstance(model, MuZero):
-        inner: Any = {"policy": heads[0], "value": heads[1]}
-        heads += (options.build(UnrolledHead, "unroll.", {"weight": "loss.unrolled"}, **inner),)
-        search = LatentSearch
-    return _player(options, game, ScoreSearch if for_score else search, has_territory), heads
-
-
-def _mixing(options: Options, system: System) -> Mixing:
-    game, model = as_go(system.game), system.model
-    if game.board != "bitset" or jax.process_count() > 1:
-        raise UserError("mix.games needs board=bitset and one host; leave it out")
-    options.explain(["starts.regret"], "is for positions of self-play, and these are from records")
-    options.explain(["mix.komi_spread"], "needs a network that reads the komi")
-    heads = build_heads(options, game, model, "", "ownership_lambda", "legal_only")
-    objects: Any = {"game": game, "model": model, "whole": model, "heads": heads}
-    objects["optimizer"] = system.learner.optimizer
-    skip = ["komi_spread"] * ("scalars" not in model.input_shapes(game))
-    options.preset |= {"mix.positions": 16}
-    lessons = options.build(SelfJudged, "mix.", skip=skip, **objects)
-    if lessons.games % jax.device_count():
+def _mixing(system: System, flags: Flags) -> Mixing:
+    game = system.game
+    if jax.process_count() > 1:
+        raise UserError("mix.games needs one host; leave it out")
+    flags.explain(["starts.regret"], "is for positions of self-play, and these are from records")
+    stage = flags.build(
+        Supervised,
+        "mix.",
+        start={"positions": _MIXED_POSITIONS},
+        game=game,
+        model=system.model,
+        heads=heads_with_flags(system.heads, game, Flags({}), None, OF_SEARCHES),
+        optimizer=system.learner.optimizer,
+        source=records_with_flags(Records(is_self_judged=True), game, system.model, flags, "mix."),
+    )
+    if stage.games % jax.device_count():
         raise UserError(f"mix.games must be a multiple of the {jax.device_count()} devices")
-    options.explain(["mix.handicap"], "needs starts.share>0")
-    unread = [] if system.selfplay.starts.share else ["handicap"]
-    return options.build(Mixing, "mix.", skip=unread, lessons=lessons)
+    flags.explain(["mix.handicap"], "needs starts.share>0, in Go")
+    unread = [] if system.selfplay.starts.share and game.is_go else ["handicap"]
+    return flags.build(Mixing, "mix.", reset=unread, stage=stage)
 
 
-def _own_heads(options: Options) -> tuple[Head, ...]:
-    heads = []
-    for source in filter(None, map(str.strip, options.read("heads", _HEADS, "").split(","))):
-        cls = load_class(source, Head)
-        name = cls.name or cls.__name__
-        heads.append(options.build(cls, f"heads.{name}.", {"weight": f"loss.{name}"}))
-    return tuple(heads)
-
-
-def _has_territory(options: Options, game: Game, model: Model) -> bool:
+def _has_territory(game: Game, model: Model, flags: Flags) -> bool:
     if not judges_territory(model, game):
-        options.explain(OF_TERRITORY, "needs ownership and score heads, as pooled networks have")
+        flags.explain(OF_TERRITORY, "needs ownership and score heads, as pooled networks have")
     return judges_territory(model, game)
 
 
-def _unread(options: Options, game: Game) -> list[str]:
-    """Returns the buffer's settings that nothing would read."""
-    options.explain(["replay.reuse"], "has no use beside optimizer.steps")
-    has_steps = bool(options.resolved["optimizer.steps"])
-    return ["reuse"] * has_steps + ["symmetries"] * (not game.symmetry_table)
+def _unread_by_buffer(game: Game, flags: Flags) -> list[str]:
+    unread = [] if game.has_symmetries else ["symmetries"]
+    if flags.resolved["optimizer.steps"]:
+        flags.explain(["replay.reuse"], "has no use beside optimizer.steps")
+        unread.append("reuse")
+    return unread
 
 
-def _player(options: Options, game: Game, search: type, has_territory: bool) -> Search:
-    """A recipe's values are for its own rule. Any other brings its own, noise included."""
-    usual, cls = RULES[options.preset["search.rule"]], choose(options, "search.rule", RULES, Rule)
-    for name in () if issubclass(cls, usual) else (*describe(usual), "temperature"):
-        options.preset.pop(f"search.{name}", None)
-    noise = {**cls.self_play_noise, "temperature": cls.self_play_temperature}
-    options.preset = {f"search.{name}": value for name, value in noise.items()} | options.preset
-    skip = ["seconds", *["random_symmetry"] * (not game.symmetry_table)]
-    skip += ["score_utility"] * (not has_territory)
-    return build_search(options, "search.", search, options.build(cls, "search."), skip)
+def _adjudicator(current: Adjudicator, flags: Flags, has_territory: bool) -> Adjudicator:
+    """Returns the user's own, or else one of our two if its flags ask for it."""
+    name = flags.read_if_set("selfplay.adjudicator", _ADJUDICATOR)
+    own = listed_classes(flags, "selfplay.adjudicator", name, Adjudicator)
+    if own or type(current) not in (Adjudicator, Settled, Resignation):
+        flags.explain(["resign.", "selfplay.settled"], "is for our adjudicators, not for your own")
+        cls = own[0] if own else type(current)
+        start = {} if own else arguments_of(current)
+        return flags.build(cls, f"{cls.flag_group}.", start=start)
 
-
-def _adjudicator(options: Options, has_territory: bool) -> Adjudicator:
-    settled = options.build(Settled, "selfplay.") if has_territory else Settled()
-    if not options.read("resign.enabled", _RESIGN, False):
-        options.explain(["resign."], "needs resign.enabled=true")
+    settled = Settled()
+    if has_territory:
+        settled = flags.apply(current if isinstance(current, Settled) else settled, "selfplay.")
+    if not flags.read("resign.enabled", _RESIGN, isinstance(current, Resignation)):
+        flags.explain(["resign."], "needs resign.enabled=true")
         return settled if settled.settled else Adjudicator()
-    known = options.resolved
+    known = flags.resolved
     if known.get("loss.ownership") or known.get("loss.score") or settled.settled:
         raise UserError(
             "a resigned game has no ownership or score; set both losses and selfplay.settled to 0"
         )
     if known.get("search.objective") == "score":
         raise UserError("a search for the score cannot resign; set search.objective=result")
-    return options.build(Resignation, "resign.")
+    return flags.apply(current if isinstance(current, Resignation) else Resignation(), "resign.")
 
 
-def _dtype(options: Options, model: Model) -> str:
+def _dtype(current: str, flags: Flags) -> str:
     """The setting is stored as it was asked for, so a run can move between devices."""
-    asked, native = options.read("selfplay.precision", _PRECISION, "float32"), runtime.half_dtypes()
-    if asked == "auto":
-        gains = model.is_faster_in_half or runtime.has_accelerator()
-        return native[0] if native and gains else "float32"
-    if asked not in ("float32", *native):
-        _log.warning("these devices have no fast %s, so self-play runs in float32", asked)
-    return asked if asked in native else "float32"
+    asked = flags.read("selfplay.precision", _PRECISION, current)
+    if asked in ("float32", "auto", *runtime.half_dtypes()):
+        return str(asked)
+    flags.notes.append(f"these devices have no fast {asked}, so self-play runs in float32")
+    return "float32"

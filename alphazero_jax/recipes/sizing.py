@@ -10,9 +10,8 @@ import jax
 import numpy as np
 
 from alphazero_jax import hosts, runtime
-from alphazero_jax.game_names import names_code
+from alphazero_jax.config.flags import Flags
 from alphazero_jax.learning.system import System
-from alphazero_jax.options import Options
 from alphazero_jax.recipes.runs import make_run
 from alphazero_jax.training.costs import FLOPS_OF_A_STEP, position_cost
 from alphazero_jax.training.run import Run
@@ -31,21 +30,20 @@ _LAUNCH_SHARE = 0.2  # The most of a run's time that either may take.
 _TIMED_SECONDS, _TIMED_ON_A_CPU, _TIMED_ON_AN_ACCELERATOR = 0.5, 256, 8192
 
 
-def make_sized_run(options: Options, *, times: bool = False, **more: Any) -> Run:
+def make_sized_run(flags: Flags, *, times: bool = False, **more: Any) -> Run:
     """As `make_run`, but it lowers a new run's sizes, apart from those that the user gave.
 
     `config.json` then holds them, so a resumed run is the same on any device. Unless it `times` the
     device or is told its speed, only an estimate of its memory counts.
     """
-    is_own = names_code(options.get("recipe", ""))  # It chooses its own sizes.
-    if options.get("scale") != "gpu" or options.inherited or is_own:
-        return make_run(options, **more)
+    if flags.get("scale") != "gpu" or flags.inherited:
+        return make_run(flags, **more)
     free = float(hosts.from_each(runtime.device_memory(runtime.make_mesh()) / 2**30).min())
-    memory = options.get("device.memory", max(round(free, 1), 0.1))
+    memory = flags.get("device.memory", max(round(free, 1), 0.1))
     sizes: dict[str, Any] = {"device.memory": memory}
 
     def trial() -> Run:
-        return make_run(Options(options.given), sizes=sizes, **more)
+        return make_run(Flags(flags.given), sizes=sizes, **more)
 
     run = trial()
     stage, speed = run.stages.get(SelfPlayStage.name), run.settings.get("device.speed")
@@ -58,11 +56,11 @@ def make_sized_run(options: Options, *, times: bool = False, **more: Any) -> Run
     for _ in range(_MOST_HALVINGS):
         needs = _needs(run, usable, asks_the_compiler=times)
         excess = sum(needs.values()) - usable
-        if excess <= 0 or not (smaller := _lowered(run, options.given, needs, excess)):
+        if excess <= 0 or not (smaller := _lowered(run, flags.given, needs, excess)):
             break
         sizes |= smaller
         run = trial()
-    return make_run(options, sizes=sizes, **more)
+    return make_run(flags, sizes=sizes, **more)
 
 
 def _needs(run: Run, usable: float, *, asks_the_compiler: bool) -> dict[str, int]:
@@ -94,7 +92,7 @@ def _for_speed(stage: SelfPlayStage, minutes: float, teraflops: float) -> dict[s
     per_iteration = positions / _LEAST_ITERATIONS
     busy_round = _LAUNCH_SECONDS * (1 / _LAUNCH_SHARE - 1) / evaluation_seconds
 
-    filling = max(busy_round / getattr(system.player, "leaves", 1), _BUSY_GAMES)
+    filling = max(busy_round / getattr(system.player.innermost, "leaves", 1), _BUSY_GAMES)
     wanted = max(2 ** math.ceil(math.log2(filling)), per_iteration / selfplay.moves)
     games = min(selfplay.games, devices * _power_of_two(wanted))
     moves = _power_of_two(max(per_iteration * devices / games, _LEAST_MOVES))
@@ -131,7 +129,9 @@ def _lowered(
 def _teraflops(system: System) -> float:
     """Times the network alone, on one device's share of a round, if that surely fits."""
     model, game = system.playing_model, system.game
-    leaves = system.selfplay.games * getattr(system.player, "leaves", 1) // jax.device_count()
+    leaves = (
+        system.selfplay.games * getattr(system.player.innermost, "leaves", 1) // jax.device_count()
+    )
     memory = _SURELY_FITS * runtime.device_memory(runtime.make_mesh())
     fitting = int(memory // max(position_cost(model, game).playing_bytes, 1))
     most = _TIMED_ON_AN_ACCELERATOR if runtime.has_accelerator() else _TIMED_ON_A_CPU

@@ -12,21 +12,23 @@ from flax import traverse_util
 
 from alphazero_jax import hosts
 from alphazero_jax.arena.solved import read_solved
+from alphazero_jax.config.flags import Flags
+from alphazero_jax.config.settings import replaced, settings_of
 from alphazero_jax.errors import UserError, checks_arguments
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.learning.system import System
-from alphazero_jax.options import Options
-from alphazero_jax.papers.catalogue import RECIPES
+from alphazero_jax.recipes.describing import FROM_PYTHON, described
 from alphazero_jax.recipes.inheriting import resumed
-from alphazero_jax.recipes.runs import described
+from alphazero_jax.recipes.runs import make_run
 from alphazero_jax.recipes.sizing import make_sized_run
 from alphazero_jax.reports.page import report_on_run
-from alphazero_jax.settings import settings_of
 from alphazero_jax.storage.files import PathLike, locked
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import LOGS, Workdir
 from alphazero_jax.training.costs import Estimate
+from alphazero_jax.training.method import Method
+from alphazero_jax.training.one_host import OneHostStage
 from alphazero_jax.training.run import Run
 from alphazero_jax.training.self_play import SelfPlayStage
 from alphazero_jax.training.trainer import Trainer
@@ -65,7 +67,7 @@ def train(
     folder = Workdir.for_training(workdir)
     train_run(
         folder,
-        lambda: plan(folder, settings, more, times=True)[0],
+        lambda: plan(folder, settings, more, times=True),
         on_iteration=on_iteration,
         profile=profile,
         started=time.time() if started is None else started,
@@ -108,16 +110,31 @@ def dry_run(
     folder = None if workdir is None else Workdir.at(workdir, LOGS)
     is_new = not (folder and folder.holds_run())
     any_total = {"iterations": 1} if is_new and isinstance(settings, System) else {}
-    run, _ = plan(folder, settings, any_total)
+    run = plan(folder, settings, any_total)
     for notice in run.notices:
         _log.warning("%s", notice, extra={"kind": "note"})
     return _placed(run, is_new=is_new, must_fit=False).estimate()
 
 
 @checks_arguments
+def make_method(settings: Mapping[str, object] | None = None) -> Method:
+    """Returns the `Method` of a recipe under some flags, to change with `dataclasses.replace`."""
+    run = plan(None, settings)
+    before = [
+        replaced(stage, budget=run.totals[name])
+        for name, stage in run.stages.items()
+        if isinstance(stage, OneHostStage)
+    ]
+    method: Any = {"stages": before, "budget": run.total, "monitor": run.monitor}
+    if isinstance(last := run.stages.get(SelfPlayStage.name), SelfPlayStage):
+        method |= {"system": last.system, "callbacks": last.callbacks}
+    return Method(**method)
+
+
+@checks_arguments
 def make_system(settings: Mapping[str, object] | None = None) -> System:
-    """Returns the `System` of a self-play recipe, without the loop's gate and growth."""
-    stage = plan(None, settings)[0].stages.get(SelfPlayStage.name)
+    """Returns the `System` of a self-play recipe, without its callbacks, such as growth."""
+    stage = plan(None, settings).stages.get(SelfPlayStage.name)
     if not (isinstance(stage, SelfPlayStage) and stage.plays):
         raise UserError("that run plays no games of its own; choose a recipe of self-play")
     return stage.system
@@ -128,16 +145,19 @@ def plan(
     settings: Mapping[str, Any] | System | None,
     more: Mapping[str, Any] = {},
     times: bool = False,
-) -> tuple[Run, Options]:
-    """Returns the stored run under those settings, or a new one, and the options that made it."""
-    system, given = (settings, {}) if isinstance(settings, System) else (None, dict(settings or {}))
+) -> Run:
+    """Returns the stored run under those settings, or a new one."""
+    system = settings if isinstance(settings, System) else None
+    given = {} if isinstance(settings, System) else dict(settings or {})
     given |= traverse_util.flatten_dict(dict(more), sep=".")
     if isinstance(game := given.get("game"), Game):
         given = _rules_of(game) | given | {"game": game.source}
-    options = Options(given)
+    flags = Flags(given)
     if workdir and workdir.holds_run():
-        options = resumed(workdir, given, described(system) if system else None)
-    return make_sized_run(options, times=times, system=system), options
+        flags = resumed(
+            workdir, given, described(system) if system else None, lambda f: make_run(f).declared
+        )
+    return make_sized_run(flags, times=times, system=system)
 
 
 def _rules_of(game: Game) -> dict[str, Any]:
@@ -150,7 +170,7 @@ def _rules_of(game: Game) -> dict[str, Any]:
 
 def _placed(run: Run, *, is_new: bool, must_fit: bool = True) -> Run:
     """A recipe's sizes are fitted to the devices, so sizes that a user gives it must fit too."""
-    is_fitted = is_new and run.settings["recipe"] in RECIPES
+    is_fitted = is_new and run.settings["recipe"] != FROM_PYTHON
     if run.monitor.solved:
         if SelfPlayStage.name not in run.stages:
             raise UserError("monitor.solved is for runs of self-play; leave it out")

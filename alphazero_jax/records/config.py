@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from alphazero_jax.settings import Settings, setting
+from alphazero_jax.config.settings import Settings, setting
 
 
 @dataclass(frozen=True)

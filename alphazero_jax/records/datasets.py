@@ -1,4 +1,4 @@
-"""A data set on disk: games of Go as their moves, read through memory maps."""
+"""A data set on disk: games as their moves, read through memory maps."""
 
 import dataclasses
 import json
@@ -40,11 +40,15 @@ _CHUNK = 2**22
 
 @dataclasses.dataclass(frozen=True)
 class DataSet:
-    """`[N]` rows of `GAME`, and the `WORD`s that they point into. Neither is held in memory."""
+    """`[N]` rows of `GAME`, and the `WORD`s that they point into. Neither is held in memory.
+
+    Outside Go, `game` names the game, a size is 0, a word is an action, and Black is the first player.
+    """
 
     games: np.ndarray
     words: np.ndarray
     checksum: int
+    game: str | None = None
 
 
 def is_data_set(path: Path) -> bool:
@@ -62,7 +66,7 @@ def open_data_set(path: Path) -> DataSet:
             if _crc(file, count * dtype.itemsize) != header["checksums"][name]:
                 raise ValueError(f"{file.name} has the wrong checksum")
             arrays.append(np.memmap(file, dtype, "r", shape=count) if count else np.zeros(0, dtype))
-        return DataSet(arrays[0], arrays[1], header["checksums"]["moves"])
+        return DataSet(arrays[0], arrays[1], header["checksums"]["moves"], header.get("game"))
     except UserError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:

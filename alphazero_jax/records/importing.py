@@ -101,7 +101,7 @@ def import_records(
         collections.deque(records, maxlen=0)
     else:
         require_local(out)
-        _write_whole(Path(out).expanduser().resolve(), _kept(records, config, counts), counts)
+        write_whole(Path(out).expanduser().resolve(), _kept(records, config, counts), counts)
     return ImportResult(**counts)
 
 
@@ -180,10 +180,16 @@ def _fingerprint(record: GameRecord, moves: int | None = None) -> int:
     return int.from_bytes(digest[:8])
 
 
-def _write_whole(
-    out: Path, games: Iterator[tuple[tuple[object, ...], np.ndarray]], counts: Mapping[str, int]
+def write_whole(
+    out: Path,
+    games: Iterator[tuple[tuple[object, ...], np.ndarray]],
+    counts: Mapping[str, int],
+    **facts: str,
 ) -> None:
-    """What a killed import leaves is hidden beside `out`, and the next one clears it."""
+    """Writes a data set of rows and their words, whose header also gets `counts` and `facts`.
+
+    What a killed import leaves is hidden beside `out`, and the next one clears it.
+    """
     with writing(out):
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
             raise UserError(f"{out} is not empty; delete it or choose another directory")
@@ -196,7 +202,7 @@ def _write_whole(
             while batch := list(itertools.islice(games, _GAMES_PER_WRITE)):
                 rows, words = zip(*batch, strict=True)
                 writer.append(np.array(list(rows), GAME), words)
-            writer.commit(imported=dict(counts))
+            writer.commit(imported=dict(counts), **facts)
             with writing(out):
                 os.replace(scratch / "unfinished", out)
         finally:

@@ -14,7 +14,7 @@ from alphazero_jax.errors import UserError, checks_arguments
 from alphazero_jax.game_names import GO_SIZES, is_go
 from alphazero_jax.models.files import UnloadedModel, newest_saved
 from alphazero_jax.models.model import Network
-from alphazero_jax.papers.catalogue import has_stages, stored_model
+from alphazero_jax.networks import stored_model
 from alphazero_jax.reports import html
 from alphazero_jax.reports.boards import plot_judgement
 from alphazero_jax.reports.curves import plot_errors_by_move, plot_metrics, run_color
@@ -23,6 +23,7 @@ from alphazero_jax.storage.files import PathLike, require_replaceable, write_ato
 from alphazero_jax.storage.metrics import Metrics, read_lines, read_metrics
 from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.training.progress import last_matches, snapshot_ratings
+from alphazero_jax.training.run import has_stages
 
 _TITLES = r"Training report|\d+ runs side by side"
 _FINDINGS = (

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import pgx
 from jax import Array
 
+from alphazero_jax.config.settings import Settings
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.model import Evaluation, Inputs, Model, Params, turn_inputs
 from alphazero_jax.platforms import in_groups
 from alphazero_jax.runtime import AXIS, device_key
-from alphazero_jax.settings import Settings
 
 EXCLUDED = float(jnp.finfo(jnp.float32).min)
 """The logit of a move that a search must not try. Finite, so that mctx's sums stay finite."""

@@ -38,4 +38,4 @@ class Paths(struct.PyTreeNode):
 
 def find(tree: mctx.Tree, keys: Array) -> Array:
     """Returns the node that has each of `[K, 2]` keys, or `NO_NODE`."""
-    return first_with_key(tree.extra_data.notes.key, tree.extra_data.size, keys)
+    return first_with_key(tree.extra_data.stats.key, tree.extra_data.size, keys)

@@ -8,7 +8,7 @@ nodes on a path and nothing else. A round sends `K` simulations down each tree a
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ from jax import Array
 from alphazero_jax.platforms import repeated_on_a_gpu
 from alphazero_jax.search import graph
 from alphazero_jax.search.listing import listed
+from alphazero_jax.search.loops import TreeLoop
 from alphazero_jax.search.recomputing import Recomputing
 from alphazero_jax.search.rules.rule import Node, Root, Rule
 from alphazero_jax.search.tree import (
@@ -35,6 +36,9 @@ from alphazero_jax.search.tree import (
     same,
     with_pending,
 )
+
+if TYPE_CHECKING:
+    from alphazero_jax.search.search import Search
 
 _T = TypeVar("_T")
 
@@ -62,14 +66,35 @@ class _Round(struct.PyTreeNode):
 
 
 @dataclasses.dataclass(frozen=True)
-class LinearLoop:
-    """Static. `Search` describes the fields."""
+class LinearLoop(TreeLoop):
+    """Our tree loop, in which a simulation touches the nodes on its path alone."""
+
+    name = "linear"
+
+    def grow(
+        self, search: "Search", expand: Expand, key: Array, trees: mctx.Tree, simulations: Any
+    ) -> mctx.Tree:
+        rounds = _Rounds(
+            search.rule,
+            search.leaves,
+            search.virtual_loss,
+            search.threshold,
+            search.recomputing,
+            search.own_game().max_moves,
+        )
+        return rounds.grow(expand, key, trees, simulations, search.before_round())
+
+
+@dataclasses.dataclass(frozen=True)
+class _Rounds:
+    """The steps of that loop. `Search` describes the fields."""
 
     rule: Rule
-    leaves: int = 1
-    virtual_loss: int = 1
-    threshold: int = 0
-    recomputing: Recomputing | None = None
+    leaves: int
+    virtual_loss: int
+    threshold: int
+    recomputing: Recomputing | None
+    max_moves: int
 
     def grow(
         self,
@@ -127,7 +152,7 @@ class LinearLoop:
         tree = tree.replace(extra_data=tree.extra_data.replace(root=root.replace(spent=spent)))
         paths = None
         if self.recomputing and self.recomputing.graph:
-            longest = min(len(tree.parents), self.recomputing.game.max_moves + 1)
+            longest = min(len(tree.parents), self.max_moves + 1)
             paths = graph.Paths.empty(self.leaves, longest)
         return tree, _Round(jnp.full_like(moves, ROOT), moves, counts, pending, paths)
 
@@ -181,7 +206,7 @@ class LinearLoop:
             is_due, same_edge = is_due & leaves.expands, same_edge & leaves.expands
         goes_on = round.counts & (discounts != 0)
         is_new = goes_on & is_due & is_first(same_edge)
-        keys = leaves.notes.key if leaves.notes else None
+        keys = leaves.stats.key if leaves.stats else None
         if keys is not None:
             known, twins = graph.find(tree, keys), same(keys[:, 0]) & same(keys[:, 1])
             is_new &= (known == NO_NODE) & is_first(twins & is_new)

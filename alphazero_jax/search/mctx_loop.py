@@ -1,17 +1,52 @@
 """mctx's own tree loop, under our rules: the reference for the linear one."""
 
-from typing import Any
+import dataclasses
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import mctx
 from jax import Array
 
+from alphazero_jax.errors import UserError
+from alphazero_jax.search.backups import RunningMean
+from alphazero_jax.search.loops import TreeLoop
 from alphazero_jax.search.rules.rule import Root, Rule
 from alphazero_jax.search.tree import ROOT, Expand, Extra, node_at
 
+if TYPE_CHECKING:
+    from alphazero_jax.search.search import Search
 
-def mctx_search(
+
+@dataclasses.dataclass(frozen=True)
+class MctxLoop(TreeLoop):
+    """Stock mctx's tree loop, which makes one node per simulation and keeps running means."""
+
+    name = "mctx"
+    is_incremental = False
+
+    def check(self, search: "Search") -> None:
+        rule = search.rule
+        switches = "reuse_tree", "threshold", "nodes", "seconds"
+        needs = {name: getattr(search, name) for name in switches}
+        needs["phases"] = rule.least_leaves > 1
+        needs["leaves"] = search.leaves > 1
+        needs |= dict.fromkeys(search.needs_recomputing(), True)
+        needs["such a backup"] = search.backup not in (None, RunningMean())
+        needs["rule such as flat_mc or rave"] = (
+            not rule.grows_tree or type(rule).tally is not Rule.tally
+        )
+        for name, is_needed in needs.items():
+            if is_needed:
+                raise UserError(f"mctx's loop has no {name}; set loop=linear")
+
+    def grow(
+        self, search: "Search", expand: Expand, key: Array, trees: mctx.Tree, simulations: Any
+    ) -> mctx.Tree:
+        return _mctx_search(search.rule, expand, key, trees, search.simulations)
+
+
+def _mctx_search(
     rule: Rule, expand: Expand, key: Array, trees: mctx.Tree, simulations: int
 ) -> mctx.Tree:
     """Searches afresh from the roots of a batch of trees, with one node per simulation."""

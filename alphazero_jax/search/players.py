@@ -12,6 +12,7 @@ import pgx
 from flax import struct
 from jax import Array
 
+from alphazero_jax.config.settings import Settings, replaced, setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.model import Network, Params
@@ -21,7 +22,6 @@ from alphazero_jax.search.evaluators import (
     PlayoutEvaluator,
     mask_logits,
 )
-from alphazero_jax.settings import Settings, setting
 
 NO_MOVE = RESIGN = -1
 """Observing it makes a player forget the game, and choosing it resigns."""
@@ -63,6 +63,7 @@ class Player(Settings, abc.ABC):
         evaluator: judges them in the place of either, with the network's weights if there are any.
         name: its name in results and game files.
         needs: the parts of a network that it reads.
+        flag_group: what the flags of its settings start with, in self-play.
     """
 
     game: Game | None = None
@@ -70,6 +71,7 @@ class Player(Settings, abc.ABC):
     evaluator: Evaluator | None = None
     name: str = dataclasses.field(default="", compare=False)
     needs: ClassVar[tuple[str, ...]] = ()
+    flag_group: ClassVar[str] = "player"
 
     def __init_subclass__(cls) -> None:
         jax.tree_util.register_pytree_node(cls, _flatten, _unflatten)
@@ -89,7 +91,7 @@ class Player(Settings, abc.ABC):
         return memory
 
     def replace(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)
+        return replaced(self, **changes)
 
     def for_self_play(self) -> Self:
         """Returns the player with the noise that it needs to explore, unless that is set."""
@@ -97,6 +99,11 @@ class Player(Settings, abc.ABC):
 
     def without_noise(self) -> Self:
         return self
+
+    @property
+    def takes_a_budget(self) -> bool:
+        """Whether `decide` can be told to make fewer simulations than its own."""
+        return False
 
     @property
     def innermost(self) -> "Player":

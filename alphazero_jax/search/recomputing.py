@@ -15,9 +15,9 @@ from alphazero_jax.platforms import fusion_barrier
 from alphazero_jax.search import solver, value_bias
 from alphazero_jax.search.backups import Backup, WeightedMean
 from alphazero_jax.search.evaluators import EXCLUDED
-from alphazero_jax.search.notes import Notes
+from alphazero_jax.search.node_stats import NodeStats
 from alphazero_jax.search.rules.rule import Bounds, Node
-from alphazero_jax.search.tree import ROOT, Leaf, node_at, with_notes
+from alphazero_jax.search.tree import ROOT, Leaf, node_at, with_stats
 
 _USUAL_UNCERTAINTY, _MOST_WEIGHT = 0.25, 8.0  # KataGo's.
 _OF_AN_OPEN_GAME = 0.3
@@ -25,9 +25,8 @@ _OF_AN_OPEN_GAME = 0.3
 
 @dataclasses.dataclass(frozen=True)
 class Recomputing:
-    """Static. `Search` describes the fields. Apart from `noted`, methods take one tree."""
+    """Static. `Search` describes the fields. Apart from `with_new_stats`, methods take one tree."""
 
-    game: Game
     backup: Backup
     solver: bool = False
     graph: bool = False
@@ -35,25 +34,27 @@ class Recomputing:
     bias_share: float = 0.0
     bias_power: float = 1.0
 
-    def noted(self, leaves: Leaf, parents: object = None, moves: Array | None = None) -> Leaf:
-        """Gives a batch of leaves their notes. Roots have no `parents` or `moves`."""
-        game, ones = self.game, jnp.ones_like(leaves.value)
+    def with_new_stats(
+        self, game: Game, leaves: Leaf, parents: object = None, moves: Array | None = None
+    ) -> Leaf:
+        """Gives a batch of leaves their stats. Roots have no `parents` or `moves`."""
+        ones = jnp.ones_like(leaves.value)
         weight, end_weight = (_weight(leaves), _MOST_WEIGHT) if self.uncertainty else (ones, None)
-        notes = Notes(weight, weight, weight**2, 0 * ones, end_weight=end_weight)
+        stats = NodeStats(weight, weight, weight**2, 0 * ones, end_weight=end_weight)
         if self.solver:
             lists = leaves.moves
             legal = leaves.state.legal_action_mask if lists is None else lists < game.num_actions
-            notes = notes.replace(
+            stats = stats.replace(
                 bounds=Bounds(-ones, ones, 0 * ones),
                 is_whole=(leaves.logits > EXCLUDED).all(axis=1, where=legal),
                 shares_proofs=game.has_exact_keys or not self.graph,
             )
         if self.graph:
-            notes = notes.replace(key=game.position_keys(leaves.state))
+            stats = stats.replace(key=game.position_keys(leaves.state))
         if self.bias_share:
             near = jnp.uint32(ones) if moves is None else game.surroundings(parents, moves)
-            notes = notes.replace(bias=value_bias.unplaced(near, -ones if moves is None else moves))
-        return leaves.replace(notes=notes)
+            stats = stats.replace(bias=value_bias.unplaced(near, -ones if moves is None else moves))
+        return leaves.replace(stats=stats)
 
     def started(self, tree: mctx.Tree, root: Leaf) -> mctx.Tree:
         """Readies a tree that may have been kept. In a graph, another game may have made it."""
@@ -86,12 +87,12 @@ class Recomputing:
             return old.at[nodes].set(new, mode="drop")
 
         values, found = jax.vmap(self._recomputed, (None, 0))(tree, nodes)
-        old = {name: getattr(tree.extra_data.notes, name) for name in found}
+        old = {name: getattr(tree.extra_data.stats, name) for name in found}
         children = tree.children_index[nodes]
         below = jnp.where(children >= 0, tree.node_values[children], tree.children_values[nodes])
         # All is read before anything is written, or else XLA would write into copies of the tree.
         values, found, below = fusion_barrier((values, found, below))
-        return with_notes(tree, **jax.tree.map(put, old, found)).replace(
+        return with_stats(tree, **jax.tree.map(put, old, found)).replace(
             node_values=put(tree.node_values, values),
             children_values=put(tree.children_values, below),
         )
@@ -108,7 +109,7 @@ class Recomputing:
             node = node.replace(raw_value=node.raw_value + correction)
         if not self.solver:
             return self.backup.value(node), found | {"variance": _variance(node)}
-        bounds = solver.proved(node, tree.extra_data.notes.is_whole[index])
+        bounds = solver.proved(node, tree.extra_data.stats.is_whole[index])
         node = solver.contending(node)
         found |= {"bounds": bounds, "variance": _variance(node) * (bounds.low < bounds.high)}
         return jnp.clip(self.backup.value(node), bounds.low, bounds.high), found

@@ -5,6 +5,7 @@ time, and each node's value is worked out after its children's.
 """
 
 import dataclasses
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +13,14 @@ import mctx
 from flax import struct
 from jax import Array
 
+from alphazero_jax.errors import UserError
 from alphazero_jax.search.linear_loop import until_done
+from alphazero_jax.search.loops import TreeLoop
 from alphazero_jax.search.recomputing import Recomputing
-from alphazero_jax.search.rules.rmcts import Rmcts
 from alphazero_jax.search.tree import NO_NODE, ROOT, Expand, Found, attach, expanded, node_at
+
+if TYPE_CHECKING:
+    from alphazero_jax.search.search import Search
 
 _NODES_AT_ONCE = 8  # In the steps that evaluate nothing.
 
@@ -41,10 +46,34 @@ class _Work(struct.PyTreeNode):
 
 
 @dataclasses.dataclass(frozen=True)
-class RecursiveLoop:
-    """Static. `Search` describes the fields."""
+class RecursiveLoop(TreeLoop):
+    """The tree loop of a rule that has `split(node, budget)`, as `Rmcts` does."""
 
-    rule: Rmcts
+    name = "recursive"
+    unread = ("virtual_loss",)
+
+    def check(self, search: "Search") -> None:
+        if not (hasattr(search.rule, "split") and search.recomputing):
+            raise UserError("the recursive loop needs a rule that splits budgets, such as rmcts")
+        if search.graph or search.threshold:
+            name = "graph" if search.graph else "threshold"
+            raise UserError(
+                f"{name} cannot go with rmcts, which splits budgets down a tree; leave it out"
+            )
+
+    def grow(
+        self, search: "Search", expand: Expand, key: Array, trees: mctx.Tree, simulations: Any
+    ) -> mctx.Tree:
+        assert search.recomputing
+        levels = _Levels(search.rule, search.leaves, search.recomputing)
+        return levels.grow(expand, key, trees, simulations)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Levels:
+    """The steps of that loop. `Search` describes the fields."""
+
+    rule: Any
     leaves: int
     recomputing: Recomputing
 

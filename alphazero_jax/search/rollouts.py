@@ -2,9 +2,12 @@
 
 import jax
 import jax.numpy as jnp
+import pgx
 from jax import Array
 
+from alphazero_jax.games.game import Game
 from alphazero_jax.games.go import bitset
+from alphazero_jax.games.go.game import as_go
 from alphazero_jax.games.go.patterns import features
 from alphazero_jax.games.go.position import area_score
 from alphazero_jax.models.linear import Tables, linear_logits, sensible_points
@@ -38,6 +41,11 @@ def roll_out(
     )
     leads = jax.vmap(area_score)(end.position.stones, end.position.komi)
     return jnp.sign(leads) * boards.position.sign, counts
+
+
+def rollout_results(game: Game, tables: Tables, key: Array, states: pgx.State) -> Array:
+    """Returns `[B]` the movers' results of one playout of Go each, by a linear policy's weights."""
+    return roll_out(tables, key, as_go(game).bitset.board(states), game.max_moves)[0]
 
 
 def _sample(logits: Array, allowed: Array, draw: Array) -> Array:

@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, Self, TypeVar, cast
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,22 +13,23 @@ from flax import struct
 from jax import Array
 from jax.sharding import Mesh
 
-from alphazero_jax.errors import UserError
+from alphazero_jax.config.settings import replaced, setting
+from alphazero_jax.errors import UserError, unknown
 from alphazero_jax.games.game import Game
 from alphazero_jax.platforms import fusion_barrier
 from alphazero_jax.runtime import REPLICATED, on_each_device, tree_bytes
 from alphazero_jax.search import leaves, solver
 from alphazero_jax.search.backups import Backup, RunningMean, WeightedMean
 from alphazero_jax.search.evaluators import EXCLUDED, Evaluator, SharedEvaluator
+from alphazero_jax.search.extension import Extension
 from alphazero_jax.search.linear_loop import LinearLoop
 from alphazero_jax.search.listing import listed, unlisted
 from alphazero_jax.search.lookahead import with_final_moves
-from alphazero_jax.search.mctx_loop import mctx_search
+from alphazero_jax.search.loops import TreeLoop
+from alphazero_jax.search.mctx_loop import MctxLoop
 from alphazero_jax.search.players import Decision, Memory, Player, sample
 from alphazero_jax.search.recomputing import Recomputing
-from alphazero_jax.search.recursive_loop import RecursiveLoop
 from alphazero_jax.search.rules.gumbel import Gumbel
-from alphazero_jax.search.rules.rmcts import Rmcts
 from alphazero_jax.search.rules.rule import Node, Root, Rule
 from alphazero_jax.search.tree import (
     NO_NODE,
@@ -45,11 +46,11 @@ from alphazero_jax.search.tree import (
     node_at,
     subtree,
 )
-from alphazero_jax.settings import setting
 
 MAX_SIMULATIONS = 100_000
 RECOMPUTED = ("solver", "graph", "uncertainty", "value_bias")
 """The switches that need values to be recomputed from the children."""
+LOOPS: dict[str, type[TreeLoop]] = {cls.name: cls for cls in (LinearLoop, MctxLoop)}
 _T = TypeVar("_T")
 
 
@@ -64,9 +65,16 @@ class _KeptTrees(struct.PyTreeNode):
 class Search(Player):
     """A player that searches a tree. Each node's values are for the mover at that node.
 
-    Its `backup` is by default the rule's own, or the running mean, or where the other settings rule
-    that out the weighted mean. With several `devices`, each holds the whole tree and evaluates its
-    share of the leaves. With `keeps_leads`, each node also holds the network's `score` output.
+    Without a network or an evaluator, it judges positions by random playouts.
+
+    Attributes:
+        rule: how a simulation chooses at each node.
+        loop: the `TreeLoop`, or `"linear"` or `"mctx"` for one of ours.
+        backup: by default the rule's own, or the running mean, or where the other settings rule
+            that out the weighted mean.
+        extensions: what wraps its steps, the innermost first.
+        devices: each of so many holds the whole tree, and evaluates its share of the leaves.
+        keeps_leads: whether each node also holds the network's `score` output.
     """
 
     rule: Rule = Gumbel()
@@ -77,7 +85,7 @@ class Search(Player):
     )
     leaves: int = setting(1, "Leaves of one tree that are evaluated together.", low=1, high=1024)
     random_symmetry: bool = setting(False, "Evaluate each leaf under a random symmetry.")
-    loop: str = setting("linear", "The tree loop: ours or mctx's.", choices=("linear", "mctx"))
+    loop: TreeLoop | str = LinearLoop()
     temperature: float | None = setting(
         None, "Sample moves by visits^(1/temperature); 0 plays the rule's choice.", low=0
     )
@@ -109,27 +117,26 @@ class Search(Player):
     bias_power: float = setting(
         0.85, "Each error weighs its visits to this power.", low=0, high=1, needs="value_bias=True"
     )
+    extensions: Sequence[Extension] = ()
     devices: int = 1
     keeps_leads: bool = False
-    judges_results: ClassVar[bool] = True
-    plays_the_game: ClassVar[bool] = True
-    needs: ClassVar[tuple[str, ...]] = ("policy", "value")
+    flag_group = "search"
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "extensions", tuple(self.extensions))
+        if isinstance(self.loop, str):
+            if self.loop not in LOOPS:
+                raise unknown("loop", self.loop, LOOPS)
+            object.__setattr__(self, "loop", LOOPS[self.loop]())
         if self.leaves == 1:
-            object.__setattr__(self, "leaves", self.rule.least_leaves)
+            self._derive("leaves", self.rule.least_leaves)
         self._refuse_what_makes_no_sense()
-        if self.random_symmetry and self.game and not self.game.symmetry_table:
-            raise UserError(f"random_symmetry needs symmetries, and {self.game.name} has none")
-        for part in (self.rule, self.backup):
-            if not isinstance(part, Hashable):
-                raise UserError(f"{type(part).__name__} must be a frozen dataclass; make it one")
 
     def decide(
         self, key: Array, states: pgx.State, memory: Memory = None, simulations: Array | None = None
     ) -> Decision:
-        """Searches a batch of live states. `simulations` may lower the budget of our own loop."""
+        """Searches a batch of live states. `simulations` may lower an incremental loop's."""
         search_key, move_key = jax.random.split(key)
         keys = jax.random.split(search_key, 3)
         budget = self.simulations if simulations is None else simulations
@@ -151,9 +158,10 @@ class Search(Player):
         trees = self.empty_trees(states) if kept is None else kept
         noise_keys = jax.random.split(keys[1], len(states.rewards))
         start_each = jax.vmap(functools.partial(self._start, budget))
-        trees = start_each(trees, self._noted(roots), noise_keys)
+        trees = start_each(trees, self._with_stats(roots), noise_keys)
         if self.solver and self.plays_the_game:
             trees = with_final_moves(self.searched_game(), states, trees)
+        trees = self._extended("started", trees, states, outputs)
         return trees, outputs
 
     def grow(
@@ -163,29 +171,21 @@ class Search(Player):
         simulations: Array | int,
         narrow: Callable[[Leaf], Leaf] = lambda leaves: leaves,
     ) -> mctx.Tree:
-        """Goes on with a search that has started. Our loop can do so any number of times.
+        """Goes on with a search that has started. An incremental loop can do so again and again.
 
         `narrow` may rule moves out in each batch of new leaves.
         """
-        plain, recomputing = self.expander(trees), self._recomputing()
+        plain = self.expander(trees)
+        recomputing = self.recomputing
 
         def expand(key: Array, parents: pgx.State, moves: Array) -> Found:
             found, rewards, discounts = plain(key, parents, moves)
             found = narrow(found)
-            return (
-                recomputing.noted(found, parents, moves) if recomputing else found,
-                rewards,
-                discounts,
-            )
+            if recomputing:
+                found = recomputing.with_new_stats(self.own_game(), found, parents, moves)
+            return found, rewards, discounts
 
-        if self.loop == "mctx":
-            return mctx_search(self.rule, expand, key, trees, self.simulations)
-        if isinstance(self.rule, Rmcts) and recomputing:
-            return RecursiveLoop(self.rule, self.leaves, recomputing).grow(
-                expand, key, trees, simulations
-            )
-        loop = LinearLoop(self.rule, self.leaves, self.virtual_loss, self.threshold, recomputing)
-        return loop.grow(expand, key, trees, simulations, self.before_round())
+        return self.tree_loop.grow(self, expand, key, trees, simulations)
 
     def conclude(self, key: Array, states: pgx.State, trees: mctx.Tree) -> Decision:
         """Decides from the searched `trees` of a batch of states."""
@@ -202,7 +202,7 @@ class Search(Player):
             value = jnp.average(q, weights=jnp.where(node.visits > 0, policy + 1e-12, 0.0))
             found = Decision(move, policy, value, best_value=jnp.maximum(node.value, q[move]))
             if self.solver:
-                proof = solver.proved(node, tree.extra_data.notes.is_whole[ROOT])
+                proof = solver.proved(node, tree.extra_data.stats.is_whole[ROOT])
                 value = jnp.where(node.visits[move] > 0, value, node.value)
                 bounds = jnp.stack([proof.low, proof.high])
                 found = found.replace(value=jnp.clip(value, *bounds), bounds=bounds)
@@ -215,8 +215,9 @@ class Search(Player):
             sampled = sample(key, jnp.log(shares), self.temperature)
             is_early = states._step_count < self.temperature_moves
             move = jnp.where(is_early & shares.any(axis=-1), sampled, move)
-        move, policy, trees = jax.vmap(self._by_action)(move, found.policy, trees)
-        return found.replace(move=move, policy=policy, tree=trees)
+        move, policy, spread = jax.vmap(self._by_action)(move, found.policy, trees)
+        decision = found.replace(move=move, policy=policy, tree=spread)
+        return self._extended("decision", decision, trees)
 
     def init(self, states: pgx.State) -> Memory:
         if not self.reuse_tree:
@@ -238,6 +239,40 @@ class Search(Player):
         return self._with_noise(dict.fromkeys(self.rule.self_play_noise, 0.0), None)
 
     @property
+    def tree_loop(self) -> TreeLoop:
+        """The loop that runs. A rule's own takes the place of the linear one."""
+        assert isinstance(self.loop, TreeLoop)
+        return (self.loop == LinearLoop() and self.rule.loop) or self.loop
+
+    @property
+    def takes_a_budget(self) -> bool:
+        return self.tree_loop.is_incremental
+
+    @property
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self._extended("needs", ("policy", "value"))
+
+    @property
+    def judges_results(self) -> bool:
+        """Whether its values are expected results, and not scores or utilities."""
+        return all(each.judges_results for each in self.extensions)
+
+    @property
+    def plays_the_game(self) -> bool:
+        """Whether the nodes below its root are real positions."""
+        return all(each.plays_the_game for each in self.extensions)
+
+    @property
+    def recomputing(self) -> Recomputing | None:
+        """What works a node's value out from its children; None if running means will do."""
+        is_running = self.backup is None or isinstance(self.backup, RunningMean)
+        if is_running and not self.needs_recomputing():
+            return None
+        backup = self.backup or (self.rule if isinstance(self.rule, Backup) else WeightedMean())
+        bias = self.value_bias * self.bias_share, self.bias_power
+        return Recomputing(backup, self.solver, self.graph, self.uncertainty, *bias)
+
+    @property
     def capacity(self) -> int:
         """Nodes in a tree. A kept tree has room for the nodes of three searches."""
         if not self.rule.grows_tree:
@@ -245,22 +280,21 @@ class Search(Player):
         per_search = self.simulations // (self.threshold + 1)
         return self.nodes or 1 + per_search * (3 if self.reuse_tree else 1)
 
-    def empty_trees(self, states: pgx.State, estimate: Array | None = None) -> mctx.Tree:
-        """Returns a tree without nodes for each state, and with room for any `estimate`."""
+    def empty_trees(self, states: pgx.State) -> mctx.Tree:
+        """Returns a tree without nodes for each state."""
         game, count = self.own_game(), len(states.rewards)
         logits = jnp.zeros((count, game.listed_moves or game.num_actions))
         moves = jnp.int16(logits) if game.listed_moves else None
-        estimates = None if estimate is None else jnp.full(count, estimate)
-        held = self.embeddings(states)
-        like = Leaf(held, logits, logits[:, 0], jnp.int8(logits), estimates, moves=moves)
+        like = Leaf(game.stripped(states), logits, logits[:, 0], jnp.int8(logits), moves=moves)
         like = like.replace(outputs={"score": like.value} if self.keeps_leads else {})
+        like = self._extended("blank_leaves", like, states)
 
         def empty(leaf: Leaf) -> mctx.Tree:
             _, noise = self.rule.prepare(jax.random.key(0), leaf.logits)
             root = Root(noise, jnp.int32(leaf.logits), jnp.int32(0))
             return empty_tree(self.capacity, leaf, self.rule.tally(leaf.value, leaf.played), root)
 
-        return jax.vmap(empty)(self._noted(like))
+        return self._extended("empty_trees", jax.vmap(empty)(self._with_stats(like)))
 
     def on_mesh(self, work: Callable[..., _T], mesh: Mesh, *arguments: Any) -> _T:
         """Returns `work(self, *arguments)`. The mesh shares it if its size divides the `leaves`."""
@@ -273,90 +307,88 @@ class Search(Player):
         """Returns the memory of one tree."""
         return tree_bytes(jax.eval_shape(self.empty_trees, self.own_game().state_shapes()))
 
-    # A paper's search replaces some of these.
+    def own_game(self) -> Game:
+        game = super().own_game()
+        # A learned model cannot say which moves are legal, so its nodes list none.
+        return game if self.plays_the_game else dataclasses.replace(game, most_legal=None)
 
     def searched_game(self) -> Game:
-        return self.own_game()
+        """Returns the game whose moves and rewards the tree has."""
+        return self._extended("game", self.own_game())
 
-    def embeddings(self, states: pgx.State) -> Any:
-        """Returns something with the shapes of what nodes hold of a batch of positions."""
-        return self.own_game().stripped(states)
-
-    def leaf_evaluator(self) -> Evaluator:
+    def plain_evaluator(self) -> Evaluator:
+        """Returns what judges positions, before any extension has wrapped it."""
         return self.own_evaluator(random_symmetry=self.random_symmetry)
 
-    def root_evaluator(self) -> Evaluator:
-        return self.leaf_evaluator()
+    def leaf_evaluator(self) -> Evaluator:
+        """Returns what judges the positions below the root."""
+        return self._extended("evaluator", self.plain_evaluator())
 
     def roots(self, key: Array, states: pgx.State) -> tuple[Leaf, dict[str, Any]]:
         """Returns a batch of positions as leaves, and their outputs."""
-        found = leaves.evaluate(self.own_game(), self.root_evaluator(), self.params, key, states)
-        return cast(tuple[Leaf, dict[str, Any]], found)
+        evaluator = self._extended("root_evaluator", self.plain_evaluator())
+        roots, outputs = leaves.evaluate(self.own_game(), evaluator, self.params, key, states)
+        return self._extended("roots", roots, states, outputs), outputs
 
     def expander(self, trees: mctx.Tree) -> Expand:
         """Returns what makes the new leaves of a batch of trees, for one tree after another."""
-        judge = self.leaf_evaluator()
-        judge = SharedEvaluator(judge, self.devices) if self.devices > 1 else judge
-        return functools.partial(leaves.expand, self.searched_game(), judge, self.params)
+        evaluator = self.leaf_evaluator()
+        if self.devices > 1:
+            evaluator = SharedEvaluator(evaluator, self.devices)
+        plain: Expand = functools.partial(
+            leaves.expand, self.searched_game(), evaluator, self.params
+        )
+        return self._extended("expander", plain, trees)
 
     def before_round(self) -> Callable[[Array, mctx.Tree], mctx.Tree] | None:
         """Returns what changes a batch of trees before each round of simulations, if anything."""
-        return None
+        if not any(each.acts_between_rounds for each in self.extensions):
+            return None
+        return lambda key, trees: self._extended("before_round", trees, key)
 
     def move_values(self, root: Node) -> Array:
         """Returns `[A]` what the moves of one root are worth to its mover."""
-        return root.q
+        return self._extended("move_values", root.q, root)
 
-    def _needs_recomputing(self) -> list[str]:
-        """Names what a running mean cannot serve."""
+    def needs_recomputing(self) -> list[str]:
+        """Returns the names of the settings that a running mean cannot serve."""
         names = [name for name in RECOMPUTED if getattr(self, name)]
-        has_own = self.rule.reads_spread or isinstance(self.rule, Backup)
-        return names + [f"the rule {type(self.rule).__name__} as it is set"] * has_own
+        if self.rule.reads_spread or isinstance(self.rule, Backup):
+            names.append(f"the rule {type(self.rule).__name__} as it is set")
+        return names
 
-    def _recomputing(self) -> Recomputing | None:
-        is_running = self.backup is None or isinstance(self.backup, RunningMean)
-        if is_running and not self._needs_recomputing():
-            return None
-        backup = self.backup or (self.rule if isinstance(self.rule, Backup) else WeightedMean())
-        bias = self.value_bias * self.bias_share, self.bias_power
-        return Recomputing(
-            self.own_game(), backup, self.solver, self.graph, self.uncertainty, *bias
-        )
+    def _extended(self, step: str, result: _T, *more: Any) -> _T:
+        """Returns the result of one of its steps, after each extension's method of that name."""
+        for extension in self.extensions:
+            result = getattr(extension, step)(self, result, *more)
+        return result
 
-    def _noted(self, roots: Leaf) -> Leaf:
-        recomputing = self._recomputing()
-        return recomputing.noted(roots) if recomputing else roots
+    def _with_stats(self, roots: Leaf) -> Leaf:
+        recomputing = self.recomputing
+        return recomputing.with_new_stats(self.own_game(), roots) if recomputing else roots
 
     def _refuse_what_makes_no_sense(self) -> None:
-        rule, wanted = self.rule, self._needs_recomputing()
+        wanted = self.needs_recomputing()
         if wanted and isinstance(self.backup, RunningMean):
             raise UserError(f"backup=mean cannot serve {wanted[0]}; leave the backup out")
-        extended = [n for n in ("reuse_tree", "threshold", "nodes", "seconds") if getattr(self, n)]
-        extended += ["phases"] * (rule.least_leaves > 1)
-        extended += ["leaves"] * (self.leaves > 1) + wanted
-        extended += ["such a backup"] * (self.backup not in (None, RunningMean()))
-        is_plain = rule.grows_tree and type(rule).tally is Rule.tally
-        extended += ["rule such as flat_mc or rave"] * (not is_plain)
-        if self.leaves < rule.least_leaves:
-            raise UserError(
-                f"leaves must be at least {rule.least_leaves}, for a whole phase; leave it out"
-            )
-        if self.loop == "mctx" and extended:
-            raise UserError(f"mctx's loop has no {extended[0]}; set loop=linear")
-        if isinstance(rule, Rmcts) and (self.graph or self.threshold):
-            name = "graph" if self.graph else "threshold"
-            raise UserError(
-                f"{name} cannot go with rmcts, which splits budgets down a tree; leave it out"
-            )
+        if self.leaves < (least := self.rule.least_leaves):
+            raise UserError(f"leaves must be at least {least}, for a whole phase; leave it out")
+        self.tree_loop.check(self)
         if self.solver and not self.judges_results:
             raise UserError(
                 "solver proves results, and this search counts the score; leave one out"
             )
+        if self.random_symmetry and self.game and not self.game.symmetry_table:
+            raise UserError(f"random_symmetry needs symmetries, and {self.game.name} has none")
+        for part in (self.rule, self.backup, *self.extensions):
+            if not isinstance(part, Hashable):
+                raise UserError(f"{type(part).__name__} must be a frozen dataclass; make it one")
+        for extension in self.extensions:
+            extension.check(self)
 
     def _with_noise(self, noise: dict[str, float], temperature: float | None) -> Self:
-        rule: Any = self.rule
-        noisy = dataclasses.replace(rule, **noise) if noise else rule
-        return self.replace(rule=noisy, temperature=temperature)
+        rule = replaced(self.rule, **noise) if noise else self.rule
+        return self.replace(rule=rule, temperature=temperature)
 
     def _by_action(self, move: Array, policy: Array, tree: mctx.Tree) -> tuple[Any, ...]:
         """A caller that has no use for the tree does not pay for spreading it out."""
@@ -381,7 +413,7 @@ class Search(Player):
         tree = fill_nodes(
             tree, slot, leaf, self.rule.tally(leaf.value, listed(leaf.played, leaf.moves))
         )
-        if recomputing := self._recomputing():
+        if recomputing := self.recomputing:
             tree = recomputing.started(tree, leaf)
         logits, noise = self.rule.prepare(key, tree.children_prior_logits[ROOT])
         logits = fusion_barrier(logits)  # Or else XLA would write it into a copy of the tree.

@@ -39,8 +39,11 @@ def concluded(rule: Rule, node: Node, root: Root) -> tuple[Array, Array]:
     move, policy = rule.conclude(rest, root.replace(spent=root.spent * rest.allowed))
     policy = jnp.where(rest.visits.any(), policy, rest.prior)
 
-    sure, hope = _moves(node).low[best], jnp.where(node.visits[move] > 0, node.q[move], node.value)
-    settles = ~_is_open(node).any() | (sure > -1) & (sure > hope)
+    proved_value, q_estimate = (
+        _moves(node).low[best],
+        jnp.where(node.visits[move] > 0, node.q[move], node.value),
+    )
+    settles = ~_is_open(node).any() | (proved_value > -1) & (proved_value > q_estimate)
     keeps = _keeps_the_bound(node)
     return jnp.where(settles, best, move), jnp.where(settles, keeps / keeps.sum(), policy)
 

@@ -21,7 +21,7 @@ from jax import Array
 
 from alphazero_jax.search.evaluators import EXCLUDED
 from alphazero_jax.search.listing import unlisted
-from alphazero_jax.search.notes import Notes, informed, proving_children
+from alphazero_jax.search.node_stats import NodeStats, proving_children, with_current_children
 from alphazero_jax.search.rules.rule import Node, Root
 
 ROOT = mctx.Tree.ROOT_INDEX
@@ -37,9 +37,9 @@ class Extra(struct.PyTreeNode):
         statistics: `[N, ...]` each node's sum of `Rule.tally`.
         root: the state of the current search.
         estimates: `[N, A]` twice, the count and the sum of each edge's `Leaf.estimate`s; or None.
-        answered: the nodes that `Search.before_round` has dealt with, which are the first; or None.
+        answered: the nodes that `Extension.before_round` has dealt with, which are the first; or None.
         moves: `[N, A]` the action of each edge, or None if that is its number.
-        notes: `[N]` for a search that recomputes its values; or None.
+        stats: `[N]` for a search that recomputes its values; or None.
         leads: `[N]` each node's `score` output, which is NaN if there is none; or None.
         pending: `[N, A]` zeros, in which a round counts its virtual losses. If None, each call of
             the loop makes its own, which is slow for a large tree that grows in short steps.
@@ -51,13 +51,15 @@ class Extra(struct.PyTreeNode):
     estimates: tuple[Array, Array] | None = None
     answered: Array | None = None
     moves: Array | None = None
-    notes: Notes | None = None
+    stats: NodeStats | None = None
     leads: Array | None = None
     pending: Array | None = None
 
 
 class Leaf(struct.PyTreeNode):
-    """An evaluated position: all that a new node holds.
+    """An evaluated position, which is all that a new node holds.
+
+    An extension of a search changes a batch of them with `replace`.
 
     Attributes:
         state: its pgx state.
@@ -68,7 +70,7 @@ class Leaf(struct.PyTreeNode):
         expands: as `Evaluation.expands`.
         moves: as in `Extra`. `played` still goes by actions.
         outputs: those of `Evaluation.outputs` that are one number.
-        notes: as in `Extra`.
+        stats: as in `Extra`.
     """
 
     state: Any
@@ -79,7 +81,7 @@ class Leaf(struct.PyTreeNode):
     expands: Array | None = None
     moves: Array | None = None
     outputs: dict[str, Array] = struct.field(default_factory=dict)
-    notes: Notes | None = None
+    stats: NodeStats | None = None
 
 
 Found = tuple[Leaf, Array, Array]
@@ -116,7 +118,7 @@ def empty_tree(capacity: int, leaf: Leaf, tally: Any, root: Root) -> mctx.Tree:
             root,
             estimates,
             moves=per_node(leaf.moves),
-            notes=per_node(leaf.notes),
+            stats=per_node(leaf.stats),
             leads=per_node(leaf.outputs.get("score")),
         ),
     )
@@ -139,7 +141,7 @@ def fill_nodes(tree: mctx.Tree, slots: Array, leaves: Leaf, tallies: Any) -> mct
             size=extra.size + jnp.sum(slots < len(tree.parents)),
             statistics=put(extra.statistics, tallies),
             moves=put(extra.moves, leaves.moves),
-            notes=put(extra.notes, leaves.notes),
+            stats=put(extra.stats, leaves.stats),
             leads=None if extra.leads is None else put(extra.leads, _lead(leaves)),
         ),
     )
@@ -152,7 +154,7 @@ def _lead(leaves: Leaf) -> Array | float:
 def attach(
     tree: mctx.Tree, edges: tuple[Array, Array], is_new: Array, found: Found, tallies: Any
 ) -> tuple[mctx.Tree, Array]:
-    """Notes what `[K]` edges lead to, and gives the new ones nodes while there is room.
+    """NodeStats what `[K]` edges lead to, and gives the new ones nodes while there is room.
 
     Returns their slots too, which for the others are past the end.
     """
@@ -228,12 +230,12 @@ def node_at(tree: mctx.Tree, index: Array | int, *seeds: Any) -> Node:
         seeds=seeds,
         listed=moves_at(tree, index),
     )
-    return node if tree.extra_data.notes is None else informed(node, tree, index)
+    return node if tree.extra_data.stats is None else with_current_children(node, tree, index)
 
 
-def with_notes(tree: mctx.Tree, **changes: Any) -> mctx.Tree:
+def with_stats(tree: mctx.Tree, **changes: Any) -> mctx.Tree:
     extra = tree.extra_data
-    return tree.replace(extra_data=extra.replace(notes=extra.notes.replace(**changes)))
+    return tree.replace(extra_data=extra.replace(stats=extra.stats.replace(**changes)))
 
 
 def with_pending(tree: mctx.Tree, pending: Array | None) -> mctx.Tree:
@@ -324,7 +326,7 @@ def subtree(tree: mctx.Tree, top: Array, block: int | None = None) -> mctx.Tree:
             action_from_parent=take(nodes.action_from_parent, NO_NODE),
             children_index=renumbered(nodes.children_index),
         )
-        if extra.notes is None or extra.notes.key is None:
+        if extra.stats is None or extra.stats.key is None:
             return rows
         is_cut = (rows.children_index == NO_NODE) & (take(nodes.children_index, NO_NODE) != NO_NODE)
         return rows.replace(
@@ -338,7 +340,7 @@ def subtree(tree: mctx.Tree, top: Array, block: int | None = None) -> mctx.Tree:
         rows = moved(nodes, kept.at[targets].get(mode="fill", fill_value=capacity))
         return jax.tree.map(lambda old, new: old.at[targets].set(new, mode="drop"), nodes, rows)
 
-    names = "statistics", "estimates", "moves", "notes", "leads"
+    names = "statistics", "estimates", "moves", "stats", "leads"
     by_node = {name: getattr(extra, name) for name in names}
     nodes = tree.replace(extra_data=by_node, root_invalid_actions=None)
     if block is None:

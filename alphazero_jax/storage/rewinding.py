@@ -1,7 +1,6 @@
 """Takes a work directory back to a checkpoint, and loses nothing that was written after it."""
 
 import itertools
-import json
 import logging
 import shutil
 
@@ -34,17 +33,3 @@ def rewind(run: Workdir, iteration: int) -> None:
             _log.warning(message, iteration, run.where(aside))
     for path, lines in kept.items():  # This also drops a line that a kill cut short.
         write_lines(path, lines)
-
-
-def keep_version_1(run: Workdir) -> None:
-    """Copies a run of that format before it is converted, which its own release could not read."""
-    copy, partial = run.set_aside / "version_1", run.set_aside / "version_1.tmp"
-    if not run.holds_run() or copy.exists():
-        return
-    if json.loads(run.config_file.read_bytes())["format_version"] == 1:
-        others = shutil.ignore_patterns(run.set_aside.name, ".lock")
-        with writing(copy):
-            shutil.copytree(run.path, partial, ignore=others, dirs_exist_ok=True)
-            partial.rename(copy)
-        message = "the run goes on in format version 2; it is kept as it was in %s"
-        _log.warning(message, run.where(copy), extra={"kind": "note"})

@@ -9,8 +9,7 @@ from typing import Any
 
 from alphazero_jax import hosts
 from alphazero_jax.errors import UserError, first_line
-from alphazero_jax.game_names import names_code
-from alphazero_jax.storage import version_1
+from alphazero_jax.migrations.settings import upgraded_run
 from alphazero_jax.storage.buckets import Mirror, renames_directories
 from alphazero_jax.storage.files import PathLike, as_url, require_version, write_json, writing
 from alphazero_jax.storage.versions import library_versions
@@ -103,12 +102,7 @@ class Workdir:
             require_version(stored, FORMAT_VERSION, self.config_file)
             config = stored["config"]
             settings = {"recipe": config["recipe"], "game": config["game"], **config}
-            if settings.get("search.rule") == "gumbel":  # Earlier runs had no such setting.
-                settings.setdefault("search.phases", False)
-            if names_code(settings.get("network.architecture", "")):  # Nor this one.
-                settings.setdefault("optimizer.muon_for", "named")
-            is_old = stored["format_version"] == 1
-            return version_1.upgraded_settings(settings) if is_old else settings
+            return upgraded_run(settings, stored["format_version"])
         except UserError as error:
             raise UserError(f"cannot open the run in {self}: {error}") from error
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

@@ -11,11 +11,10 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from alphazero_jax.arena.config import MatchConfig, refuse_outside_go
+from alphazero_jax.config.settings import Setting, describe
 from alphazero_jax.errors import UserError, about, first_line, unknown
 from alphazero_jax.game_names import DEFAULT_GAME
-from alphazero_jax.recipes.runs import SCALES
 from alphazero_jax.search.search import Search
-from alphazero_jax.settings import Setting, describe
 from alphazero_jax.storage.files import read_text
 from alphazero_jax.studies.provenance import records_digest
 from alphazero_jax.studies.variants import (
@@ -25,6 +24,7 @@ from alphazero_jax.studies.variants import (
     read_variants,
     require_fields,
 )
+from alphazero_jax.training.method import SCALES
 
 _MAX_SEEDS = 100
 _TABLES = "match", "budget", "keys", "train", "games"

@@ -17,20 +17,20 @@ from alphazero_jax.arena.engines import Engine
 from alphazero_jax.arena.match import match_game
 from alphazero_jax.arena.openings import given_openings
 from alphazero_jax.arena.solved import BUNDLED, read_solved, solved_file
+from alphazero_jax.config.flags import Flags
+from alphazero_jax.config.settings import settings_of
+from alphazero_jax.config.user_code import code_names
 from alphazero_jax.errors import UserError, about
 from alphazero_jax.game_names import DEFAULT_GAME, is_go, names_code
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.files import is_bundled
 from alphazero_jax.models.model import Network
-from alphazero_jax.options import Options
-from alphazero_jax.papers.catalogue import has_stages, load_network
-from alphazero_jax.recipes.matches import seated
+from alphazero_jax.networks import load_network
+from alphazero_jax.recipes.matches import bind_to_game
 from alphazero_jax.recipes.players import NETWORK_KINDS, SEARCH_KINDS, build_player, split_player
 from alphazero_jax.recipes.runs import TOTALS
 from alphazero_jax.recipes.sizing import make_sized_run
 from alphazero_jax.search.players import Player
-from alphazero_jax.settings import settings_of
-from alphazero_jax.storage.user_code import MAY_NAME_CODE
 from alphazero_jax.studies.design import Design
 from alphazero_jax.studies.provenance import files_digest, library_digest, with_code
 from alphazero_jax.studies.variants import Variant
@@ -38,7 +38,7 @@ from alphazero_jax.training.run import Run
 from alphazero_jax.training.self_play import SelfPlayStage
 
 _IDLE = "monitor.", "device."  # These change nothing that is learned, beyond the other settings.
-_PATHS = ("net", "initial_network", "records")
+_PATHS = ("net", "initial_network", "teacher", "records")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Entry:
 
     variant: int
     kind: str
-    keys: Options
+    keys: Flags
     player: Player | Engine
     run: RunCell | None = None
 
@@ -70,7 +70,7 @@ class Entry:
         return self.run is not None and (self.run.id == run.id or self.run.source is run)
 
     def with_network(self, network: Network) -> Player | Engine:
-        keys = Options(self.keys.given, self.keys.preset)
+        keys = Flags(self.keys.given, self.keys.inherited)
         return build_player(self.kind, keys, self.name, network, optional=keys.given)
 
 
@@ -139,7 +139,7 @@ def make_plan(design: Design) -> Plan:
             by_variant.append(planner.entries(index, variant, source))
     planner.refuse_what_nobody_reads()
     players = [entries[0].player for entries in by_variant]
-    _, _, match = seated(players, {"game": design.match.game})
+    _, _, match = bind_to_game(players, {"game": design.match.game})
     path = design.match.openings and _found(design.folder, design.match.openings)
     match = design.match.updated({"game": match.game, "openings": path})
     game = match_game(match)
@@ -205,7 +205,7 @@ def fingerprint(identity: object) -> str:
 class _Planner:
     def __init__(self, design: Design) -> None:
         self._design, self._load = design, functools.cache(load_network)
-        self._shared: list[tuple[str, Options, Collection[str]]] = []
+        self._shared: list[tuple[str, Flags, Collection[str]]] = []
 
     def entries(self, index: int, variant: Variant, source: RunCell | None) -> list[Entry]:
         kind, given = split_player(variant.player)
@@ -217,7 +217,7 @@ class _Planner:
         has_own = not searches or {"simulations", "seconds"} & given.keys()
 
         def entry(run: RunCell | None) -> Entry:
-            keys = Options(given, {} if has_own else budget)
+            keys = Flags(given, {} if has_own else budget)
             untrained = Network(run.run.model, run.run.game.source, None) if run else None
             player = build_player(kind, keys, variant.name, untrained, shared, self._load)
             self._shared.append(("key", keys, shared))
@@ -233,25 +233,23 @@ class _Planner:
         self, name: str, train: Mapping[str, Any], shared: Collection[str], source: RunCell | None
     ) -> RunCell:
         design, game = self._design, self._design.match.game or DEFAULT_GAME
-        if source and names_code(train.get("recipe", "")):
-            raise UserError("your own recipe plays its own games; leave out [games]")
         if "games_from" in train:
             raise UserError("a study makes its own games; put their settings in a [games] table")
         # The study's matches rate the runs, so by default they do not rate themselves.
         usual = {"scale": design.scale, "game": game, "monitor.pairs": 0}
         usual |= {"komi": design.match.komi} if is_go(game) else {}
         given = usual | self._with_paths(train) | {"games_from": source and source.id}
-        if design.records and has_stages(given | {"records": None}):
-            given["records"] = design.records
-
         games = source.run.settings if source else None
 
         def made() -> Run:
-            self._shared.append(("setting", options := Options(given), shared))
+            self._shared.append(("setting", options := Flags(given), shared))
             optional = {"games_from", *shared, *usual.keys() - train.keys()}
             return make_sized_run(options, optional=optional, games=games)
 
         run = made()
+        if design.records and any(stage.reads_records for stage in run.stages.values()):
+            given["records"] = design.records
+            run = made()
         if design.scale == "smoke" or not any(each.endswith(TOTALS) for each in given):
             given = {n: v for n, v in given.items() if not n.endswith(TOTALS)} | _total(design, run)
             run = made()
@@ -260,12 +258,13 @@ class _Planner:
         settings = {n: v for n, v in run.settings.items() if not n.startswith(_IDLE)}
         if memory := run.settings.get("device.memory"):  # So that it is trained as it is planned.
             given["device.memory"] = memory
-        if not settings.get("records") and {"rollout", "supervised"} & {*run.wanted}:
+        if not settings.get("records") and any(run.stages[n].reads_records for n in run.wanted):
             raise UserError("it learns from game records; add --records=PATH")
-        if start := settings["initial_network"]:
-            settings["initial_network"] = network_digest(self._load(start))
+        for network in ("initial_network", "teacher"):
+            if settings.get(network):
+                settings[network] = network_digest(self._load(settings[network]))
         records = settings.get("records") and design.digest_of_records(settings["records"])
-        id = f"run-{fingerprint(with_code(settings))}{_sources(records)}"
+        id = f"run-{fingerprint(with_code(settings, given))}{_sources(records)}"
         return RunCell(id, f"training {name}", run, given, source)
 
     def refuse_what_nobody_reads(self) -> None:
@@ -280,9 +279,9 @@ class _Planner:
         for name in found.keys() & _PATHS:
             if found[name] and not is_bundled(str(found[name])):
                 found[name] = _found(folder, str(found[name]))
-        for name in found.keys() & {*MAY_NAME_CODE} - {"game"}:
-            sources = str(found[name]).split(",")
-            found[name] = ",".join(_beside(folder, source.strip()) for source in sources)
+        for name, sources in code_names(found).items():
+            if name != "game":
+                found[name] = ",".join(_beside(folder, source) for source in sources)
         return found
 
 

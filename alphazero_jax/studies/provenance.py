@@ -5,14 +5,13 @@ import functools
 import hashlib
 import importlib.metadata
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import alphazero_jax
-from alphazero_jax.game_names import names_code
-from alphazero_jax.storage.imports import digest_of_code
-from alphazero_jax.storage.user_code import MAY_NAME_CODE, code_digest, load_class, load_function
+from alphazero_jax.config.imports import digest_of_code
+from alphazero_jax.config.user_code import code_digest, code_names, load_function
 
 PACKAGE = Path(alphazero_jax.__file__).parent
 _DECIDING = (
@@ -25,6 +24,7 @@ _DECIDING = (
     "training",
     "papers",
     "recipes",
+    "config",
 )
 _LIBRARIES = ("pgx", "mctx", "flax", "optax")  # JAX, like the devices, only changes the dice.
 
@@ -53,16 +53,20 @@ class _WithoutMessages(ast.NodeTransformer):
         return self.generic_visit(node)
 
 
-def with_code(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns settings in which a user's class or recipe stands as its name and a digest."""
+def with_code(settings: Mapping[str, Any], given: Collection[str] | None = None) -> dict[str, Any]:
+    """Returns settings in which a user's class or function stands as its name and a digest.
 
-    def digests(name: str) -> list[tuple[str, str]]:
-        sources = map(str.strip, settings[name].split(","))
-        found = (load_function(s) if name == "recipe" else load_class(s, object) for s in sources)
-        return [(each.__name__, code_digest(each)) for each in found]
+    Any that is not among the `given` settings came with a recipe, whose digest covers it.
+    """
 
-    named = (name for name in (*MAY_NAME_CODE, "kind") if names_code(settings.get(name) or ""))
-    return dict(settings) | {name: digests(name) for name in named}
+    def digest(name: str, source: str) -> tuple[str, str | None]:
+        is_given = given is None or name in given
+        return source.rpartition(":")[2], code_digest(load_function(source)) if is_given else None
+
+    named = code_names(settings).items()
+    return dict(settings) | {
+        name: [digest(name, each) for each in sources] for name, sources in named
+    }
 
 
 def files_digest(words: Iterable[str]) -> str:

@@ -17,12 +17,11 @@ from alphazero_jax.arena.engines import Engine
 from alphazero_jax.arena.match import play_match
 from alphazero_jax.arena.solved import read_solved, score_on
 from alphazero_jax.arena.standings import points_by_opening
+from alphazero_jax.config.flags import Flags
 from alphazero_jax.errors import UserError, checks_arguments, first_line
-from alphazero_jax.games.go.game import GoGame
+from alphazero_jax.migrations.study_cells import adopt_version_1
 from alphazero_jax.models.files import read_network
 from alphazero_jax.models.model import Network
-from alphazero_jax.options import Options
-from alphazero_jax.papers.catalogue import has_stages
 from alphazero_jax.recipes.runs import TOTALS
 from alphazero_jax.recipes.sizing import make_sized_run
 from alphazero_jax.recipes.training import train_run
@@ -33,7 +32,6 @@ from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.studies.cells import Cell, StudyDir
 from alphazero_jax.studies.costs import StudyCost, cost_of
 from alphazero_jax.studies.design import Design, read_design
-from alphazero_jax.studies.migration import adopt_version_1
 from alphazero_jax.studies.outputs import write_outputs
 from alphazero_jax.studies.plan import (
     Entry,
@@ -50,8 +48,8 @@ from alphazero_jax.studies.provenance import records_digest
 from alphazero_jax.studies.results import MEASURES, StudyResult
 from alphazero_jax.studies.summary import summarise
 from alphazero_jax.training.data import open_records
-from alphazero_jax.training.run import Run
-from alphazero_jax.training.stage import Total
+from alphazero_jax.training.run import Run, has_stages
+from alphazero_jax.training.stage import Budget
 from alphazero_jax.training.supervised import measure_on_records
 
 _log = logging.getLogger(__name__)
@@ -238,10 +236,10 @@ class _Runner:
         plays_itself = not (has_stages(run.run.settings) or run.source)
         records, digest = self._records or (None, None)
         is_tested = "move_accuracy" in cell.measures and cell.tested_on == digest
-        if records and plays_itself and isinstance(game, GoGame) and not is_tested:
+        if records and plays_itself and not is_tested:
             with self._directory.alone():
-                split = open_records(records, self._directory.records(digest), game.name)
-            found = measure_on_records(self._network(run), split, game.komi)
+                split = open_records(records, self._directory.records(digest), game)
+            found = measure_on_records(self._network(run), split, game)
             measures = cell.measures | {name: found[name] for name in MEASURES if name in found}
             self._finish(run.id, dataclasses.replace(cell, measures=measures, tested_on=digest))
 
@@ -250,7 +248,7 @@ class _Runner:
         source = run.source and str(self._directory.run(run.source.id).absolute())
 
         def make() -> Run:
-            return make_sized_run(Options({**run.given, "games_from": source}), optional=run.given)
+            return make_sized_run(Flags({**run.given, "games_from": source}), optional=run.given)
 
         if run.run.total.minutes and not (has_stages(run.run.settings) or source):
             self._compile(make())
@@ -275,7 +273,7 @@ class _Runner:
         kind = fingerprint(dict(run.settings) | dict.fromkeys(("seed", *TOTALS)))
         if kind not in self._compiled:
             self._compiled.add(kind)
-            brief = dataclasses.replace(run, total=Total(iterations=_BRIEF), notices=())
+            brief = dataclasses.replace(run, total=Budget(iterations=_BRIEF), notices=())
             with tempfile.TemporaryDirectory() as folder:
                 workdir = Workdir(Path(folder))
                 train_run(workdir, lambda: brief, on_iteration=None, started=time.time())

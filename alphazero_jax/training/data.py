@@ -10,6 +10,7 @@ import numpy as np
 
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import GO_SIZES
+from alphazero_jax.games.game import Game
 from alphazero_jax.records.datasets import (
     UNKNOWN,
     DataSet,
@@ -18,6 +19,7 @@ from alphazero_jax.records.datasets import (
     open_data_set,
 )
 from alphazero_jax.records.importing import import_records
+from alphazero_jax.records.transcripts import import_transcripts
 from alphazero_jax.storage.workdir import WHOLE, Workdir
 
 _log = logging.getLogger(__name__)
@@ -36,7 +38,7 @@ class DataSets:
     """Opens each data set when it is first needed."""
 
     def __init__(
-        self, run: Workdir, game: str, records: str | None, games_from: str | None
+        self, run: Workdir, game: Game, records: str | None, games_from: str | None
     ) -> None:
         self._run, self._game, self._records, self._games_from = run, game, records, games_from
         self._writer: DataSetWriter | None = None
@@ -69,34 +71,40 @@ class DataSets:
         self._writer.commit()
 
 
-def open_records(given: str, own: Path, game: str) -> Split:
+def open_records(given: str, own: Path, game: Game) -> Split:
     """Opens a data set, or raw files, which are imported into `own` the first time."""
     if is_data_set(Path(given)):
         return _split(Path(given), game)
-    if not is_data_set(own):
-        result = import_records(given, own, {"size": GO_SIZES[game]})
+    if not is_data_set(own) and not game.is_go:
+        import_transcripts(given, own, game)
+    elif not is_data_set(own):
+        result = import_records(given, own, {"size": GO_SIZES[game.source]})
         if result.skipped or result.passed_over or result.read > result.training + result.held_out:
             _log.warning("%s", " ".join(result.as_text().splitlines()))
     return _split(own, game)
 
 
-def _split(path: Path, game: str) -> Split:
+def _split(path: Path, game: Game) -> Split:
     data = open_data_set(path)
-    fits, is_held_out = data.games["size"] == GO_SIZES[game], data.games["held_out"] > 0
+    fits, is_held_out = (
+        data.games["size"] == GO_SIZES.get(game.source, 0),
+        data.games["held_out"] > 0,
+    )
+    fits &= data.game in (None, game.name)
     if not (fits & ~is_held_out).any():
         raise UserError(
-            f"none of the {len(fits):,} games in {path} is one of {game} for training; add more "
+            f"none of the {len(fits):,} games in {path} is one of {game.name} for training; add more "
             "games, or set --game to their size"
         )
     return Split(data, np.flatnonzero(fits & ~is_held_out), np.flatnonzero(fits & is_held_out))
 
 
-def _tell_of_gaps(split: Split, game: str) -> None:
+def _tell_of_gaps(split: Split, game: Game) -> None:
     games = split.data.games[split.training]
     if others := len(split.data.games) - len(games) - len(split.held_out):
-        _log.warning("%s games of other sizes than %s are skipped", f"{others:,}", game)
+        _log.warning("%s games of other sizes than %s are skipped", f"{others:,}", game.name)
     gaps = (games["outcome"] == UNKNOWN).sum(), (games["ranks"] == UNKNOWN).any(axis=1).sum()
-    if any(gaps):
+    if any(gaps) and game.is_go:
         counts = (f"{count:,}" for count in (len(games), *gaps))
         text = "of %s training games, %s have no result and %s lack a rank"
         _log.warning(f"{text}; they teach what they can", *counts)

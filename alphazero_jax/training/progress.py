@@ -9,11 +9,11 @@ _KINDS = ("between_yardsticks", "yardsticks", "matches")
 
 
 def snapshot_ratings(history: Sequence[Metrics]) -> dict[int | str, Rating]:
-    """Returns the rating of each snapshot by its iteration, and of each yardstick by its name.
+    """Returns the rating of each snapshot by its iteration, and of each anchor by its name.
 
     `random` is rated 0, or the initial network in a run that has not played it.
     """
-    anchor = "random" if any(line.get("yardsticks") for line in history) else 0
+    anchor = "random" if any(line.get("yardsticks") for line in history) else _first(history)
     index: dict[int | str, int] = {anchor: 0}
     encounters, outgrown = [], set()
     for line in history:
@@ -31,6 +31,11 @@ def snapshot_ratings(history: Sequence[Metrics]) -> dict[int | str, Rating]:
     return dict(zip(index, fit_ratings(len(index), encounters), strict=True))
 
 
+def _first(history: Sequence[Metrics]) -> int:
+    """Returns the iteration of the first snapshot, which follows any stages before self-play."""
+    return int(max((line["iteration"] for line in history if "stage" in line), default=0))
+
+
 def last_matches(history: Sequence[Metrics]) -> dict[str, tuple[Metrics, Metrics]]:
-    """Returns for each yardstick its last match, after the line of metrics that holds it."""
+    """Returns for each anchor its last match, after the line of metrics that holds it."""
     return {m["opponent"]: (line, m) for line in history for m in line.get("yardsticks", ())}

@@ -1,4 +1,4 @@
-"""Rates a run's snapshots against yardsticks and its own past, within a share of its time."""
+"""Rates a run's snapshots against anchors and its own past, within a share of its time."""
 
 import concurrent.futures
 import itertools
@@ -8,7 +8,7 @@ import time
 from typing import Any
 
 from alphazero_jax.arena.compiled import CompiledPlayer
-from alphazero_jax.arena.sparring import YARDSTICKS, Sparring, room_of
+from alphazero_jax.arena.evaluation import ANCHORS, EvaluationMatches, room_of
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.files import read_network
@@ -30,7 +30,7 @@ _PLANNED = 0.9  # Of the share, since a match's cost is known only roughly.
 def is_behind(context: Context, *, will_compile: bool = False) -> bool:
     """Whether one of `monitor.points` has passed without a rating.
 
-    The first iterations get some more, since a network soon outgrows the weaker yardsticks.
+    The first iterations get some more, since a network soon outgrows the weaker anchors.
     """
     monitor, counters, total = context.monitor, context.counters, context.total
     rated = [line for line in context.history if "elo" in line]
@@ -40,7 +40,9 @@ def is_behind(context: Context, *, will_compile: bool = False) -> bool:
     if will_compile and total.minutes:  # No rating can be made meanwhile.
         later = counters.replace(seconds=counters.seconds + counters.warm_up_seconds)
         count = int(monitor.points * later.progress(total))
-    is_early = counters.iterations >= 4 * (rated[-1]["iteration"] if rated else 1)
+    is_early = counters.iterations >= 4 * (
+        context.counters_at(rated[-1]).iterations if rated else 1
+    )
     is_wanted = monitor.pairs > 0 and monitor.points > 0
     return is_wanted and (is_early or due > last or count > len(rated))
 
@@ -49,15 +51,14 @@ def _progress_at_last(lines: list[Metrics], context: Context) -> float:
     """As a share of the present total, which may have been raised since."""
     if not lines:
         return 0.0
-    then = context.counters.replace(iterations=lines[-1]["iteration"], seconds=lines[-1]["seconds"])
-    return then.progress(context.total)
+    return context.counters_at(lines[-1]).progress(context.total)
 
 
 class Rater:
     """It learns what each kind of match costs, and plays as many games as the time allows."""
 
     def __init__(self, game: Game, model: Model) -> None:
-        self._sparring, self._model = Sparring(game), model
+        self._matches, self._model = EvaluationMatches(game), model
         self._seconds_per_pair: dict[str, float] = {}
         self._compiling = 0.0  # The longest that compiling has taken.
         self._delay = 0.0  # By which compiling held the run up, until a rating has counted it.
@@ -66,13 +67,13 @@ class Rater:
         """Uses the core that is idle while a program compiles. Any longer counts as rating."""
         started, ends = time.monotonic(), []
         meanwhile.add_done_callback(lambda _: ends.append(time.monotonic()))
-        self._sparring.compile(network)
+        self._matches.compile(network)
         self._compiling = max(self._compiling, time.monotonic() - started)
         self._delay = time.monotonic() - ends[0] if ends else 0.0
 
     def rate(self, network: Network, context: Context, will_compile: bool) -> Metrics:
         """Returns what a snapshot's matches add to its line of metrics."""
-        self._context, history, iteration = context, context.history, context.counters.iterations
+        self._context, history, iteration = context, context.history, context.iteration
         started = time.monotonic() - self._delay
         is_last, spare = context.is_last, _spare_seconds(context)
         rated = [line for line in history if "elo" in line]
@@ -80,31 +81,31 @@ class Rater:
         passed = (context.progress - earlier) / max(1 - earlier, 1e-9)
         is_owed = is_last or not rated or is_behind(context, will_compile=will_compile)
         share = 1 if is_last else min(max(_THRIFT * passed, _LEAST_SHARE if is_owed else 1e-9), 1)
-        whole = self._least_seconds(0) * context.monitor.pairs / self._sparring.fewest_pairs
+        whole = self._least_seconds(0) * context.monitor.pairs / self._matches.fewest_pairs
         if not is_owed and share * spare < 3 * whole:  # Many short matches add up their errors.
             return {}
 
         end, own = started + spare, self._compiled(network)
-        matches, links = self._meet_yardsticks(own, history, iteration, end)
+        matches, links = self._meet_anchors(own, history, iteration, end)
         opponents = self._opponents(history, is_last=is_last)
         until = time.monotonic() + max(share * (end - time.monotonic()), _LEAST_SECONDS)
         for number, opponent in enumerate(opponents):
             left = until - time.monotonic()
-            is_needed = all(map(_outgrows, matches)) and not YARDSTICKS.get(_kind(opponent))
+            is_needed = all(map(_outgrows, matches)) and not ANCHORS.get(_kind(opponent))
             if is_needed or self._least_seconds(opponent) <= left:
                 seconds = left / (len(opponents) - number)
                 matches += self._play(own, opponent, iteration, seconds, end - time.monotonic())
 
         line: Metrics = {
-            "yardsticks": [match for match in matches if match["opponent"] in YARDSTICKS],
-            "matches": [match for match in matches if match["opponent"] not in YARDSTICKS],
+            "yardsticks": [match for match in matches if match["opponent"] in ANCHORS],
+            "matches": [match for match in matches if match["opponent"] not in ANCHORS],
         } | ({"between_yardsticks": links} if links else {})
         if rating := snapshot_ratings([*history, {"iteration": iteration, **line}]).get(iteration):
             line["elo"] = rating.elo
         self._delay = 0.0
         return line | {"rating_seconds": time.monotonic() - started}
 
-    def _meet_yardsticks(
+    def _meet_anchors(
         self, own: CompiledPlayer, history: list[Metrics], seed: int, end: float
     ) -> tuple[list[Metrics], list[Metrics]]:
         """Plays new ones, if there is time: the first two, and the next above any that is beaten.
@@ -116,7 +117,7 @@ class Rater:
         if "random" not in _last_scores(history):
             matches += self._play(own, "random", seed, 0)
         most = self._context.monitor.simulations
-        for weaker, name in itertools.pairwise(y for y in YARDSTICKS if YARDSTICKS[y] <= most):
+        for weaker, name in itertools.pairwise(y for y in ANCHORS if ANCHORS[y] <= most):
             scores, left = _last_scores([*history, {"yardsticks": matches}]), end - time.monotonic()
             is_due = name not in scores and (weaker == "random" or scores.get(weaker, 0) > 0.5)
             compiling = self._compiling * (room_of(name) != room_of(weaker))
@@ -128,11 +129,14 @@ class Rater:
         return matches, links
 
     def _opponents(self, history: list[Metrics], *, is_last: bool) -> list[int | str]:
-        """Returns the nearest yardstick and earlier snapshots, and at the end every yardstick."""
+        """Returns the nearest anchor and earlier snapshots, and at the end every anchor."""
         ratings = snapshot_ratings(history)
-        past = [0, *(line["iteration"] for line in history if "elo" in line)]
+        past = [
+            self._context.earlier.iterations,
+            *(line["iteration"] for line in history if "elo" in line),
+        ]
         level = ratings[past[-1]].elo if past[-1] in ratings else 0
-        gaps = {name: abs(ratings[name].elo - level) for name in YARDSTICKS if name in ratings}
+        gaps = {name: abs(ratings[name].elo - level) for name in ANCHORS if name in ratings}
         nearest = sorted(gaps, key=gaps.__getitem__)
         scores = _last_scores(history)
         in_reach = [n for n in nearest[:1] if gaps[n] < _IN_REACH and scores[n] < 1]
@@ -142,14 +146,14 @@ class Rater:
     def _least_seconds(self, opponent: int | str) -> float:
         """The shortest match's cost. Until it is known, a search's is ten times the one below."""
         kind, costs = _kind(opponent), self._seconds_per_pair
-        if kind in costs or not YARDSTICKS.get(kind):
-            return self._sparring.fewest_pairs * costs.get(kind, 0)
-        names = list(YARDSTICKS)
+        if kind in costs or not ANCHORS.get(kind):
+            return self._matches.fewest_pairs * costs.get(kind, 0)
+        names = list(ANCHORS)
         below = self._least_seconds(names[names.index(kind) - 1]) or self._least_seconds(0)
         return 10 * below or math.inf
 
     def _compiled(self, side: Network | str) -> CompiledPlayer:
-        started, player = time.monotonic(), self._sparring.player(side)
+        started, player = time.monotonic(), self._matches.player(side)
         self._compiling = max(self._compiling, time.monotonic() - started)
         return player
 
@@ -162,7 +166,7 @@ class Rater:
         most: float = math.inf,
     ) -> list[Metrics]:
         """Returns a match of about `seconds`, or none. A search's is dropped after `most`."""
-        kind, batch = _kind(opponent), self._sparring.fewest_pairs
+        kind, batch = _kind(opponent), self._matches.fewest_pairs
         pairs = self._context.monitor.pairs
         try:
             file = isinstance(opponent, int) and self._context.workdir.snapshot_file(opponent)
@@ -173,8 +177,8 @@ class Rater:
         if self._context.monitor.rating_share < 1:
             batches = seconds // (self._least_seconds(opponent) or math.inf)
             pairs = min(pairs, batch * max(int(batches), 1))
-        limit = most if YARDSTICKS.get(kind) else math.inf
-        result, took = self._sparring.play(own, rival, pairs, seed, limit)
+        limit = most if ANCHORS.get(kind) else math.inf
+        result, took = self._matches.play(own, rival, pairs, seed, limit)
         self._seconds_per_pair[kind] = took / max(pairs, batch) * (1 if result else 2)
         return [{"opponent": opponent, **result}] if result else []
 
@@ -192,8 +196,8 @@ def _last_scores(history: list[Metrics]) -> dict[str, float]:
 
 
 def _outgrows(match: Metrics) -> bool:
-    """Whether it swept a yardstick, which bounds a rating from below only."""
-    return bool(match["opponent"] in YARDSTICKS and match["points"] == match["games"])
+    """Whether it swept an anchor, which bounds a rating from below only."""
+    return bool(match["opponent"] in ANCHORS and match["points"] == match["games"])
 
 
 def _kind(opponent: int | str) -> str:

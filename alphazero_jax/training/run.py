@@ -9,13 +9,19 @@ from typing import Any
 import jax
 
 from alphazero_jax import runtime
+from alphazero_jax.config.settings import Setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.models.model import Model, Params
 from alphazero_jax.training.costs import FLOPS_OF_A_STEP, Estimate, position_cost
-from alphazero_jax.training.stage import Monitor, Stage, Total
+from alphazero_jax.training.stage import Budget, Monitor, Stage
 
 _log = logging.getLogger(__name__)
+
+
+def has_stages(settings: Mapping[str, Any]) -> bool:
+    """Returns whether a run with these settings learns in stages alone, without self-play."""
+    return not {"selfplay.games", "system.selfplay.games"} & settings.keys()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Run:
         wanted: the stages to take to their totals now.
         initial: returns the weights to start from, which a resumed run never asks for.
         notices: what the recipe has changed for the user.
+        declared: what each of its flags means.
     """
 
     settings: dict[str, Any]
@@ -37,12 +44,13 @@ class Run:
     stages: Mapping[str, Stage]
     shares: Mapping[str, float]
     wanted: tuple[str, ...]
-    total: Total
-    totals: Mapping[str, Total]
+    total: Budget
+    totals: Mapping[str, Budget]
     seed: int
     monitor: Monitor
     initial: Callable[[], Params]
     notices: tuple[str, ...] = ()
+    declared: Mapping[str, Setting] = dataclasses.field(default_factory=dict)
 
     def placed(self, *, on_all_devices: bool, must_fit: bool = True) -> "Run":
         """Returns the run on the devices that divide its batches, or refuses it at once."""
@@ -69,8 +77,8 @@ class Run:
         for stage in self.stages.values():
             stage.programs()
         costs = [stage.cost() for stage in self.stages.values()]
-        main = next(stage for stage in self.stages.values() if "policy" in stage.makes)
-        flops = position_cost(main.model, self.game).flops
+        main = max(self.stages.values(), key=lambda stage: "policy" in stage.makes)
+        flops = position_cost(main.trained_model, self.game).flops
         shapes = self.model.param_shapes(self.game)
         given = self.settings.get("device.memory")
         return Estimate(

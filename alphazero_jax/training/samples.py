@@ -17,7 +17,7 @@ _SAMPLE_GAMES = 2
 
 
 def save_sample_games(context: Context, system: System, games: FinishedGames) -> None:
-    game, iteration = system.game, context.counters.iterations
+    game, iteration = system.game, context.iteration
     player = f"self-play, iteration {iteration}"
     for number, index in enumerate(np.flatnonzero(games.length)[:_SAMPLE_GAMES], start=1):
         one = take_rows(games, index)
@@ -38,5 +38,5 @@ def log_openings(context: Context, game: Game, games: FinishedGames, ended: np.n
         line = {"openings": census.count_openings(game, moves, length)}
         if isinstance(game, GoGame):
             line["corners"] = census.count_corners(game, moves, length)
-        iteration = context.counters.iterations + 1
+        iteration = context.iteration + 1
         append_line(context.workdir.openings_file, {"iteration": iteration, **line})

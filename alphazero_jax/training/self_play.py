@@ -6,75 +6,53 @@ import functools
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
 from jax.stages import Traced
 
 from alphazero_jax import hosts, runtime
 from alphazero_jax.arena.solved import read_solved, score_on
 from alphazero_jax.learning.diagnosis import part_at_fault
-from alphazero_jax.learning.selfplay import after_moves
+from alphazero_jax.learning.heads import Head
 from alphazero_jax.learning.system import LAYOUT, System, TrainState
+from alphazero_jax.migrations.runs import upgraded_state
 from alphazero_jax.models.files import save_network
 from alphazero_jax.models.model import Params
 from alphazero_jax.search.search import Search
-from alphazero_jax.settings import Settings
-from alphazero_jax.storage import checkpoints, version_1
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.training import samples
+from alphazero_jax.training.callback import Callback
 from alphazero_jax.training.costs import FLOPS_OF_A_STEP, Cost, compiled_bytes, position_cost
+from alphazero_jax.training.programs import play, start, update
 from alphazero_jax.training.rating import Rater, is_behind
 from alphazero_jax.training.stage import Context, Counters, Stage
 
-_SELF_PLAY, _UPDATE = 2, 3  # Every key is folded from the seed, one of these and the iteration.
 # On a CPU the update compiles a quarter quicker with these, and runs no slower.
 _LIGHTLY: Any = {"xla_backend_optimization_level": 2, "xla_llvm_disable_expensive_passes": True}
 
 
-@dataclasses.dataclass(frozen=True)
-class Callback(Settings):
-    """What a paper adds to the loop between iterations. It remembers by `context.note`."""
-
-    def check(self, context: Context) -> None:
-        """Refuses what it cannot work with, before anything stored has changed."""
-
-    def start(self, state: TrainState) -> TrainState:
-        """Changes the first state, under `jit`."""
-        return state
-
-    def before(self, system: System, context: Context) -> None:
-        """Notes what the next iteration is to be. A note of `simulations` lowers the search's."""
-
-    def system(self, system: System, counters: Counters) -> System:
-        """Returns the system that those notes ask for. Only its weights carry over to another."""
-        return system
-
-    def upcoming(self, system: System, counters: Counters) -> list[Counters]:
-        """Returns counters with each of the notes that will ask for another system."""
-        return []
-
-    def after(
-        self, system: System, state: TrainState, context: Context
-    ) -> tuple[TrainState, Metrics]:
-        return state, {}
-
-
 @dataclasses.dataclass
 class SelfPlayStage(Stage):
-    """`mean_simulations` are over the run, if a callback lowers the search's."""
+    """The stage of a `System`.
+
+    Attributes:
+        mean_simulations: over the run, if a callback lowers the search's.
+        teacher: the weights of the system's teacher, if it has one.
+    """
 
     system: System
     callbacks: tuple[Callback, ...] = ()
     mean_simulations: float | None = None
-    name, prefix, makes = "selfplay", "", ("policy", "value")
+    teacher: Params = dataclasses.field(default=None, compare=False)
+    name = "selfplay"
+    prefix = ""
+    makes = ("policy", "value")
     plays = True
 
     def __post_init__(self) -> None:
@@ -82,6 +60,10 @@ class SelfPlayStage(Stage):
         self._current: System | None = None
         self._background = concurrent.futures.ThreadPoolExecutor(1)
         self._ahead: list[concurrent.futures.Future[Any]] = []
+
+    @property
+    def heads(self) -> Sequence[Head]:  # type: ignore[override]
+        return self.system.heads
 
     def sizes(self) -> dict[str, tuple[int, int]]:
         return {name: (size, 1) for name, size in self.system.sizes().items()}
@@ -93,9 +75,9 @@ class SelfPlayStage(Stage):
         system, each = self.system, position_cost(self.model, self.game)
         selfplay, batch = system.selfplay, system.learner.optimizer.batch
         player, simulations = system.actor(None).innermost, 0.0
-        per_game = each.playing_bytes
+        per_game = position_cost(system.teacher or self.model, self.game).playing_bytes
         if not self._is_on_cpus:  # A CPU holds 32-bit features, whatever it multiplies in.
-            per_game = per_game * jnp.dtype(system.dtype).itemsize // 4
+            per_game = per_game * jnp.dtype(system.playing_dtype).itemsize // 4
         if isinstance(player, Search):  # A kept tree is cut down into a second one.
             per_game = per_game * player.leaves + player.tree_bytes() * (1 + player.reuse_tree)
             simulations = self.mean_simulations or player.simulations
@@ -131,7 +113,9 @@ class SelfPlayStage(Stage):
         self._background.shutdown(cancel_futures=True)
 
     def shapes(self, counters: Counters) -> TrainState:
-        shapes = start.eval_shape(self._system_at(counters), self.callbacks, np.int32(0), {})
+        shapes = start.eval_shape(
+            self._system_at(counters), self.callbacks, np.int32(0), {}, self.teacher
+        )
         layout = jax.tree.broadcast(runtime.shardings(self.mesh, LAYOUT), shapes)
         return jax.tree.map(lambda shape, where: shape.update(sharding=where), shapes, layout)
 
@@ -152,10 +136,12 @@ class SelfPlayStage(Stage):
             if state is None:
                 state = self.first_state(system, context)
                 if hosts.is_lead():
-                    save_network(self.system.network(state), context.workdir.snapshot_file(0))
+                    save_network(
+                        self.system.network(state), context.workdir.snapshot_file(context.iteration)
+                    )
             elif state.games.moves.shape != self.shapes(counters).games.moves.shape:
                 new = self._start(system, context.seed, state.params)
-                state = new.replace(weights=state.weights, best=state.best)
+                state = new.replace(weights=state.weights, best=state.best, teacher=state.teacher)
             if context.monitor.pairs and self.plays and hosts.is_lead():
                 waiting = concurrent.futures.wait(self._programs, return_when="FIRST_COMPLETED")
                 for slower in waiting.not_done:
@@ -171,12 +157,7 @@ class SelfPlayStage(Stage):
     def upgraded(self, checkpoint: Path, counters: Counters, seed: int) -> TrainState:
         """Returns the state that a checkpoint of format version 1 holds."""
         system = self._system_at(counters)
-        old, network = (checkpoints.load_arrays(checkpoint, name) for name in ("state", "network"))
-        header, fresh = checkpoints.load_header(checkpoint), self._start(system, seed, {})
-        arrays = version_1.upgraded_self_play(header, old, network, system.selfplay.moves)
-        with checkpoints.reading(checkpoint):
-            state: TrainState = refreshed(system, checkpoints.filled(fresh, arrays, resized))
-        return replayed(system, state) if system.game.source == "chess" else state
+        return upgraded_state(checkpoint, system, self._start(system, seed, {}))
 
     def iterate(self, state: TrainState, context: Context, progress: float) -> tuple[Any, Metrics]:
         began = time.time()
@@ -215,7 +196,7 @@ class SelfPlayStage(Stage):
         if not hosts.is_lead():
             return {}
         samples.save_sample_games(context, self._system_at(context.counters), games)
-        save_network(network, context.workdir.snapshot_file(context.counters.iterations))
+        save_network(network, context.workdir.snapshot_file(context.iteration))
         line = self._rater.rate(network, context, will_compile) if context.monitor.pairs else {}
         if context.monitor.solved:
             player = self.system.player_for(state).replace(network=network)
@@ -234,6 +215,11 @@ class SelfPlayStage(Stage):
         system = self.system
         examples = system.steps_per_iteration * system.learner.optimizer.batch
         searched = round(system.searches_per_iteration * (simulations + 1)) * self.plays
+        if system.teacher:  # They are counted in evaluations of the model that learns.
+            teachers, own = (
+                position_cost(m, self.game).flops for m in (system.teacher, self.model)
+            )
+            searched = searched * teachers // own
         return searched, examples * system.passes
 
     def _flops(self, counters: Counters) -> int:
@@ -276,7 +262,7 @@ class SelfPlayStage(Stage):
 
     def _start(self, system: System, seed: int, params: Params) -> TrainState:
         # It runs once, so optimising it on a CPU would cost more than it saves.
-        arguments = np.int32(seed), params
+        arguments = np.int32(seed), params, self.teacher
         quickly: Any = {"xla_backend_optimization_level": 0} if self._is_on_cpus else {}
         program = start.lower(system, self.callbacks, *arguments).compile(quickly)
         state: TrainState = program(*arguments)
@@ -290,76 +276,6 @@ class SelfPlayStage(Stage):
         return means | {"games": games, "positions": self.system.positions_per_iteration}
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def start(
-    system: System, callbacks: tuple[Callback, ...], seed: Array, params: Params
-) -> TrainState:
-    state = system.init(jax.random.key(seed), params)
-    state = functools.reduce(lambda state, callback: callback.start(state), callbacks, state)
-    return jax.lax.with_sharding_constraint(state, runtime.shardings(system.devices, LAYOUT))
-
-
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
-def play(
-    system: System, state: TrainState, seed: Array, iteration: Array, simulations: Any = None
-) -> tuple[TrainState, dict[str, Array]]:
-    """Returns `[G]` sums over the games that ended too. A draw is half a win."""
-    state, played = system.play(state, _key(seed, _SELF_PLAY, iteration), simulations)
-    outcomes, ended = played.reward * played.sign, played.discount == 0
-    tally = {
-        "games": 1,
-        "game_length": played.next_state._step_count - played.adjudicated,
-        "black_win_rate": (outcomes + 1) / 2,
-        "draw_rate": outcomes == 0,
-    }
-    if system.selfplay.adjudicator.ending == "resigned":
-        tally["resign_rate"] = played.adjudicated
-    return state, {name: (ended * each).sum(axis=1) for name, each in tally.items()}
-
-
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
-def update(
-    system: System, state: TrainState, seed: Array, iteration: Array, progress: Array
-) -> tuple[TrainState, dict[str, Array], Array]:
-    """Returns whether the new weights are all finite too."""
-    state, metrics = system.update(state, _key(seed, _UPDATE, iteration), progress)
-    return state, metrics, jnp.isfinite(ravel_pytree(state.weights.trained)[0]).all()
-
-
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
-def refreshed(system: System, state: TrainState) -> TrainState:
-    """Works out the returns of all the stored moves from their records."""
-    replay = system.buffer.refresh(state.replay, system.heads, state.replay.steps.kept.shape[1])
-    where = runtime.shardings(system.devices, LAYOUT)
-    return jax.lax.with_sharding_constraint(state.replace(replay=replay), where)
-
-
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
-def replayed(system: System, state: TrainState) -> TrainState:
-    """Makes the games in progress again from their moves, if they were stored on another board."""
-    games = state.games
-    again = after_moves(system.game, jax.random.key(0), games.moves, games.states._step_count)
-    games = games.replace(states=again.states, first_players=again.first_players)
-    where = runtime.shardings(system.devices, LAYOUT)
-    return jax.lax.with_sharding_constraint(state.replace(games=games), where)
-
-
-def resized(arrays: dict[str, Any], shapes: dict[str, Any]) -> dict[str, Any]:
-    """Moves a checkpoint's newest moves into a replay buffer of another capacity."""
-    for name in (name for name in arrays if "replay-steps-" in name and name in shapes):
-        old, new = arrays[name], shapes[name].shape
-        if old.shape[1] != new[1]:
-            played = int(arrays[name.partition("steps-")[0] + "moves"][0])
-            moves = np.arange(max(played - min(old.shape[1], new[1]), 0), played)
-            arrays[name] = np.zeros(new, old.dtype)
-            arrays[name][:, moves % new[1]] = old[:, moves % old.shape[1]]
-    return arrays
-
-
 def _simulations(counters: Counters) -> np.int32 | None:
     simulations = counters.notes.get("simulations")
     return None if simulations is None else np.int32(simulations)
-
-
-def _key(seed: Array, *path: Array | int) -> Array:
-    return functools.reduce(jax.random.fold_in, path, jax.random.key(seed))

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import jax
@@ -12,9 +12,10 @@ from jax import Array
 from jax.sharding import Mesh
 from jax.stages import Traced
 
+from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.games.game import Game
+from alphazero_jax.learning.heads import Head
 from alphazero_jax.models.model import Model, Params
-from alphazero_jax.settings import Settings, setting
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.training.costs import Cost
@@ -22,8 +23,8 @@ from alphazero_jax.training.data import DataSets
 
 
 @dataclasses.dataclass(frozen=True)
-class Total(Settings):
-    """How long a run or a stage is. With both, it ends at the first."""
+class Budget(Settings):
+    """How long a run or a stage is in all. With both, it ends at the first."""
 
     minutes: float | None = setting(None, "Total wall-clock minutes.", low=0.001)
     iterations: int | None = setting(None, "Total iterations.", low=1)
@@ -31,7 +32,7 @@ class Total(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class Monitor(Settings):
-    """Saving and rating a run. None of this changes what is learned."""
+    """How a run is saved and rated. None of this changes what is learned."""
 
     checkpoint_seconds: float = setting(60.0, "Seconds between checkpoints.", low=0)
     snapshot_every: int = setting(10, "Most iterations between snapshots.", low=1)
@@ -75,13 +76,13 @@ class Counters:
     def replace(self, **changes: Any) -> "Counters":
         return dataclasses.replace(self, **changes)
 
-    def progress(self, total: Total) -> float:
+    def progress(self, total: Budget) -> float:
         by_iterations = self.iterations / total.iterations if total.iterations else 0.0
         seconds, start = 60 * (total.minutes or math.inf), self.warm_up_seconds
         by_clock = (self.seconds - start) / (seconds - start) if self.seconds < seconds else 1.0
         return min(1.0, max(by_iterations, by_clock))
 
-    def is_complete(self, total: Total) -> bool:
+    def is_complete(self, total: Budget) -> bool:
         """By the clock, it ends when one more iteration would overrun it. It always has one."""
         after_next = self.seconds + self.iteration_seconds + self.closing_seconds
         return self.iterations > 0 and self.replace(seconds=after_next).progress(total) >= 1
@@ -89,12 +90,17 @@ class Counters:
 
 @dataclasses.dataclass
 class Context:
-    """The run, as the stage at work sees it. The stage may change `counters`.
+    """The run, as the stage at work sees it.
+
+    `counters.iterations` counts the stage's own, `progress` is its share that is done, and
+    `is_due(every)` says whether something should happen now. `note(name=number)` stores a number
+    in `counters.notes`, and `key(name)` gives a random key for this iteration.
 
     Attributes:
         params: the run's network so far.
         history: its metrics so far.
         tick: brings the seconds of `counters` up to date, and returns how many it added.
+        earlier: the iterations and the seconds of the other stages.
     """
 
     workdir: Workdir
@@ -105,7 +111,20 @@ class Context:
     history: list[Metrics]
     tick: Callable[[], float]
     counters: Counters = Counters()
-    total: Total = Total()
+    total: Budget = Budget()
+    earlier: Counters = Counters()
+
+    @property
+    def iteration(self) -> int:
+        """The number of the last iteration in the whole run, which names files."""
+        return self.earlier.iterations + self.counters.iterations
+
+    def counters_at(self, line: Metrics) -> Counters:
+        """Returns how far the stage had come at one of its lines of metrics."""
+        return self.counters.replace(
+            iterations=line["iteration"] - self.earlier.iterations,
+            seconds=line["seconds"] - self.earlier.seconds,
+        )
 
     @property
     def progress(self) -> float:
@@ -137,6 +156,9 @@ class Stage(abc.ABC):
         needs: the parts of the network that it reads.
         makes: those that it trains.
         follows: the stages that make its games.
+        share: its weight in sharing out the run's budget.
+        budget: its own, in place of that share.
+        reads_records: whether it needs the run's `--records`.
     """
 
     name: str
@@ -146,11 +168,20 @@ class Stage(abc.ABC):
     needs: tuple[str, ...] = ()
     makes: ClassVar[tuple[str, ...]] = ()
     follows: tuple[str, ...] = ()
+    heads: Sequence[Head] = ()
+    share: float = 1.0
+    budget: Budget = Budget()
+    reads_records: bool = False
 
     @property
     def prefix(self) -> str:
         """What the names of its flags start with."""
         return f"{self.name}."
+
+    @property
+    def trained_model(self) -> Model:
+        """The part of the run's model that it runs; by default all of it."""
+        return self.model
 
     @abc.abstractmethod
     def sizes(self) -> dict[str, tuple[int, int]]:

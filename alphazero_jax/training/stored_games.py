@@ -16,10 +16,12 @@ from alphazero_jax.learning.heads import lambda_return
 from alphazero_jax.learning.replay import Replay, ReplayBuffer
 from alphazero_jax.learning.selfplay import SelfPlay
 from alphazero_jax.learning.system import LAYOUT, System, TrainState
-from alphazero_jax.storage import checkpoints, version_1
+from alphazero_jax.migrations.runs import stored_arrays
+from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.storage.workdir import WHOLE, Workdir
-from alphazero_jax.training.self_play import SelfPlayStage, refreshed, resized
+from alphazero_jax.training.programs import refreshed, resized
+from alphazero_jax.training.self_play import SelfPlayStage
 from alphazero_jax.training.stage import Context
 
 _HELD_OUT_EVERY, _EXAMINED, _EXAMINED_AT_ONCE = 8, 8000, 64
@@ -35,6 +37,8 @@ class SplitBuffer(ReplayBuffer):
 
 @dataclasses.dataclass
 class StoredGamesStage(SelfPlayStage):
+    """A system's stage with the replay buffer of the run in `source`, and without self-play."""
+
     source: str = ""
     plays = False
 
@@ -46,11 +50,7 @@ class StoredGamesStage(SelfPlayStage):
         state, source = super().first_state(system, context), Workdir.at(self.source, WHOLE)
 
         def load(path: Path) -> TrainState:
-            header = checkpoints.load_header(path)
-            arrays = checkpoints.load_arrays(path, "state", {self.name: state})
-            if header["format_version"] == 1:
-                arrays = version_1.upgraded_self_play(header, arrays, {}, system.selfplay.moves)
-            named = {name.removeprefix(f"{self.name}-"): each for name, each in arrays.items()}
+            named = stored_arrays(path, system, state)
             if named["games-moves"].shape != state.games.moves.shape:
                 raise UserError(f"{source} is on a small board; let it train for longer")
             wanted = {n: a for n, a in named.items() if re.match("replay-(?!steps-returns)", n)}
@@ -64,6 +64,9 @@ class StoredGamesStage(SelfPlayStage):
         return stored
 
     def snapshot(self, state: TrainState, context: Context, *, will_compile: bool) -> Metrics:
+        records = state.replay.steps.records
+        if "policy" not in records or not any(map(_has_rewards, records.values())):
+            return super().snapshot(state, context, will_compile=will_compile)
         found, errors, count = jax.device_get(_examine(self.system, state)).tolist()
         line = {"move_accuracy": found / count, "value_error": errors / count} if count else {}
         return line | super().snapshot(state, context, will_compile=will_compile)
@@ -74,6 +77,10 @@ def _finished(replay: Replay, *, held_out: bool) -> Array:
     count = len(replay.moves)
     games = count * jax.lax.axis_index(runtime.AXIS) + jnp.arange(count)[:, None]
     return replay.steps.kept & replay.steps.finished & ((games % _HELD_OUT_EVERY == 0) == held_out)
+
+
+def _has_rewards(records: Any) -> bool:
+    return isinstance(records, dict) and "reward" in records
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -87,9 +94,9 @@ def _examine(system: System, state: TrainState) -> Array:
     def on_device(state: TrainState) -> Any:
         steps, held_out = state.replay.steps, _finished(state.replay, held_out=True)
         # The value's target may be bootstrapped. Rolled so, each row runs from old to new.
+        results = next(each["reward"] for each in steps.records.values() if _has_rewards(each))
         rewards, discounts = (
-            jnp.roll(field, -state.replay.moves[0], axis=1)
-            for field in (steps.records["value"]["reward"], steps.discount)
+            jnp.roll(field, -state.replay.moves[0], axis=1) for field in (results, steps.discount)
         )
         outcomes = jnp.roll(jax.vmap(lambda_return)(rewards, discounts), state.replay.moves[0], 1)
 

@@ -16,18 +16,22 @@ from flax import traverse_util
 
 from alphazero_jax import hosts
 from alphazero_jax.errors import RunError, UserError
+from alphazero_jax.learning.heads import PolicyHead
+from alphazero_jax.migrations.checkpoints import upgraded_counters
+from alphazero_jax.migrations.runs import keep_version_1
 from alphazero_jax.models.behaviour import behaviour_of, from_json, require_same
 from alphazero_jax.models.files import network_header
 from alphazero_jax.models.model import Network, merged
-from alphazero_jax.storage import checkpoints, version_1
+from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.metrics import Metrics, MetricsLog, read_metrics
-from alphazero_jax.storage.rewinding import keep_version_1, rewind
+from alphazero_jax.storage.rewinding import rewind
 from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.training.data import DataSets
 from alphazero_jax.training.interrupts import deferred_interrupts
+from alphazero_jax.training.programs import resized
 from alphazero_jax.training.run import Run
-from alphazero_jax.training.self_play import SelfPlayStage, resized
-from alphazero_jax.training.stage import Context, Counters, Total
+from alphazero_jax.training.self_play import SelfPlayStage
+from alphazero_jax.training.stage import Budget, Context, Counters, Stage
 
 _log = logging.getLogger(__name__)
 # Times the loss of a uniform policy. A run may recover from a spike, but must not end on one.
@@ -44,7 +48,7 @@ class Trainer:
     def __init__(self, workdir: Workdir, run: Run, started: float) -> None:
         self._workdir, self._run, self._last_tick = workdir, run, started
         sources = run.settings.get("records"), run.settings.get("games_from")
-        data = DataSets(workdir, run.game.source, *sources)
+        data = DataSets(workdir, run.game, *sources)
         self._context = Context(workdir, run.seed, run.monitor, data, None, [], self._tick)
         self._counters = self._saved = dict.fromkeys(run.stages, Counters())
         self._states: dict[str, Any] = {}
@@ -135,7 +139,7 @@ class Trainer:
         header, network = checkpoints.load_header(path), checkpoints.load_arrays(path, "network")
         is_old, stages = header["format_version"] == 1, self._run.stages
         self._require_unedited(header)
-        stored = version_1.upgraded_counters(header) if is_old else header["stages"]
+        stored = upgraded_counters(header) if is_old else header["stages"]
         counters = {name: Counters(**stored[name]) for name in stages}
         begun = [name for name in stages if counters[name].iterations and stages[name].makes]
         if is_old and isinstance(stage := stages[begun[0]], SelfPlayStage):
@@ -170,6 +174,10 @@ class Trainer:
     def _prepare(self, name: str) -> None:
         context = self._context
         context.counters, context.total = self._counters[name], self._total(name)
+        context.earlier = Counters(
+            iterations=self._sum("iterations") - context.counters.iterations,
+            seconds=self._sum("seconds") - context.counters.seconds,
+        )
         self._states[name] = self._run.stages[name].prepare(self._states.get(name), context)
 
     def _iterate(self, name: str) -> Metrics:
@@ -191,7 +199,7 @@ class Trainer:
         )
         self._compiled.add(name)
         is_last = context.is_last and before.iterations > 0
-        if fault := _divergence(line, stage.game.num_actions, is_last):
+        if fault := _divergence(line, stage, is_last):
             cause = stage.part_at_fault(state) if fault == _NOT_FINITE else None
             advice = f"start a new run with a lower --{stage.prefix}optimizer.learning_rate"
             raise RunError(
@@ -216,21 +224,25 @@ class Trainer:
         }
 
     def _pending(self) -> list[str]:
-        return [n for n in self._run.wanted if not self._counters[n].is_complete(self._total(n))]
+        """Returns the stages to come. Self-play has left those before it behind."""
+        wanted = self._run.wanted
+        if self._counters.get(SelfPlayStage.name, Counters()).iterations:
+            wanted = (SelfPlayStage.name,)
+        return [n for n in wanted if not self._counters[n].is_complete(self._total(n))]
 
-    def _total(self, name: str) -> Total:
+    def _total(self, name: str) -> Budget:
         """Whatever overran before a stage, such as starting up, is taken from it and the rest."""
         run, share = self._run, self._run.shares[name]
-        if run.totals.get(name, Total()) != Total():
+        if run.totals.get(name, Budget()) != Budget():
             return run.totals[name]
         iterations = run.total.iterations and max(round(share * run.total.iterations), 1)
         if not run.total.minutes:
-            return Total(None, iterations)
+            return Budget(None, iterations)
         names, start = list(run.stages), self._counters[name].warm_up_seconds / 60
         earlier, later = names[: names.index(name)], names[names.index(name) :]
         left = run.total.minutes - start - sum(self._counters[n].seconds for n in earlier) / 60
         own = share * min(run.total.minutes, left / sum(run.shares[each] for each in later))
-        return Total(max(start + own, 0.001), iterations)
+        return Budget(max(start + own, 0.001), iterations)
 
     def _tick(self) -> float:
         """The first host's clock, so that all follow one schedule and stop together."""
@@ -251,22 +263,27 @@ class Trainer:
         run, stored = self._run, header.get("behaviour", {}) | header.get("optimizer", {})
         found = (*behaviour_of(run.model, run.game), *self._optimizer_marks().items())
         names = {"game": run.game.source, "network": run.model.architecture}
-        names["optimizer"] = "the System's optimizer"
+        names |= {name: f"your {name}" for name in self._optimizer_marks()}
         require_same(from_json(stored), found, names, f"the run in {self._workdir}")
 
     def _optimizer_marks(self) -> dict[str, Any]:
-        """A recipe's optimiser is known by its settings, and a user's own only by its steps."""
-        stage = self._run.stages.get(SelfPlayStage.name)
-        steps = isinstance(stage, SelfPlayStage) and stage.system.learner.optimizer.trial_steps()
-        return {"optimizer": steps} if steps else {}
+        """Our optimisers are known by their settings, and a user's own only by its steps."""
+        marks = {}
+        for stage in self._run.stages.values():
+            learner = getattr(getattr(stage, "system", stage), "learner", None)
+            if steps := learner and learner.optimizer.trial_steps():
+                marks[f"{stage.prefix}optimizer"] = steps
+        return marks
 
 
-def _divergence(line: Metrics, actions: int, is_last: bool) -> str | None:
-    """Says what shows that training has diverged, in a game of that many moves; or None."""
+def _divergence(line: Metrics, stage: Stage, is_last: bool) -> str | None:
+    """Says what shows that training has diverged; or None."""
     if not all(map(math.isfinite, line.values())):
         return _NOT_FINITE
-    limit = (_DIVERGED_AT_THE_END if is_last else _DIVERGED) * math.log(max(actions, 2))
-    for name in ("policy", "rollout", "tree"):
+    limit = (_DIVERGED_AT_THE_END if is_last else _DIVERGED) * math.log(
+        max(stage.game.num_actions, 2)
+    )
+    for name in (head.name for head in stage.heads if isinstance(head, PolicyHead)):
         if (loss := line.get(f"{name}_loss", 0)) > limit:
             return f"the {name} loss has diverged to {loss:.3g}"
     return None

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
-from alphazero_jax.models.files import go_network
+from alphazero_jax.models.files import bundled_name
 from tests.helpers import ROOT, as_flags, fake_engine, run_command, run_of
 from tests.models.katago_writer import tiny_katago
 
@@ -268,7 +268,7 @@ def test_export_replaces_only_an_export_and_takes_the_users_own_run(run_copy, mo
     run_copy.rename("go9")
     assert run(["export", "go9", "mine"]) == run(["export", "go9", "mine"]) == 0
     assert (az.load_network("mine").game, ours.game) == ("go_5x5", "go_9x9")
-    assert az.load_network(go_network(9)).game == "go_9x9"
+    assert az.load_network(bundled_name("go_9x9")).game == "go_9x9"
 
     assert run(["export", "go9", "net.onnx"]) == 2
 

@@ -13,7 +13,7 @@ from alphazero_jax.arena.gtp_player import start_engine
 from alphazero_jax.arena.judging import judgement_of
 from alphazero_jax.engine.analysers import default_player
 from alphazero_jax.engine.analysis import Analysis
-from alphazero_jax.engine.clocks import GameClock
+from alphazero_jax.engine.clocks import GameClock, pace_in_go
 from alphazero_jax.games.go.coordinates import free_handicap, to_vertex
 from alphazero_jax.recipes.matches import match_config
 from tests.engine.talking import PLAYER, TIMED, engine
@@ -194,7 +194,7 @@ def test_a_move_takes_its_share_of_a_simulated_clock(monkeypatch, script, low, h
     readings = []
     clock = types.SimpleNamespace(monotonic=lambda: readings.append(0) or len(readings) / 16)
     monkeypatch.setattr("alphazero_jax.engine.engine.time", clock)
-    monkeypatch.setattr("alphazero_jax.engine.growing_tree._STEP_SECONDS", 0)
+    monkeypatch.setattr("alphazero_jax.engine.tree_session._STEP_SECONDS", 0)
     with engine(TIMED) as client:
         client.run(f"{script} / genmove b")
     assert low < (len(readings) - 1) / 16 < high
@@ -211,7 +211,7 @@ def test_a_clock_that_runs_during_compiling_gets_a_move_in_time(monkeypatch):
 def test_sudden_death_favours_the_middle_game_and_outlasts_a_long_one():
     clock, spent = GameClock(30), []
     for move in range(120):
-        spent.append(clock.allowance(81, max(81 - 2 * move, 15), lag=0.3))
+        spent.append(clock.allowance(pace_in_go(81, max(81 - 2 * move, 15)), lag=0.3))
         clock = clock.after(spent[-1] + 0.03)
     assert spent[12] > 1.5 * max(spent[0], spent[30])
     assert 0 < clock.left < 5
@@ -223,4 +223,4 @@ def test_overtime_follows_the_main_time_and_is_renewed(stones, due):
     for expected in due:
         clock = clock.after(2)
         assert clock.stones_due == expected
-        assert 0 < clock.allowance(81, 40, lag=0.3) * clock.stones_due < clock.left <= 9
+        assert 0 < clock.allowance(pace_in_go(81, 40), lag=0.3) * clock.stones_due < clock.left <= 9

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.engine.readings import of_tree
+from alphazero_jax.engine.analysis_info import of_tree
 from tests.engine.talking import TIMED, engine
 from tests.engine.test_games import in_turn
 from tests.helpers import POOLED, ROOT

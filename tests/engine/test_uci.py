@@ -12,6 +12,7 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax.engine import uci
+from alphazero_jax.engine.uci import seconds_for
 from alphazero_jax.engine.uci_game import UciGame
 from alphazero_jax.protocols.uci_server import Go
 from tests.helpers import ROOT
@@ -112,12 +113,12 @@ def test_it_plays_on_past_a_draw_that_nobody_claimed_and_past_its_limit_on_moves
     ],
 )
 def test_a_move_never_takes_more_than_the_clock_has(words, seconds):
-    assert Go.of(words.split()).seconds("w", lag=0.1) == pytest.approx(seconds)
+    assert seconds_for(Go.of(words.split()), "w", lag=0.1) == pytest.approx(seconds)
 
 
 def test_in_usi_the_increment_may_be_spent_at_once():
     go = Go.of("btime 0 wtime 0 binc 3000 winc 3000".split())  # noqa: SIM905
-    assert go.seconds("b", lag=0.1, is_usi=True) == pytest.approx(2.9)
+    assert seconds_for(go, "b", lag=0.1, is_usi=True) == pytest.approx(2.9)
 
 
 def test_the_options_of_lichess_bot_are_offered(engine):

@@ -10,7 +10,7 @@ import pytest
 import alphazero_jax as az
 from alphazero_jax.arena.census import count_openings
 from alphazero_jax.learning.selfplay import flattened
-from alphazero_jax.papers.fast.territory import Settled
+from alphazero_jax.learning.territory import Settled
 
 KEY = jax.random.key(0)
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 import alphazero_jax as az
-from alphazero_jax.papers.alphago.search import AlphaGoSearch
+from alphazero_jax.papers.alphago.search import MixedPuct, Mixture
 from alphazero_jax.search.tree import subtree
 from tests.search import reference as plain
 from tests.search.reference import KEY, TIC_TAC_TOE, scrambled, states_after
@@ -18,14 +18,18 @@ def with_two_values(params, key, states):
     return evaluation.replace(logits=0 * evaluation.logits, estimate=evaluation.value**2 - 0.3)
 
 
-class WithoutGo(AlphaGoSearch):
-    def leaf_evaluator(self):
+class WithoutGo(Mixture):
+    def evaluator(self, search, evaluator):
         return with_two_values
 
 
-def tree_of(moves, **settings):
-    parts = {"game": TIC_TAC_TOE, "evaluator": scrambled, "answers": 1}
-    search = WithoutGo(az.Puct(paper="alphago"), **parts, **settings)
+def tree_of(moves, mixing=0.5, answers=1, **settings):
+    parts = {
+        "game": TIC_TAC_TOE,
+        "evaluator": scrambled,
+        "extensions": [WithoutGo(answers=answers)],
+    }
+    search = az.Search(MixedPuct(paper="alphago", mixing=mixing), **parts, **settings)
     return jax.jit(search.decide)(KEY, states_after(moves)).tree
 
 

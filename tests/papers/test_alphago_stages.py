@@ -113,14 +113,14 @@ def test_each_part_of_the_player_can_be_switched_off():
     parts = {"params": {"supervised": {"w": 1}, "reinforced": {"w": 2}}}
     player = az.make_player("policy:prior=reinforced", network.replace(params=parts))
     assert player.params["params"]["supervised"] == {"w": 2}
-    with pytest.raises(az.UserError, match="go9 has no tree policy; train --recipe=alphago"):
+    with pytest.raises(az.UserError, match="go9 has no tree policy"):
         az.match(["alphago:net=go9", "random"])
 
 
 def gradients_of_reinforce(draws, turns):
     """Ours, and those of the paper's objective as a mean over the symmetries in `turns`."""
     stage = run_of(TINY | {"reinforce.draws": draws}).stages["reinforce"]
-    game, model, random = stage.game, stage.whole, np.random.default_rng(0)
+    game, model, random = stage.game, stage.model, np.random.default_rng(0)
     shapes = model.param_shapes(game)["params"]
     parts = jax.tree.map(lambda s: 0.1 * random.standard_normal(s.shape, np.float32), shapes)
     planes = (random.random((16, 5, 5, 49)) < 0.5) | (np.arange(49) == 46)  # All are sensible.
@@ -175,7 +175,7 @@ def test_a_total_is_the_runs_or_with_a_stage_that_stages():
         ({"records": "games.sgf", "game": "go_9x9"}, "no usable game: there are 1 of another size"),
         ({"records": "set", "game": "go_9x9"}, "none of the 1 games"),
         ({"stage": "reinforce"}, "needs the supervised policy"),
-        ({"stage": "policy"}, "unknown stage"),
+        ({"stage": "policy"}, "alphago has no policy stage"),
         ({"game": "chess"}, "is for Go"),
         ({"board": "pgx"}, "needs board=bitset"),
         ({"search.simulations": 3}, "search.simulations=3 is for self-play"),

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.papers.alphago_zero.gate import Gate
 from alphazero_jax.storage import checkpoints
+from alphazero_jax.training.gate import Gate
 from tests.helpers import SMALLEST, assert_trees_close, newest_header
 
 ZERO = SMALLEST | {

@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.papers.darkforest import search as darkforest
-from alphazero_jax.papers.darkforest.network import Darkforest
-from alphazero_jax.papers.darkforest.search import BestFew, NoisyUct, SmoothedPuct
+from alphazero_jax.papers.darkforest import BestFew, Darkforest, NoisyUct, SmoothedPuct
 from tests.search.reference import KEY, TIC_TAC_TOE, scrambled, states_after
 
 
@@ -63,9 +61,7 @@ def test_hurried_simulations_roll_out_without_the_network(monkeypatch):
             batches.append(len(states.rewards))
             return az.Evaluation(1.0 * states.legal_action_mask, None)
 
-    monkeypatch.setattr(
-        darkforest, "roll_out", lambda _, __, boards, ___: (boards.position.komi, 0)
-    )
+    monkeypatch.setattr(az, "rollout_results", lambda *given: given[-1].rewards[:, 0])
     evaluator = BestFew(Counting(Darkforest(), game), top=7, cumulative=1, hurried=0.05)
     states = jax.device_put(
         jax.tree.map(lambda f: np.zeros(f.shape, f.dtype), game.state_shapes(50))

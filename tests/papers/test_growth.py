@@ -4,7 +4,7 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax import runtime
-from alphazero_jax.training.stage import Counters, Total
+from alphazero_jax.training.stage import Budget, Counters
 from tests.helpers import TINY, newest_header, run_of
 
 # The small board's programs are those of `finished_run`, and so are compiled already.
@@ -74,7 +74,7 @@ def test_what_cannot_work_is_refused(settings, message):
 )
 def test_schedules_begin_after_the_first_compile(minutes, seconds, progress):
     counters = Counters(iterations=1, seconds=seconds, warm_up_seconds=60)
-    assert counters.progress(Total(minutes)) == progress
+    assert counters.progress(Budget(minutes)) == progress
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.papers.fast.material import MaterialValueHead
+from alphazero_jax.learning.material import MaterialValueHead
 
 LEADS = np.float32([0.75, -0.75, 0.75])  # Each is worth 0.6 of the largest.
 RECORDS = {"reward": np.float32([0, 0, 1]), "estimate": np.zeros(3, np.float32), "lead": LEADS}

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.papers.muzero.network import MuZero
-from alphazero_jax.papers.muzero.unrolling import UnrolledHead
+from alphazero_jax.papers.muzero import MuZero, UnrolledHead
 from tests.helpers import SMALLEST, newest_header, run_of
 
 KEY, GAME = jax.random.key(0), az.make_game("tic_tac_toe")

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 import alphazero_jax as az
-from alphazero_jax.papers.alphago_zero.resignation import THRESHOLDS
+from alphazero_jax.learning.resignation import THRESHOLDS
 
 KEY, RESIGNATION = jax.random.key(0), az.Resignation()
 

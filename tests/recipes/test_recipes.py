@@ -4,7 +4,7 @@ import jax
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.papers.catalogue import RECIPES
+from alphazero_jax.training.method import SCALES
 from tests.helpers import POOLED, run_of
 
 
@@ -17,7 +17,8 @@ def trace(settings):
 def test_gumbel_at_gpu_scale_is_the_pgx_example():
     run = run_of({"recipe": "gumbel", "scale": "gpu", "device.memory": 15})
     system = run.stages["selfplay"].system
-    assert (system.game.board, system.player.loop, system.player.simulations) == ("pgx", "mctx", 32)
+    assert (system.game.board, system.player.simulations) == ("pgx", 32)
+    assert system.player.loop == az.MctxLoop()
     assert system.buffer.length(system.selfplay) == system.selfplay.moves == 256
     assert system.steps_per_iteration == 1024 * 256 // 4096
     assert round(run.total.iterations * system.positions_per_iteration / 1e6) == 105
@@ -28,7 +29,7 @@ def test_gumbel_at_gpu_scale_is_the_pgx_example():
     [
         (recipe, scale)
         for recipe in ("fast", "gumbel", "alphazero", "alphago_zero", "muzero", "klent")
-        for scale in RECIPES[recipe].scales
+        for scale in SCALES[: 3 if recipe in ("fast", "muzero", "klent") else 4]
     ],
 )
 def test_every_scale_has_one_total_and_suits_twelve_cores(recipe, scale, monkeypatch):
@@ -87,7 +88,7 @@ def test_fast_names_every_value_that_it_changes_for_the_user(settings):
 def test_a_long_run_of_9x9_has_the_settings_of_go9():
     long = run_of({"minutes": "150"})
     assert long.model == az.load_network("go9").config
-    assert [notice.partition(",")[0] for notice in long.notices] == ["for a long run"]
+    assert [notice.partition(",")[0] for notice in long.notices] == ["for minutes=150"]
     assert run_of({"minutes": 150, "network.channels": 8}).settings["network.far"] == 2
     assert run_of({"minutes": 150, "search.loop": "mctx"}).settings["network.blocks"] == 12
     for short in ({"minutes": 89}, {"game": "go_19x19"}, {"scale": "smoke"}, {"records": "x"}):

@@ -69,7 +69,7 @@ def test_the_compilers_memory_overrules_an_estimate_that_is_too_low(monkeypatch)
 
     monkeypatch.setattr(SelfPlayStage, "cost", too_low)
     for asks in (False, True):
-        run = plan(None, given, times=asks)[0].placed(on_all_devices=True)
+        run = plan(None, given, times=asks).placed(on_all_devices=True)
         found.append(run.stages["selfplay"].compiled_bytes() / 2**30)
     assert found[1] <= 0.8 * 0.1 < found[0]
 
@@ -86,7 +86,7 @@ def test_a_gpu_run_from_before_phases_resumes_without_them(tmp_path):
     settings = run_of({"scale": "gpu", "device.memory": 15, "search.phases": False}).settings
     del settings["search.phases"]
     Workdir(tmp_path).write_config(settings)
-    player = plan(Workdir(tmp_path), {})[0].stages["selfplay"].system.player
+    player = plan(Workdir(tmp_path), {}).stages["selfplay"].system.player
     assert (player.rule.phases, player.leaves) == (False, 1)
 
 

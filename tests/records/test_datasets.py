@@ -1,7 +1,6 @@
 """Files and archives in, a data set out, and positions drawn from it."""
 
 import dataclasses
-import functools
 import gzip
 import io
 import json
@@ -11,15 +10,15 @@ import zipfile
 import jax
 import numpy as np
 import pytest
-from sgfmill import boards
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run
 from alphazero_jax.games.go.coordinates import symmetries, to_row_column
+from alphazero_jax.learning.replaying import replayer_of
+from alphazero_jax.records.batches import draw_games
 from alphazero_jax.records.datasets import DataSetWriter, open_data_set
-from alphazero_jax.records.drawing import by_playout, draw_games, replay
 from alphazero_jax.records.sgf import sources
-from tests.helpers import FIXTURES, random_record
+from tests.helpers import FIXTURES, random_record, run_of
 
 GAME = b"(;SZ[9];B[ee])"
 
@@ -188,9 +187,15 @@ def test_drawn_positions_are_those_of_sgfmills_replay(tmp_path):
     games = [odd, *(random_record(5, seed, 40) for seed in range(3))]
     az.import_records(collection(tmp_path / "a.sgf", games), tmp_path / "set")
     draw = draw_games(
-        open_data_set(tmp_path / "set"), 5, np.array([0, 1, 2, 3, -1]), 8, np.random.default_rng(0)
+        open_data_set(tmp_path / "set"),
+        az.make_game("go_5x5"),
+        np.array([0, 1, 2, 3, -1]),
+        8,
+        np.random.default_rng(0),
     )
-    drawn = jax.device_get(jax.jit(replay, static_argnums=0)(5, draw))
+    stage = run_of({"game": "go_5x5", "records": "x"}).stages["supervised"]
+    boards = jax.device_get(jax.jit(lambda draw: replayer_of(stage.game, draw).picked())(draw))
+    drawn = jax.device_get(stage.load(draw))
     stones_played = [sum(move < 25 for move in game.moves) for game in games]
     np.testing.assert_allclose(draw.weights.sum(axis=1), [*stones_played, 0])
     for row in np.flatnonzero(drawn.weights):
@@ -202,8 +207,8 @@ def test_drawn_positions_are_those_of_sgfmills_replay(tmp_path):
             if move < 25:
                 board.play(*to_row_column(move, 5), color.lower())
         expected = [{"b": 1, "w": -1, None: 0}[s] for line in board.board[::-1] for s in line]
-        assert drawn.boards.position.stones[row].tolist() == expected
-        assert "BW"[drawn.boards.position.color[row]] == game.colors[number]
+        assert boards.position.stones[row].tolist() == expected
+        assert "BW"[boards.position.color[row]] == game.colors[number]
         assert drawn.moves[row] == game.moves[number]
         assert (drawn.outcomes[row] > 0) == (game.result[0] == game.colors[number])
 
@@ -215,8 +220,13 @@ def test_drawn_owners_are_those_of_a_settled_end_for_the_mover(tmp_path):
     game = az.GameRecord(5, 0.5, moves, "B+R", "", "", "", tuple(black), tuple(white), "BW")
     az.import_records(collection(tmp_path / "a.sgf", [game]), tmp_path / "set")
     draw = draw_games(
-        open_data_set(tmp_path / "set"), 5, np.array([0]), 2, np.random.default_rng(0)
+        open_data_set(tmp_path / "set"),
+        az.make_game("go_5x5"),
+        np.array([0]),
+        2,
+        np.random.default_rng(0),
     )
-    drawn = jax.jit(functools.partial(replay, 5, judge=by_playout))(draw)
-    for owners, number in zip(drawn.owners, draw.picks[0], strict=True):
+    stage = run_of({"game": "go_5x5", "records": "x"}).stages["supervised"]
+    targets = stage.examples(stage.load(draw)).targets
+    for owners, number in zip(targets["ownership"], draw.picks[0], strict=True):
         assert (owners * (-1) ** number).tolist() == [1, 1, 1, -1, -1] * 5

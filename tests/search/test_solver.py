@@ -8,7 +8,7 @@ import pytest
 
 import alphazero_jax as az
 from alphazero_jax.arena.arena import Arena
-from alphazero_jax.search.notes import proving_children
+from alphazero_jax.search.node_stats import proving_children
 from tests.helpers import search_of
 from tests.search import reference as plain
 from tests.search.reference import KEY, TIC_TAC_TOE, ignorant, scrambled, states_after, step
@@ -76,7 +76,7 @@ def test_no_proof_in_a_full_or_a_kept_graph_is_false():
     memory, proofs = search.init(states), 0
     for turn in range(4):
         found = decide(KEY, states, memory)
-        tree, notes = jax.device_get((found.tree, found.tree.extra_data.notes))
+        tree, notes = jax.device_get((found.tree, found.tree.extra_data.stats))
         assert turn or tree.extra_data.size.tolist() == [60] * 9
         boards = (tree.embeddings.observation * [1, 2]).sum(axis=-1).reshape(9, 60, 9).tolist()
         for row, node in np.argwhere(tree.node_visits > 0):

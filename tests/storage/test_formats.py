@@ -51,7 +51,7 @@ def test_a_stored_work_directory_resumes(name, tmp_path):
 @pytest.mark.parametrize("name", ["workdir_v1", "gated_v1"])
 def test_a_version_1_checkpoint_keeps_its_weights_games_and_results(name):
     (path,) = checkpoints.list_checkpoints(FIXTURES / name / "checkpoints")[-1:]
-    old, run = checkpoints.load_arrays(path, "state"), plan(Workdir(FIXTURES / name), {})[0]
+    old, run = checkpoints.load_arrays(path, "state"), plan(Workdir(FIXTURES / name), {})
     stage = run.placed(on_all_devices=False).stages["selfplay"]
     state = jax.device_get(stage.upgraded(path, Counters(), seed=0))
 
@@ -73,7 +73,7 @@ def test_a_version_1_checkpoint_keeps_its_weights_games_and_results(name):
 
 def test_version_1_games_of_chess_go_on_from_where_they_stood_on_pgxs_board():
     (path,) = checkpoints.list_checkpoints(FIXTURES / "chess_v1" / "checkpoints")
-    old, run = checkpoints.load_arrays(path, "state"), plan(Workdir(FIXTURES / "chess_v1"), {})[0]
+    old, run = checkpoints.load_arrays(path, "state"), plan(Workdir(FIXTURES / "chess_v1"), {})
     stage = run.placed(on_all_devices=False).stages["selfplay"]
     games = stage.upgraded(path, Counters(), seed=0).games
     np.testing.assert_array_equal(games.states._boards, old["lanes-states-_x-board_history"])

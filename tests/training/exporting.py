@@ -18,7 +18,7 @@ def exported(settings, platforms):
     from alphazero_jax.training.self_play import play, update
     from alphazero_jax.training.stage import Counters
 
-    stage = plan(None, settings)[0].placed(on_all_devices=True, must_fit=False).stages["selfplay"]
+    stage = plan(None, settings).placed(on_all_devices=True, must_fit=False).stages["selfplay"]
     arguments = stage.system, stage.shapes(Counters()), np.int32(0), np.int32(0)
     return (
         stage.system,

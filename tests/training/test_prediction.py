@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.papers.darkforest.network import LaterMovesHead
-from alphazero_jax.records.drawing import as_alternating, draw_games, replay
+from alphazero_jax.learning.replaying import replayer_of
+from alphazero_jax.papers.darkforest import LaterMovesHead
+from alphazero_jax.records.batches import as_alternating, draw_games
 from alphazero_jax.training.data import open_records
 from alphazero_jax.training.supervised import measure_on_records
 from tests.helpers import TINY, assert_trees_close, random_record, run_of
 
+GO = az.make_game("go_5x5")
 STAGE = {"supervised.games": 32, "supervised.optimizer.batch": 16, "supervised.positions": 8}
 DARKFOREST = STAGE | {
     **{"recipe": "darkfores2", "game": "go_5x5", "iterations": 20, "rollout.positions": 8},
@@ -39,7 +41,7 @@ def records(tmp_path):
 def test_darkforest_learns_is_fine_tuned_and_plays(records, tmp_path, caplog):
     run = tmp_path / "run"
     az.train(run, DARKFOREST | {"records": records, "stage": "rollout", "iterations": 2})
-    split = open_records(records, None, "go_5x5")
+    split = open_records(records, None, GO)
     kept = split.data.games[split.training]
     gaps = len(kept), (kept["outcome"] != 1).sum(), (kept["ranks"][:, 0] != 5).sum()
     assert "of {} training games, {} have no result and {} lack a rank".format(*gaps) in caplog.text
@@ -75,7 +77,7 @@ def test_a_self_play_recipe_learns_from_records_and_then_plays_itself(records, t
     assert last["policy_loss"] < 0.95 * first["policy_loss"]
     assert last["value_error"] < 0.01  # A missing result that counted as a draw would give 0.06.
     network = az.load_network(tmp_path / "people")
-    measured = measure_on_records(network, open_records(records, None, "go_5x5"), 7.5)
+    measured = measure_on_records(network, open_records(records, None, GO), GO)
     assert measured["move_accuracy"] == last["move_accuracy"] > 0.15
 
     start = {"initial_network": str(tmp_path / "people"), "network.pass_after": 0.62}
@@ -127,10 +129,10 @@ def test_each_self_play_recipe_takes_records_at_each_scale(recipe):
     [
         ({"recipe": "darkforest"}, "add --records=PATH"),
         ({"recipe": "darkforest", "stage": "fine_tune"}, "has no fine_tune stage"),
-        ({"recipe": "darkfores1", "fine_tune.games": 8}, "fine_tune.games=8 is for a stage that"),
+        ({"recipe": "darkfores1", "fine_tune.games": 8}, "unknown setting 'fine_tune.games'"),
         ({"recipe": "darkfores3", "game": "chess"}, "is for Go"),
         ({"recipe": "darkforest", "initial_network": "go9"}, "only work together"),
-        ({"records": "x", "game": "hex"}, "learning from records is for Go"),
+        ({"records": "x", "game": "hex"}, "records of hex are .pgn files"),
         ({"records": "x", "optimizer.batch": 8}, "as --supervised.optimizer.batch"),
         ({"records": "x", "games_from": "y"}, "leave out games_from"),
         ({"supervised.games": 8}, "needs --records"),
@@ -148,18 +150,19 @@ def test_an_unknown_komi_is_the_usual_one_and_teaches_no_value(tmp_path):
     (tmp_path / "games.sgf").write_text(games)
     az.import_records(tmp_path / "games.sgf", tmp_path / "set", {"held_out": 0})
     run = run_of({"game": "go_5x5", "komi": 6.5, "records": str(tmp_path / "set")})
-    data = open_records(run.settings["records"], None, "go_5x5").data
-    draw = draw_games(data, 5, np.array([0, 1, 2, 2]), 1, np.random.default_rng(0))
-    examples = run.stages["supervised"].load(draw).examples
+    data = open_records(run.settings["records"], None, GO).data
+    draw = draw_games(data, GO, np.array([0, 1, 2, 2]), 1, np.random.default_rng(0))
+    stage = run.stages["supervised"]
+    examples = stage.examples(stage.load(draw))
     np.testing.assert_allclose(examples.inputs["scalars"][:3, 0] * 25 / 4, [-6.5, 0, 0.5], 1e-6)
     assert (examples.weights["value"][:3] > 0).tolist() == [False, True, False]
 
 
 def test_a_varied_komi_keeps_a_favoured_winner_and_doubts_any_other(records):
     stage = run_of({"game": "go_5x5", "records": records, "supervised.komi_spread": 2}).stages
-    split, random = open_records(records, None, "go_5x5"), np.random.default_rng(0)
-    draw = draw_games(split.data, 5, split.training, 1, random)
-    varied = stage["supervised"].augmented(draw, random)
+    split, random = open_records(records, None, GO), np.random.default_rng(0)
+    draw = draw_games(split.data, GO, split.training, 1, random)
+    varied = stage["supervised"].source.varied(GO, draw, random)
     is_won = draw.outcomes == 1
     changes, outcomes = (varied.komi - draw.komi)[is_won], varied.outcomes[is_won]
     assert 1 < np.abs(changes).mean() < 3
@@ -173,7 +176,7 @@ def test_a_record_becomes_a_start_with_passes_where_its_colours_do_not_alternate
     game = az.GameRecord(5, 0.5, (0, 1, 2), "B+R", "a", "b", black_stones=(6, 18), colors="WBB")
     (tmp_path / "game.sgf").write_bytes(game.to_sgf())
     az.import_records(tmp_path / "game.sgf", tmp_path / "set", {"held_out": 0})
-    line = as_alternating(open_records(str(tmp_path / "set"), None, "go_5x5").data, 5, 0).tolist()
+    line = as_alternating(open_records(str(tmp_path / "set"), None, GO).data, GO, 0).tolist()
     assert (sorted(line[:3:2]), line[1], line[3:]) == ([6, 18], 25, [0, 1, 25, 2])
 
 
@@ -194,12 +197,8 @@ def test_each_record_is_judged_where_it_ends_and_with_the_right_side_to_move(tmp
     games = [random_record(5, 0, moves) for moves in (3, 4, 9)]
     (tmp_path / "games.sgf").write_bytes(b"".join(game.to_sgf() for game in games))
     az.import_records(tmp_path / "games.sgf", tmp_path / "set", {"held_out": 0})
-    data = open_records(str(tmp_path / "set"), None, "go_5x5").data
-    draw = draw_games(data, 5, np.arange(3), 1, np.random.default_rng(0))
-
-    def judge(ends, key):
-        """The mover is ahead by the number of the move."""
-        return ends.position.move_number[:, None] + 100 * ends.position.passes[:, None]
-
-    drawn = jax.jit(lambda draw: replay(5, draw, judge=judge))(draw)
-    assert (drawn.owners[:, 0] * drawn.boards.position.sign).tolist() == [-3, 4, -9]
+    data = open_records(str(tmp_path / "set"), None, GO).data
+    draw = draw_games(data, GO, np.arange(3), 1, np.random.default_rng(0))
+    ends = jax.jit(lambda draw: replayer_of(GO, draw).ends())(draw).position
+    assert (ends.move_number.tolist(), ends.sign.tolist()) == ([3, 4, 9], [-1, 1, -1])
+    assert not ends.passes.any()

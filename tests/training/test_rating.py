@@ -6,16 +6,16 @@ import types
 import pytest
 
 import alphazero_jax as az
+from alphazero_jax.arena.evaluation import EvaluationMatches
 from alphazero_jax.arena.ratings import expected_score
-from alphazero_jax.arena.sparring import Sparring
 from alphazero_jax.storage.workdir import Workdir
 from alphazero_jax.training import rating
 from alphazero_jax.training.progress import snapshot_ratings
-from alphazero_jax.training.stage import Context, Counters, Monitor, Total
+from alphazero_jax.training.stage import Budget, Context, Counters, Monitor
 from tests.helpers import TINY
 
-YARDSTICKS = {"random": 0, "uct:simulations=10": 300, "uct:simulations=100": 700}
-YARDSTICKS["uct:simulations=1000"] = 1100
+ANCHORS = {"random": 0, "uct:simulations=10": 300, "uct:simulations=100": 700}
+ANCHORS["uct:simulations=1000"] = 1100
 
 
 def context_of(total, counters, history, folder=None):
@@ -25,7 +25,7 @@ def context_of(total, counters, history, folder=None):
 def simulated_run(monkeypatch, tmp_path, minutes, seconds_per_pair):
     """An iteration takes a second, and the network gains 900 Elo evenly over the run."""
     clock, history = [20.0], []
-    levels = YARDSTICKS | {0: 0}
+    levels = ANCHORS | {0: 0}
 
     def play(self, own, other, pairs, seed, most_seconds):
         cost = pairs * seconds_per_pair * int(str(other).partition("=")[2] or 1) ** 0.8
@@ -34,8 +34,8 @@ def simulated_run(monkeypatch, tmp_path, minutes, seconds_per_pair):
         result = {"points": points, "games": 2 * pairs, "distinct_games": 2 * pairs}
         return result if cost <= most_seconds else None, min(cost, most_seconds)
 
-    monkeypatch.setattr(Sparring, "play", play)
-    monkeypatch.setattr(Sparring, "player", lambda self, side: side)
+    monkeypatch.setattr(EvaluationMatches, "play", play)
+    monkeypatch.setattr(EvaluationMatches, "player", lambda self, side: side)
     monkeypatch.setattr(rating, "read_network", lambda path, _: int(path.stem))
     monkeypatch.setattr(rating, "time", types.SimpleNamespace(monotonic=lambda: clock[0]))
     rater = rating.Rater(az.make_game(), None)
@@ -43,7 +43,7 @@ def simulated_run(monkeypatch, tmp_path, minutes, seconds_per_pair):
         clock[0] += 1
         counters = Counters(iteration, seconds=clock[0], iteration_seconds=1, warm_up_seconds=20)
         line = {"iteration": iteration, "seconds": counters.seconds}
-        context = context_of(Total(minutes), counters, history, tmp_path)
+        context = context_of(Budget(minutes), counters, history, tmp_path)
         levels[iteration] = 900 * context.progress
         if context.is_due(100) or rating.is_behind(context):
             line |= rater.rate(iteration, context, will_compile=False)
@@ -70,18 +70,18 @@ def test_a_run_out_of_time_is_not_rated_by_a_yardstick_that_it_has_outgrown(monk
 
 def test_a_run_with_time_to_spare_meets_every_yardstick(monkeypatch, tmp_path):
     ratings = snapshot_ratings(simulated_run(monkeypatch, tmp_path, 10, 0.0001))
-    assert {name: ratings[name].elo for name in YARDSTICKS} == pytest.approx(YARDSTICKS, abs=80)
+    assert {name: ratings[name].elo for name in ANCHORS} == pytest.approx(ANCHORS, abs=80)
 
 
 def test_a_short_run_is_rated_ahead_of_the_compile_for_its_next_board():
     history = [{"iteration": 4, "seconds": 32, "elo": 0}]
-    context = context_of(Total(1.1), Counters(5, seconds=33, warm_up_seconds=30), history)
+    context = context_of(Budget(1.1), Counters(5, seconds=33, warm_up_seconds=30), history)
     assert [rating.is_behind(context, will_compile=each) for each in (False, True)] == [False, True]
 
 
 def test_a_raised_total_brings_ratings_of_its_own():
     history = [{"iteration": n, "seconds": n, "elo": 0} for n in range(10, 90, 10)]
-    contexts = (context_of(Total(iterations=800), Counters(n), history) for n in (99, 100))
+    contexts = (context_of(Budget(iterations=800), Counters(n), history) for n in (99, 100))
     assert list(map(rating.is_behind, contexts)) == [False, True]
 
 
@@ -90,6 +90,6 @@ def test_a_real_run_is_rated_against_random_and_uct(tmp_path):
     az.train(tmp_path, TINY | {f"monitor.{name}": value for name, value in monitor.items()})
     lines = az.read_metrics(tmp_path)
     assert ["elo" in line for line in lines] == [True] * 8
-    assert [m["opponent"] for m in lines[0]["yardsticks"]][:2] == list(YARDSTICKS)[:2]
+    assert [m["opponent"] for m in lines[0]["yardsticks"]][:2] == list(ANCHORS)[:2]
     assert [(m["player"], m["games"]) for m in lines[0]["between_yardsticks"]] == [("random", 8)]
     assert snapshot_ratings(lines)["random"].elo == 0

@@ -10,6 +10,7 @@ import numpy as np
 import pgx
 from jax import Array
 
+from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import BOARDS, DEFAULT_KOMI, KO_RULES, MAX_KOMI
 from alphazero_jax.games.game import Game, Symmetry
@@ -21,7 +22,6 @@ from alphazero_jax.games.go.record import GameRecord, result_text
 from alphazero_jax.games.layout import on_squares
 from alphazero_jax.games.notation import Vertices
 from alphazero_jax.games.transcript import Transcript
-from alphazero_jax.settings import Settings, setting
 
 # Longer than self-play's two: capturing every dead stone against an engine takes extra moves.
 _MATCH_MOVES_PER_POINT = 3

@@ -8,6 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from alphazero_jax.config.flags import Flags
+from alphazero_jax.config.settings import Setting, setting
+from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game
 from alphazero_jax.games.go.alphago_planes import POLICY_PLANES, SENSIBLE_PLANE
 from alphazero_jax.games.go.patterns import DISTANCES
@@ -15,7 +18,6 @@ from alphazero_jax.models.convolution import Conv
 from alphazero_jax.models.linear import LinearPolicies, Tables
 from alphazero_jax.models.model import Evaluation, Inputs, Network, Params, merged
 from alphazero_jax.models.towers import GoModel, Tower
-from alphazero_jax.settings import setting
 
 _PARTS = {
     "rollout": ("rollout policy", "rollout"),
@@ -29,6 +31,7 @@ _PARTS = {
 _PASS, _SENSELESS = -1e3, -2e3
 _KEEP_VARIANCE = nn.initializers.he_normal()
 _VALUE_UNITS = 256
+_PRIOR = Setting("Which of the policy networks.", choices=("supervised", "reinforced"))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,10 +42,27 @@ class AlphaGo(Tower):
         entries: those that `init` makes.
     """
 
-    name, policy_has_value = "alphago", False
+    name = "alphago"
+    policy_has_value = False
+    needs_its_recipe = True
     square_slots: int = setting(69_338, "Rollouts' weights for 3x3 patterns.", low=1, high=2**23)
     diamond_slots: int = setting(32_207, "Weights for each kind of diamond.", low=1, high=2**23)
     entries: tuple[str, ...] = ("rollout", "tree", "supervised", "reinforced", "value")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.komi_input:
+            raise UserError("komi_input is not for this paper's network; leave it out")
+
+    def for_player(self, network: Network, keys: Flags) -> Network:
+        """With `prior=reinforced`, the REINFORCE policy takes the supervised one's place."""
+        if keys.read("prior", _PRIOR, "supervised") == "supervised":
+            return network
+        network.require_parts(("reinforced",), keys.get("net", "its network"))
+        if network.params is None:
+            return network
+        own = {"params": {"supervised": network.params["params"]["reinforced"]}}
+        return network.replace(params=merged(network.params, own))
 
     @property
     def policy_network(self) -> GoModel:
@@ -124,12 +144,3 @@ def at_temperature(weights: Any, temperature: float) -> Any:
     """Returns the policy network whose logits are those of `weights` over `temperature`."""
     last = {name: weights[name] for name in ("Dense_0", "bias")}
     return weights | jax.tree.map(lambda array: array / temperature, last)
-
-
-def with_reinforced_prior(network: Network, name: str) -> Network:
-    """Returns the network with the REINFORCE policy in the supervised one's place."""
-    network.require_parts(("reinforced",), name)
-    if network.params is None:
-        return network
-    own = {"params": {"supervised": network.params["params"]["reinforced"]}}
-    return network.replace(params=merged(network.params, own))

@@ -16,23 +16,26 @@ from flax import struct
 from jax import Array
 from jax.stages import Traced
 
+from alphazero_jax.config.settings import setting
 from alphazero_jax.games.game import Symmetry
 from alphazero_jax.games.go.coordinates import line_numbers
+from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.learning import packing
+from alphazero_jax.learning.examples import Examples
 from alphazero_jax.learning.heads import PolicyHead
 from alphazero_jax.learning.optimizers import Optimizer, Weights
-from alphazero_jax.learning.update import Examples, Learner
+from alphazero_jax.learning.update import Learner
 from alphazero_jax.models.linear import Tables
 from alphazero_jax.models.model import Inputs, Params
+from alphazero_jax.models.towers import GoModel
 from alphazero_jax.papers.alphago.networks import AlphaGo, at_temperature
 from alphazero_jax.platforms import in_groups
 from alphazero_jax.runtime import REPLICATED, device_key, round_up, tree_bytes
 from alphazero_jax.search.rollouts import roll_out
-from alphazero_jax.settings import setting
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.training.costs import Cost, position_cost
+from alphazero_jax.training.one_host import OneHostStage
 from alphazero_jax.training.stage import Context, Counters
-from alphazero_jax.training.supervised import OneHostStage
 
 _PLIES_PER_GRADIENT = 4
 _BASELINES = {"none": (), "value": ("value",), "rollouts": ("rollout",)}
@@ -52,14 +55,14 @@ class Episodes(struct.PyTreeNode):
     Attributes:
         inputs: packed.
         moves: its choices.
-        surprises: minus their log probabilities; 0 in the opening and after the end.
+        negative_log_probs: minus their log probabilities; 0 in the opening and after the end.
         is_chosen: whether it is neither of those.
         expected: the result that rollouts last expected for it; 0 without them.
     """
 
     inputs: Inputs
     moves: Array
-    surprises: Array
+    negative_log_probs: Array
     is_chosen: Array
     expected: Array
 
@@ -68,7 +71,8 @@ class Episodes(struct.PyTreeNode):
 class Reinforce(OneHostStage):
     """An iteration plays one opponent, with each colour in half of the games, and takes a step."""
 
-    whole: AlphaGo
+    game: GoGame
+    model: AlphaGo
     optimizer: Optimizer
     snapshot_every: int = setting(500, "Iterations between new opponents.", low=1)
     pool: int = setting(21, "Most opponents kept; the oldest leaves.", low=1, high=1000)
@@ -79,8 +83,14 @@ class Reinforce(OneHostStage):
     draws: int = setting(
         0, "Moves drawn per game, under all symmetries; 0 for each as played.", low=0, high=4096
     )
-    baseline: str = setting("none", "What is taken from a result.", choices=tuple(_BASELINES))
+    baseline: str = setting(  # The paper's second pass has another than its first.
+        "none", "What is taken from a result.", choices=tuple(_BASELINES), is_changeable=True
+    )
     name, makes = "reinforce", ("reinforced",)
+
+    @property
+    def trained_model(self) -> GoModel:
+        return self.model.policy_network
 
     @property
     def needs(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -88,7 +98,7 @@ class Reinforce(OneHostStage):
 
     @property
     def learner(self) -> Learner:
-        return Learner(self.game, self.model, (PolicyHead(),), self.optimizer)
+        return Learner(self.game, self.trained_model, (PolicyHead(),), self.optimizer)
 
     def sizes(self) -> dict[str, tuple[int, int]]:
         return {"reinforce.games": (self.games, 2)}
@@ -115,13 +125,13 @@ class Reinforce(OneHostStage):
         return state, line | {"games": self.games, "positions": positions}
 
     def programs(self) -> dict[str, Traced]:
-        parts = self.whole.param_shapes(self.game)["params"]
+        parts = self.model.param_shapes(self.game)["params"]
         baseline, slots = {p: parts[p] for p in _BASELINES[self.baseline]}, np.zeros(2, np.int32)
         arguments = self.shapes(Counters()), baseline, slots, jax.random.key(0), 0.0
         return {"play and update": jax.jit(self._step).trace(*arguments)}
 
     def cost(self) -> Cost:
-        turns, each = self.games * self.game.max_moves, position_cost(self.model, self.game)
+        turns, each = self.games * self.game.max_moves, position_cost(self.trained_model, self.game)
         layers = _PLIES_PER_GRADIENT * self.games * each.learning_bytes
         memory = tree_bytes(jax.eval_shape(self._no_episodes)) * self.mesh.size + layers
         return self.cost_of(turns, self.games * self.draws or turns // 2, memory)
@@ -141,17 +151,21 @@ class Reinforce(OneHostStage):
             move_key, rollout_key = jax.random.split(jax.random.fold_in(key, time))
             if "rollout" in baseline:
                 expected = self._expect(baseline["rollout"], rollout_key, time, states, expected)
-            inputs = self.model.encode(game, states)
+            inputs = self.trained_model.encode(game, states)
             sides = zip((learner, opponent), jnp.split(inputs["planes"], 2), strict=True)
-            found = (self.model.apply(game, weights, {"planes": own}) for weights, own in sides)
+            found = (
+                self.trained_model.apply(game, weights, {"planes": own}) for weights, own in sides
+            )
             logits = jnp.concatenate([each.logits for each in found])
             is_opening = time < self.opening_moves
             uniform = jnp.where(states.legal_action_mask, inner, -jnp.inf)
             moves = jax.random.categorical(move_key, jnp.where(is_opening, uniform, logits))
             is_chosen = ~states.terminated & ~is_opening
-            surprises = optax.softmax_cross_entropy_with_integer_labels(logits, moves) * is_chosen
+            negative_log_probs = (
+                optax.softmax_cross_entropy_with_integer_labels(logits, moves) * is_chosen
+            )
             packed = packing.pack_inputs(game, inputs)
-            turn = Episodes(packed, moves, surprises, is_chosen, expected)
+            turn = Episodes(packed, moves, negative_log_probs, is_chosen, expected)
             episodes = jax.tree.map(lambda all, one: all.at[time].set(one[:half]), episodes, turn)
             return episodes, time + 1, *swap((game.step(states, moves), -expected))
 
@@ -191,12 +205,12 @@ class Reinforce(OneHostStage):
 
         `results` `[2, G / 2]` are the learner's, as Black and as White.
         """
-        game, like = self.game, self.model.input_shapes(self.game)
+        game, like = self.game, self.trained_model.input_shapes(self.game)
         turns = jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), episodes)
         unpack, expected = functools.partial(packing.unpack_inputs, game, like=like), turns.expected
         if "value" in baseline:
             weights = {"params": baseline["value"]}
-            judge = functools.partial(self.whole.value_network.apply, game, weights)
+            judge = functools.partial(self.model.value_network.apply, game, weights)
             expected = in_groups(lambda some: judge(unpack(some)).value, turns.inputs)
         advantages = (jnp.resize(results, expected.shape) - expected) * turns.is_chosen
 
@@ -204,7 +218,7 @@ class Reinforce(OneHostStage):
         rows = jnp.arange(len(advantages))
         if self.draws:
             count = round_up(self.draws * results.size, size)
-            rows, advantages = draw_turns(key, advantages, turns.surprises, count)
+            rows, advantages = draw_turns(key, advantages, turns.negative_log_probs, count)
             groups = jnp.int32(count // size)
 
         def add(group: Array, total: Any) -> Any:
@@ -223,7 +237,7 @@ class Reinforce(OneHostStage):
     def _no_episodes(self) -> Episodes:
         turns = round_up(self.game.max_moves, _PLIES_PER_GRADIENT)
         shape = turns, self.games // self.mesh.size // 2
-        like, zeros = self.model.input_shapes(self.game)["planes"], jnp.zeros(shape)
+        like, zeros = self.trained_model.input_shapes(self.game)["planes"], jnp.zeros(shape)
         inputs = packing.pack_inputs(self.game, {"planes": jnp.zeros(shape + like.shape[1:], bool)})
         return Episodes(inputs, jnp.int32(zeros), zeros, zeros != 0, zeros)
 
@@ -239,9 +253,12 @@ class Reinforce(OneHostStage):
             episodes, plies, ends = self.play(params, opponent, baseline, play_key)
             results = jnp.sign(self.game.final_leads(ends)).reshape(2, -1) * np.array([[1], [-1]])
             gradients = self.gradients(params, baseline, episodes, plies, results, draw_key)
-            length, surprise = ends._step_count.mean(), episodes.surprises.sum() / results.size
+            length, game_entropy = (
+                ends._step_count.mean(),
+                episodes.negative_log_probs.sum() / results.size,
+            )
             means = {"pool_score": (results.mean() + 1) / 2, "game_length": length}
-            found: Any = gradients, {}, means | {"entropy": 2 * surprise / length}
+            found: Any = gradients, {}, means | {"entropy": 2 * game_entropy / length}
             weights, means = self.learner.apply(state.weights, found, progress)
             newest = weights.trained["params"]
             pool = jax.tree.map(lambda p, s: p.at[slots[1]].set(s, mode="drop"), state.pool, newest)
@@ -250,13 +267,15 @@ class Reinforce(OneHostStage):
         return self.on_devices(on_device, REPLICATED, REPLICATED)(*arguments)
 
 
-def draw_turns(key: Array, advantages: Array, surprises: Array, count: int) -> tuple[Array, Array]:
+def draw_turns(
+    key: Array, advantages: Array, negative_log_probs: Array, count: int
+) -> tuple[Array, Array]:
     """Draws turns in proportion to their pull on the logits, and scales their advantages to match.
 
     Most moves are forced or come after the game is decided, and pull next to nothing. The work
     that this saves shows each of the others under several symmetries, which averages noise out.
     """
-    sizes = jnp.abs(advantages) * -jnp.expm1(-surprises)
+    sizes = jnp.abs(advantages) * -jnp.expm1(-negative_log_probs)
     step = sizes.sum() / count
     marks = (jnp.arange(count) + jax.random.uniform(key)) * step
     rows = jnp.searchsorted(sizes.cumsum(), marks, side="right").clip(max=len(sizes) - 1)

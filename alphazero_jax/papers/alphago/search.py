@@ -1,7 +1,6 @@
 """AlphaGo's search (Silver et al., 2016): two values, and priors that are late."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,45 +9,54 @@ import mctx
 import pgx
 from jax import Array
 
+from alphazero_jax.config.flags import Flags
+from alphazero_jax.config.settings import setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.go.game import as_go
 from alphazero_jax.games.go.patterns import features
 from alphazero_jax.models.linear import linear_logits
 from alphazero_jax.models.model import Evaluation, Network, Params
-from alphazero_jax.options import Options
 from alphazero_jax.search.evaluators import Evaluator, mask_logits
+from alphazero_jax.search.extension import Extension
+from alphazero_jax.search.linear_loop import LinearLoop
 from alphazero_jax.search.players import RESIGN, Decision, Player, PolicyPlayer
 from alphazero_jax.search.rollouts import roll_out
 from alphazero_jax.search.rules.puct import Puct
 from alphazero_jax.search.rules.rule import Node
-from alphazero_jax.search.search import RECOMPUTED, Search
-from alphazero_jax.search.tree import ROOT, node_at
-from alphazero_jax.settings import describe, setting
+from alphazero_jax.search.search import Search
+from alphazero_jax.search.tree import ROOT, Leaf, node_at
 
 _LAST_RESORT = -1e3
-_PRESET = {"leaves": 4, "virtual_loss": 3, "threshold": 1}
-_PRESET |= {"reuse_tree": True, "random_symmetry": True}
 
 
-def build_player(options: Options, network: Network) -> Player:
+def player(network: Network, flags: Flags) -> Player:
     """Returns the `alphago` player. With the policy network alone there is no search."""
-    options.preset = _PRESET | options.preset
-    others = describe(Puct).keys() - {"exploration", "unvisited", "reduction"}
-    rule = options.build(Puct, skip=others, paper="alphago")
-    search = options.build(AlphaGoSearch, skip=["loop", *RECOMPUTED], rule=rule, network=network)
-    if search.value or search.rollouts:
+    mixture = flags.apply(Mixture())
+    search = Search(
+        MixedPuct(paper="alphago"),
+        extensions=[mixture],
+        leaves=4,
+        virtual_loss=3,
+        threshold=1,
+        reuse_tree=True,
+        random_symmetry=True,
+    )
+    if mixture.value or mixture.rollouts:
         return search
-    return PolicyPlayer(network=network, temperature=search.temperature)
+    flags.apply(search.rule)  # A study may give all its variants the search's keys.
+    return PolicyPlayer(temperature=flags.apply(search).temperature)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class AlphaGoSearch(Search):
-    """A new node has the tree policy's priors, and waits in a queue for the network's."""
+class Mixture(Extension):
+    """Judges leaves by rollouts and by the value network, with priors that come late.
+
+    A new node has the tree policy's priors, and waits in a queue for the network's.
+    """
 
     policy: bool = setting(True, "Take priors from the policy network, not the tree policy alone.")
     value: bool = setting(True, "Judge leaves by the value network.")
     rollouts: bool = setting(True, "Judge leaves by rollouts.")
-    mixing: float = setting(0.5, "Lambda, the rollouts' share of Q.", low=0, high=1)
     prior_temperature: float = setting(0.67, "Divides the policy network's logits.", low=0.01)
     answers: int | None = setting(
         None, "Waiting nodes that get the network's priors per round.", low=1, high=1024
@@ -59,59 +67,64 @@ class AlphaGoSearch(Search):
         super().__post_init__()
         if not (self.policy or self.value or self.rollouts):
             raise UserError("policy, value and rollouts are all off; turn one on")
-        fields: Any = vars(self.rule) | {"mixing": self.share}
-        object.__setattr__(self, "rule", MixedPuct(**fields))
 
-    @property
-    def share(self) -> float:
-        """Lambda, once the switches are counted."""
-        return self.mixing if self.value and self.rollouts else float(self.rollouts)
+    def check(self, search: Search) -> None:
+        if search.recomputing or search.tree_loop != LinearLoop():
+            raise UserError("alphago keeps two running means; leave out other loops and backups")
 
-    @property
-    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
-        wanted = {"policy": self.policy, "tree": True, "rollout": self.share > 0}
-        return tuple(part for part, is_so in (wanted | {"value": self.share < 1}).items() if is_so)
+    def share(self, search: Search) -> float:
+        """Returns lambda, once the switches are counted."""
+        assert isinstance(search.rule, MixedPuct)
+        return search.rule.mixing if self.value and self.rollouts else float(self.rollouts)
 
-    def leaf_evaluator(self) -> Evaluator:
-        return LeafEvaluator(super().leaf_evaluator(), self.share)
+    def needs(self, search: Search, parts: tuple[str, ...]) -> tuple[str, ...]:
+        share = self.share(search)
+        wanted = {"policy": self.policy, "tree": True, "rollout": share > 0, "value": share < 1}
+        return tuple(part for part, is_wanted in wanted.items() if is_wanted)
 
-    def empty_trees(self, states: pgx.State, estimate: Array | None = None) -> mctx.Tree:
-        trees = super().empty_trees(states, jnp.float32(0) if 0 < self.share < 1 else None)
+    def evaluator(self, search: Search, evaluator: Evaluator) -> Evaluator:
+        return LeafEvaluator(evaluator, self.share(search))
+
+    def blank_leaves(self, search: Search, leaves: Leaf, states: pgx.State) -> Leaf:
+        has_both = 0 < self.share(search) < 1
+        return leaves.replace(estimate=jnp.zeros_like(leaves.value)) if has_both else leaves
+
+    def empty_trees(self, search: Search, trees: mctx.Tree) -> mctx.Tree:
         return trees.replace(extra_data=trees.extra_data.replace(answered=trees.extra_data.size))
 
-    def before_round(self) -> Callable[[Array, mctx.Tree], mctx.Tree] | None:
-        return self._answer if self.policy else None
+    @property
+    def acts_between_rounds(self) -> bool:
+        return self.policy
 
-    def move_values(self, root: Node) -> Array:
-        assert isinstance(self.rule, MixedPuct)
-        return self.rule.mixed(root)
+    def move_values(self, search: Search, values: Array, root: Node) -> Array:
+        assert isinstance(search.rule, MixedPuct)
+        return search.rule.mixed(root)
 
-    def conclude(self, key: Array, states: pgx.State, trees: mctx.Tree) -> Decision:
-        """It resigns when the Q of every move that it tried is below `resign`."""
+    def decision(self, search: Search, decision: Decision, trees: mctx.Tree) -> Decision:
+        """Resigns when the Q of every move that was tried is below `resign`."""
 
         def judge(tree: mctx.Tree, move: Array) -> tuple[Array, Array]:
             root = node_at(tree, ROOT)
-            q = self.move_values(root)
+            q = search.move_values(root)
             return q[move], q.max(where=root.visits > 0, initial=-1)
 
-        decision = super().conclude(key, states, trees)
         value, best = jax.vmap(judge)(trees, decision.move)
         move = jnp.where(best < self.resign, RESIGN, decision.move)
         return decision.replace(move=move, value=value, best_value=best)
 
-    def _answer(self, key: Array, trees: mctx.Tree) -> mctx.Tree:
+    def before_round(self, search: Search, trees: mctx.Tree, key: Array) -> mctx.Tree:
         """Gives the nodes that have waited longest the network's priors."""
         # By default the network just keeps up with the nodes that the threshold lets through.
-        answers = self.answers or -(-self.leaves // (self.threshold + 1))
+        answers = self.answers or -(-search.leaves // (search.threshold + 1))
         extra, old = trees.extra_data, trees.children_prior_logits
-        evaluator = super().leaf_evaluator()
+        evaluator = search.plain_evaluator()
         rows, slots = jnp.arange(len(old))[:, None], extra.answered[:, None] + jnp.arange(answers)
         is_waiting = slots < extra.size[:, None]
         asked = rows, jnp.where(is_waiting, slots, 0)
         states = jax.tree.map(lambda f: f[asked].reshape(-1, *f.shape[2:]), trees.embeddings)
 
         def evaluate() -> Array:
-            logits = evaluator(self.params, key, states).logits / self.prior_temperature
+            logits = evaluator(search.params, key, states).logits / self.prior_temperature
             return mask_logits(logits, states.legal_action_mask)
 
         blank = jnp.zeros(states.legal_action_mask.shape)
@@ -153,7 +166,8 @@ class LeafEvaluator:
 class MixedPuct(Puct):
     """PUCT on Q = (1 - lambda) W_v / N_v + lambda W_r / N_r. Virtual losses count in N_r."""
 
-    mixing: float
+    mixing: float = setting(0.5, "Lambda, the rollouts' share of Q.", low=0, high=1)
+    prior_temperature: float = 1.0  # The key of that name is the mixture's.
 
     def mixed(self, node: Node) -> Array:
         """Returns `[A]` Q."""

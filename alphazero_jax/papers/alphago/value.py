@@ -9,14 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from alphazero_jax.config.settings import setting
+from alphazero_jax.learning.replaying import replayer_of
 from alphazero_jax.models.linear import Tables
+from alphazero_jax.papers.alphago.networks import AlphaGo
 from alphazero_jax.platforms import in_groups
-from alphazero_jax.records.drawing import Draw, replay
+from alphazero_jax.records.batches import GameBatch
 from alphazero_jax.runtime import REPLICATED, SHARDED, device_key
 from alphazero_jax.search.rollouts import roll_out
-from alphazero_jax.settings import setting
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.training.data import DataSets, Split
+from alphazero_jax.training.sources import Records
 from alphazero_jax.training.stage import Context
 from alphazero_jax.training.supervised import Supervised
 
@@ -24,15 +27,36 @@ _BINS = 8
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Value(Supervised):
-    """One position per game is the one after the random move, and more come from the whole game.
+class GeneratedGames(Records):
+    """The games of the `value_games` stage, as a source of examples."""
 
+    most_games: int | None = setting(None, "Learn from this many games only.", low=1)
+
+    def split(self, data: DataSets) -> Split:
+        split = data.generated
+        return dataclasses.replace(split, training=split.training[: self.most_games])
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Value(Supervised):
+    """The stage that learns the value network.
+
+    One position per game is the one after the random move, and more come from the whole game.
     However it learns, it is tested on the former, whose results are unbiased.
     """
 
-    most_games: int | None = setting(None, "Learn from this many games only.", low=1)
+    model: AlphaGo
+    source: Records = GeneratedGames()
     rollouts: int = setting(0, "Rollouts per position of the last test.", low=0, high=1000)
-    name, makes, follows, starts_afresh = "value", ("value",), ("value_games",), True
+    name = "value"
+    makes = ("value",)
+    follows = ("value_games",)
+    starts_afresh = True
+    reads_records = False
+
+    @property
+    def trained_model(self) -> AlphaGo:
+        return dataclasses.replace(self.model, entries=("value",))
 
     @property
     def needs(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -42,12 +66,8 @@ class Value(Supervised):
     def per_game(self) -> int | None:
         return None if self.positions == 1 else super().per_game
 
-    def source(self, data: DataSets) -> Split:
-        split = data.generated
-        return dataclasses.replace(split, training=split.training[: self.most_games])
-
     def measures(self, state: Any, context: Context) -> Metrics:
-        source, is_last = self.source(context.data), context.is_last
+        source, is_last = self.source.split(context.data), context.is_last
         sides = {"test": source.held_out[: self.tested if is_last else self.games * self.positions]}
         if not len(sides["test"]):
             return {}
@@ -63,9 +83,11 @@ class Value(Supervised):
         }
         if is_last:
             if self.rollouts:
-                draws = self.draws(source, sides["test"], None)
+                batches = self.batches(source, sides["test"], None)
                 tables = self.everywhere(context.params["params"]["rollout"])
-                found = [self._rollout_errors(tables, d, np.int32(n)) for n, d in enumerate(draws)]
+                found = [
+                    self._rollout_errors(tables, b, np.int32(n)) for n, b in enumerate(batches)
+                ]
                 errors["rollouts"] = np.concatenate(found)[: len(sides["test"])]
                 line["rollout_error"] = float(errors["rollouts"].mean())
             marks = {k: source.data.games["mark"][sides.get(k, sides["test"])] for k in errors}
@@ -73,27 +95,27 @@ class Value(Supervised):
         return line
 
     @functools.partial(jax.jit, static_argnums=0)
-    def _rollout_errors(self, tables: Tables, draw: Draw, seed: Array) -> Array:
+    def _rollout_errors(self, tables: Tables, games: GameBatch, seed: Array) -> Array:
         """Returns `[G]` squared errors of the mean of the rollouts."""
 
-        def on_device(tables: Tables, draw: Draw, seed: Array) -> Array:
+        def on_device(tables: Tables, games: GameBatch, seed: Array) -> Array:
             def errors(rows: Any) -> Array:
-                drawn, keys = rows
+                boards, outcomes, weights, keys = rows
 
-                def result(key: Array) -> Array:
-                    return roll_out(tables, key, drawn.boards, self.game.max_moves)[0]
+                def add(number: Array, total: Array) -> Array:
+                    key = jax.random.fold_in(keys[0], number)
+                    return total + roll_out(tables, key, boards, self.game.max_moves)[0]
 
-                count = self.rollouts * drawn.weights.any()  # Padding costs nothing.
-                add = lambda n, total: total + result(jax.random.fold_in(keys[0], n))  # noqa: E731
+                count = self.rollouts * weights.any()  # Padding costs nothing.
                 total = jax.lax.fori_loop(0, count, add, jnp.zeros(len(keys)))
-                return jnp.square(total / self.rollouts - drawn.outcomes)
+                return jnp.square(total / self.rollouts - outcomes * boards.position.sign)
 
-            drawn = replay(self.game.size, draw)
-            keys = jax.random.split(device_key(jax.random.key(seed)), len(drawn.moves))
-            return jnp.asarray(in_groups(errors, (drawn, keys)))
+            boards = replayer_of(self.game, games).picked()
+            keys = jax.random.split(device_key(jax.random.key(seed)), len(games.moves))
+            return jnp.asarray(in_groups(errors, (boards, games.outcomes, games.weights, keys)))
 
         specs = REPLICATED, SHARDED, REPLICATED
-        return self.on_devices(on_device, specs, SHARDED)(tables, draw, seed)
+        return self.on_devices(on_device, specs, SHARDED)(tables, games, seed)
 
 
 def _by_move(errors: dict[str, np.ndarray], marks: dict[str, np.ndarray]) -> dict[str, Any]:

@@ -13,15 +13,18 @@ from flax import struct
 from jax import Array
 from jax.stages import Traced
 
+from alphazero_jax.config.settings import setting
+from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.games.go.record import GameRecord
+from alphazero_jax.models.towers import GoModel
+from alphazero_jax.papers.alphago.networks import AlphaGo
 from alphazero_jax.records.datasets import GAME, UNKNOWN, WHITE_BIT
 from alphazero_jax.runtime import REPLICATED, SHARDED, device_key
-from alphazero_jax.settings import setting
 from alphazero_jax.storage.files import write_atomically
 from alphazero_jax.storage.metrics import Metrics
 from alphazero_jax.training.costs import Cost, position_cost
+from alphazero_jax.training.one_host import OneHostStage
 from alphazero_jax.training.stage import Context
-from alphazero_jax.training.supervised import OneHostStage
 
 _HELD_OUT_EVERY = 10
 _POLICIES = ("supervised", "reinforced")
@@ -38,11 +41,17 @@ class Played(struct.PyTreeNode):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ValueGames(OneHostStage):
-    """A game that ends before its random move is dropped."""
+    """The stage that plays those games. One that ends before its random move is dropped."""
 
+    game: GoGame
+    model: AlphaGo
     latest_move: int = setting(450, "The random move is one of these first.", low=1)
     together: int = setting(32, "Games that share its move number.", low=1)
     name, needs = "value_games", ("policy", "reinforced")
+
+    @property
+    def trained_model(self) -> GoModel:
+        return self.model.policy_network
 
     def sizes(self) -> dict[str, tuple[int, int]]:
         return {"value_games.games": (self.games, self.together)}
@@ -73,12 +82,16 @@ class ValueGames(OneHostStage):
         }
 
     def programs(self) -> dict[str, Traced]:
-        parts = self.whole.param_shapes(self.game)["params"]
+        parts = self.model.param_shapes(self.game)["params"]
         policies = (parts[name] for name in _POLICIES)
         return {"play": jax.jit(self.play).trace(*policies, jax.random.key(0))}
 
     def cost(self) -> Cost:
-        memory = self.together * self.mesh.size * position_cost(self.model, self.game).playing_bytes
+        memory = (
+            self.together
+            * self.mesh.size
+            * position_cost(self.trained_model, self.game).playing_bytes
+        )
         return self.cost_of(self.games * self.game.max_moves, 0, memory)
 
     @functools.partial(jax.jit, static_argnums=0)
@@ -99,8 +112,8 @@ class ValueGames(OneHostStage):
         def ply(carry: tuple[pgx.State, Array, Array]) -> tuple[pgx.State, Array, Array]:
             states, moves, time = carry
             weights = optax.tree.where(time < mark, supervised, reinforced)
-            inputs = self.model.encode(game, states)
-            logits = self.model.apply(game, {"params": weights}, inputs).logits
+            inputs = self.trained_model.encode(game, states)
+            logits = self.trained_model.apply(game, {"params": weights}, inputs).logits
             uniform = jnp.where(states.legal_action_mask, 0.0, -jnp.inf).at[:, -1].set(-1e3)
             logits = jnp.where(time + 1 == mark, uniform, logits)
             move = jax.random.categorical(jax.random.fold_in(key, time), logits)

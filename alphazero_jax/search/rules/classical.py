@@ -5,8 +5,8 @@ import dataclasses
 import jax.numpy as jnp
 from jax import Array
 
+from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.search.rules.rule import Node, Root, Rule
-from alphazero_jax.settings import Settings, setting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Uct(Rule, Settings):
     exploration: float = setting(0.4, "The constant c.", low=0)
 
     def select(self, node: Node) -> Array:
-        scores = _win_rates(node) + self.exploration * uncertainty(node)
+        scores = _win_rates(node) + self.exploration * uct_bonus(node)
         return node.best(jnp.where(node.visits > 0, scores, jnp.inf))
 
 
@@ -60,7 +60,7 @@ class Rave(Rule, Settings):
         as_first = jnp.where(counts > 0, wins / counts, 1.0)
         beta = jnp.where(node.visits > 0, self._beta(node.visits, counts) * (counts > 0), 1.0)
         mixed = (1 - beta) * _win_rates(node) + beta * as_first
-        return node.best(mixed + self.exploration * uncertainty(node))
+        return node.best(mixed + self.exploration * uct_bonus(node))
 
     def _beta(self, visits: Array, counts: Array) -> Array:
         if self.schedule == "equivalence":
@@ -72,5 +72,6 @@ def _win_rates(node: Node) -> Array:
     return (node.q + 1) / 2
 
 
-def uncertainty(node: Node) -> Array:
+def uct_bonus(node: Node) -> Array:
+    """Returns `[A]` sqrt(ln N(s) / N(s, a)), in which an unvisited move counts one visit."""
     return jnp.sqrt(jnp.log(jnp.maximum(node.visits.sum(), 1)) / jnp.maximum(node.visits, 1))

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.search.rules.puct import PAPERS, Puct
 from alphazero_jax.search.rules.rule import Node, Root, Rule, argmax
-from alphazero_jax.settings import Settings, setting
 
 _TINY, _NEVER = 1e-30, 2**30
 

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from alphazero_jax.config.settings import setting
 from alphazero_jax.search.backups import Backup
 from alphazero_jax.search.rules.priors import NoisyRoot
 from alphazero_jax.search.rules.rule import Node, Root
-from alphazero_jax.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

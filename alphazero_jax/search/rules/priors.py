@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.search.evaluators import EXCLUDED
 from alphazero_jax.search.rules.rule import Node, Rule
-from alphazero_jax.settings import Settings, setting
 
 _RESULTS = {"loss": -1.0, "draw": 0.0, "win": 1.0}
 
@@ -60,7 +60,7 @@ class ScaledValues(NoisyRoot):
         super().__post_init__()
         for name, value in self.usual().items():
             if getattr(self, name) is None:
-                object.__setattr__(self, name, value)
+                self._derive(name, value)
 
     def usual(self) -> Mapping[str, Any]:
         """Returns the values of the settings that are left None."""

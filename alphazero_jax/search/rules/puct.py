@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jax import Array
 
+from alphazero_jax.config.settings import setting
 from alphazero_jax.search.rules import confidence
 from alphazero_jax.search.rules.priors import ScaledValues
 from alphazero_jax.search.rules.rule import Node, Root
-from alphazero_jax.settings import setting
 
 _FORMULA = ("exploration", "exploration_base", "parent_count", "q_scale", "unvisited")
 PAPERS = {

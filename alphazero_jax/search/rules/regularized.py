@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from alphazero_jax.config.settings import setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.search.rules.priors import ScaledValues
 from alphazero_jax.search.rules.rule import Node, Root
-from alphazero_jax.settings import setting
 
 _NEWTON_STEPS, _LEAST_PRIOR = 8, 1e-9
 

@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from alphazero_jax.config.settings import setting
 from alphazero_jax.search.backups import Backup
+from alphazero_jax.search.recursive_loop import RecursiveLoop
 from alphazero_jax.search.rules.priors import NoisyRoot
 from alphazero_jax.search.rules.regularized import regularized_policy
 from alphazero_jax.search.rules.rule import Node, Root
-from alphazero_jax.settings import setting
 
 _WHOLE = 2**22  # Whole numbers add up exactly, so a move without a prior gets no share.
 
@@ -20,6 +21,7 @@ class Rmcts(NoisyRoot, Backup):
     """Splits a budget by the prior, in `RecursiveLoop`. The values only count on the way up."""
 
     exploration: float = setting(1.0, "The constant c.", low=0.001)
+    loop = RecursiveLoop()
 
     def split(self, node: Node, budget: Array) -> Array:
         """Returns `[A]` each move's share of the budget, rounded at random so that they add up."""

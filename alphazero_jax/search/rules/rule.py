@@ -148,7 +148,7 @@ class Root(struct.PyTreeNode):
         noise: what `Rule.prepare` drew.
         spent: `[A]` the simulations that this search has started with each move.
         budget: the simulations that it will have in all.
-        context: what a paper's search has noted at its start.
+        context: what an extension has stored at its start.
     """
 
     noise: Any
@@ -165,6 +165,7 @@ class Rule(abc.ABC):
             that are None, and a trained player has them all at 0.
         self_play_temperature: the temperature of self-play, unless the search has its own.
         grows_tree: whether it looks further than the root's moves.
+        loop: a `TreeLoop` that it needs in place of the linear one, or None.
         reads_spread: whether it needs `Node.spread`.
         least_leaves: the simulations that it needs in each round.
     """
@@ -172,6 +173,7 @@ class Rule(abc.ABC):
     self_play_noise: ClassVar[Mapping[str, float]] = {}
     self_play_temperature: ClassVar[float] = 1.0
     grows_tree: ClassVar[bool] = True
+    loop: ClassVar[Any] = None
 
     @property
     def reads_spread(self) -> bool:

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from alphazero_jax.config.settings import setting
 from alphazero_jax.search.rules.priors import NoisyRoot
 from alphazero_jax.search.rules.rule import Node
-from alphazero_jax.settings import setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -10,12 +10,14 @@ import alphazero_jax as az
 from alphazero_jax.games.go import bitset
 from alphazero_jax.games.go.alphago_planes import alphago_planes
 from alphazero_jax.games.go.coordinates import from_vertex, symmetries, to_vertex
+from alphazero_jax.games.go.game import GoGame
 from alphazero_jax.games.go.ladders import ladder_moves
 from alphazero_jax.games.go.patterns import DIAMOND, SQUARE, features
+from alphazero_jax.learning.replaying import replayer_of
 from alphazero_jax.models.linear import linear_logits
 from alphazero_jax.papers.alphago.networks import AlphaGo
+from alphazero_jax.records.batches import draw_games
 from alphazero_jax.records.datasets import open_data_set
-from alphazero_jax.records.drawing import draw_games, replay
 from alphazero_jax.search.rollouts import _sample, roll_out
 from tests.games.go.reference import Plain, planes_after
 from tests.helpers import batch_of, play, random_record, stones
@@ -37,11 +39,12 @@ def test_the_49_planes_are_those_of_plain_python(request, tmp_path):
     (tmp_path / "games.sgf").write_bytes(b"".join(game.to_sgf() for game in games))
     assert not az.import_records(tmp_path / "games.sgf", tmp_path / "set").duplicates
     size, data = games[0].size, open_data_set(tmp_path / "set")
-    draw = draw_games(data, size, np.arange(len(games)), 16, np.random.default_rng(0))
+    game = GoGame(size=size)
+    draw = draw_games(data, game, np.arange(len(games)), 16, np.random.default_rng(0))
 
     @jax.jit
     def planes(draw):
-        boards = replay(size, draw).boards
+        boards = replayer_of(game, draw).picked()
         return alphago_planes(boards, jax.vmap(bitset.legal_moves)(boards)[:, :-1])
 
     ours = np.asarray(planes(draw))

@@ -8,8 +8,8 @@ import numpy as np
 
 import alphazero_jax as az
 from alphazero_jax.games.go.coordinates import symmetries, to_vertex
+from alphazero_jax.records.batches import draw_games
 from alphazero_jax.records.datasets import open_data_set
-from alphazero_jax.records.drawing import draw_games
 from tests.games.go.reference import board_after
 from tests.helpers import batch_of, play, random_record, run_of
 
@@ -57,11 +57,13 @@ def test_the_25_planes_and_3_targets_are_those_of_plain_python_under_each_symmet
     games = [reading.record for reading in az.read_records(tmp_path / "games.sgf")]
     az.import_records(tmp_path / "games.sgf", tmp_path / "set")
     data, random = open_data_set(tmp_path / "set"), np.random.default_rng(0)
-    draw = draw_games(data, 5, np.arange(8), 40, random)
+    draw = draw_games(data, az.make_game("go_5x5"), np.arange(8), 40, random)
 
     stage = run_of({"recipe": "darkfores1", "game": "go_5x5"}).stages["supervised"]
     turns, _ = stage.game.random_symmetries(jax.random.key(0), draw.weights.size)
-    examples = jax.device_get(jax.jit(stage.learner.turned)(stage.load(draw).examples, turns))
+    examples = jax.device_get(
+        jax.jit(stage.learner.turned)(stage.examples(stage.load(draw)), turns)
+    )
 
     seen, kos = set(), 0
     for row in np.flatnonzero(draw.weights):

@@ -1,0 +1,56 @@
+"""AlphaGo Zero's evaluator: a candidate plays the best network, and replaces it if it wins."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+
+from alphazero_jax import hosts
+from alphazero_jax.arena.config import MatchConfig
+from alphazero_jax.arena.match import play_match
+from alphazero_jax.config.settings import setting
+from alphazero_jax.learning.system import System, TrainState
+from alphazero_jax.models.files import save_network
+from alphazero_jax.storage.metrics import Metrics
+from alphazero_jax.training.callback import Callback
+from alphazero_jax.training.stage import Context
+
+
+@dataclasses.dataclass(frozen=True)
+class Gate(Callback):
+    """A callback under which a new network plays the games only once it has beaten the best."""
+
+    every: int = setting(0, "Iterations between matches; 0 always plays the latest.", low=0)
+    pairs: int = setting(200, "Openings, with both colours.", low=1, high=10**5, needs="every>0")
+    threshold: float = setting(0.55, "The score to beat.", low=0, high=1, needs="every>0")
+
+    def start(self, state: TrainState) -> TrainState:
+        return state.replace(best=state.weights.playing)
+
+    def after(
+        self, system: System, state: TrainState, context: Context
+    ) -> tuple[TrainState, Metrics]:
+        line, promotions = {}, context.counters.notes.get("promotions", 0)
+        if context.is_due(self.every):
+            seed = context.random(f"gate {jax.process_index()}").integers(2**31)
+            line = self.hold(system, state, int(seed))
+            seconds = context.tick()
+            context.counters = context.counters.replace(closing_seconds=seconds)
+        if line.get("promoted"):
+            # A copy, since self-play takes over the state's memory and cannot take any twice.
+            state = state.replace(best=jax.tree.map(jnp.copy, state.weights.playing))
+            if hosts.is_lead():
+                file = context.workdir.snapshot_file(context.iteration)
+                save_network(system.network(state), file)
+        context.note(promotions=promotions + line.get("promoted", 0))
+        return state, line
+
+    def hold(self, system: System, state: TrainState, seed: int) -> Metrics:
+        """Plays the match, of which each host takes a share, and returns its metrics."""
+        both = (system.player_for(each) for each in (state.replace(best=None), state))
+        sides = [jax.device_get(player).replace(name="the gate") for player in both]
+        config = MatchConfig(pairs=-(-self.pairs // jax.process_count()), seed=seed)
+        own = play_match(system.game.for_matches(), sides, config).players[0]
+        points, games = hosts.from_each([own.points, own.games]).sum(axis=0).tolist()
+        score = points / games
+        return {"gate_score": score, "gate_games": int(games), "promoted": score > self.threshold}
