@@ -12,7 +12,7 @@ OPPONENT ?= $(if $(GNUGO),gnugo:level=10,random)
 INSTALLED := $(VENV)/installed-$(EXTRAS)
 comma := ,
 
-.PHONY: run test test-oldest lint install constraints
+.PHONY: run test test-oldest lint docs install constraints
 
 run: $(INSTALLED)
 	$(BIN)/alphazero-jax train --workdir="$(WORKDIR)" $(TRAIN_FLAGS)
@@ -35,6 +35,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/reference.py
+	$(BIN)/python docs/build_site.py
 
 install: $(INSTALLED)
 

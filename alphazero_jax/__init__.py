@@ -1,4 +1,4 @@
-"""The AlphaGo line in pure-functional JAX. `docs/api.md` describes every name of `__init__.pyi`.
+"""The AlphaGo line in pure-functional JAX. Its public names are those of `__init__.pyi`.
 
 Names load on first use: importing pgx starts JAX's backend, which must wait for `start_runtime`.
 """

@@ -75,7 +75,7 @@ def checks_arguments(function: Callable[_P, _T]) -> Callable[_P, _T]:
             try:
                 given = signature.bind(*arguments, **keywords).arguments
             except TypeError as error:
-                raise UserError(f"{error}; see docs/api.md") from None
+                raise UserError(f"{error}; see docs/reference/api.md") from None
             for name, value in given.items():
                 parameter = signature.parameters[name]
                 for each in value if parameter.kind is parameter.VAR_POSITIONAL else [value]:

@@ -60,11 +60,16 @@ class InnerValues(az.OtherPositionsHead):
         return jnp.mean(errors * target["is_searched"], axis=1)
 
 
-def recipe(game: az.Game, scale: str, nodes: int = 2, weight: float = 0.5) -> az.System:
+def recipe(game: az.Game, scale: str, nodes: int = 2, weight: float = 0.5) -> az.Method:
     """Returns `fast` with a loss of that `weight` on so many `nodes` of each search."""
     settings: dict[str, object] = {"game": game, "scale": scale}
-    if game.name.startswith("go_"):  # There `fast` searches for the score, which is no value.
+    if game.is_go:  # There `fast` searches for the score, which is no value.
         settings["search.objective"] = "result"
-    fast = az.make_system(settings)
-    player = KeepsNodes(fast.player, nodes=nodes)
-    return dataclasses.replace(fast, player=player, heads=(*fast.heads, InnerValues(weight=weight)))
+    fast = az.make_method(settings)
+    assert fast.system
+    system = dataclasses.replace(
+        fast.system,
+        player=KeepsNodes(fast.system.player, nodes=nodes),
+        heads=[*fast.system.heads, InnerValues(weight=weight)],
+    )
+    return dataclasses.replace(fast, system=system)

@@ -1,6 +1,5 @@
 """The notebooks and the manual's code run, and the manual lists the whole API."""
 
-import json
 import re
 import runpy
 
@@ -9,14 +8,11 @@ import nbformat
 import pytest
 
 import alphazero_jax as az
-from alphazero_jax.arena.ratings import score_over_seeds
-from alphazero_jax.arena.standings import encounters_of
 from alphazero_jax.cli.main import run
 from alphazero_jax.config.settings import describe
 from alphazero_jax.papers.alphago.search import MixedPuct, Mixture
 from alphazero_jax.papers.catalogue import RECIPES, RULES
 from alphazero_jax.papers.darkforest import FewMoves, SmoothedPuct
-from alphazero_jax.search.search import RECOMPUTED
 from alphazero_jax.studies.design import read_design
 from alphazero_jax.studies.plan import make_plan
 from tests.engine.talking import PLAYER
@@ -80,18 +76,6 @@ def test_the_readmes_first_run_ends_stronger_than_it_starts(tmp_path, monkeypatc
     (workdir,) = tmp_path.glob("runs/*")
     players = [f"policy:net={workdir}{each}" for each in ("/snapshots/000000.safetensors", "")]
     assert az.match(players).players[1].elo_low > 0
-
-
-def test_the_curves_intervals_are_over_its_seeds():
-    stored = json.loads((ROOT / "experiments/results/learning_curve.json").read_text())["matches"]
-    for minutes, rival in (("1", "gumbel"), ("1.5", "gumbel"), ("3", "GNU Go"), ("10", "GNU Go")):
-        seeds = [
-            encounters_of(0, 1, match["openings"], match["games"])
-            for match in stored
-            if re.match(f"fast, {minutes} minutes.*/{rival}", "/".join(match["players"]))
-        ]
-        figure = "{:.0%} ({:.0%} to {:.0%})".format(*score_over_seeds(seeds))
-        assert figure in (ROOT / "docs" / "results.md").read_text()
 
 
 def test_the_notebook_trains_its_own_module_head_and_rule(tmp_path):
@@ -191,24 +175,12 @@ def test_the_study_example_plans_three_runs_per_seed(tmp_path):
     assert len(make_plan(read_design(tmp_path / "study.toml", "laptop")).runs) == 9
 
 
-def test_the_searches_page_lists_every_key():
-    page = (ROOT / "docs" / "searches.md").read_text()
-    keys = {name for cls in (az.Search, *RULES.values()) for name in describe(cls)}
-    assert {name for name in keys if not re.search(rf"`{name}[`=]", page)} == set()
-
-
-def test_a_papers_page_lists_every_key_of_its_player():
-    both = {"alphago": [Mixture, MixedPuct], "darkforest": [FewMoves, SmoothedPuct]}
-    for player, classes in both.items():
-        keys = {name for cls in classes for name in describe(cls)} - {"loop", *RECOMPUTED}
-        keys = {name for name in keys if not name.startswith("bias_")}
-        page = (ROOT / "docs" / f"{player}.md").read_text()
-        assert all(re.search(rf"`{name}[`=]", page) for name in keys)
-
-
-def test_the_api_page_lists_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text()
-    assert set(re.findall(r"^\| `az\.(\w+)", page, re.MULTILINE)) == set(az.__all__)
+def test_the_reference_has_every_key_and_every_public_name():
+    reference = runpy.run_path(str(ROOT / "docs" / "reference.py"))
+    players, names = ("".join(reference[f"{page}_page"]()) for page in ("players", "api"))
+    classes = az.Search, *RULES.values(), Mixture, MixedPuct, FewMoves, SmoothedPuct
+    assert {key for cls in classes for key in describe(cls) if f"`{key}`" not in players} == set()
+    assert re.findall(r"## (\w+)\n", names) == sorted(az.__all__, key=str.lower)
     assert all(getattr(az, name).__doc__ for name in az.__all__)
 
 

@@ -16,7 +16,7 @@ from alphazero_jax.cli.flag_files import Argument, expanded, located
 from alphazero_jax.cli.options import define_named, flag_help
 from alphazero_jax.errors import RunError, UserError, first_line, unknown
 
-_COMMANDS = "train match score play gtp uci usi analyze study records export report bench".split()  # noqa: SIM905
+COMMANDS = "train match score play gtp uci usi analyze study records export report bench".split()  # noqa: SIM905
 _OFF_THE_ACCELERATOR = "records", "export", "report"
 _HELP = ("-h", "-help", "--help", "--helpshort", "--helpfull")
 
@@ -73,8 +73,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
     if name == "--version":
         print(alphazero_jax.__version__)
         return
-    if name not in _COMMANDS:
-        raise unknown("command", name, _COMMANDS)
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
     command, values = _command(name), flags.FlagValues()
     command.define_flags(values)
     wants_help, is_open = any(each in _HELP for each in rest), hasattr(command, "settings_help")
@@ -109,7 +109,7 @@ def _command(name: str) -> ModuleType:
 
 
 def _overview() -> str:
-    lines = (f"  {name:9}{str(_command(name).__doc__).splitlines()[0]}" for name in _COMMANDS)
+    lines = (f"  {name:9}{str(_command(name).__doc__).splitlines()[0]}" for name in COMMANDS)
     return "\n".join(["usage: alphazero-jax COMMAND [--help]\n", *lines])
 
 

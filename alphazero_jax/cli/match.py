@@ -20,7 +20,7 @@ A player is KIND[:key=value,...]:
   'gtp:ANY COMMAND LINE'
   'uci:ANY COMMAND LINE,nodes=1000,option.Hash=64', or the same with usi
 NET is a work directory, a checkpoint, an exported network, go9 or go19. A search takes seconds=S
-in place of simulations; docs/searches.md has every key. The first player is rated 0.
+in place of simulations; docs/reference/players.md has every key. The first player is rated 0.
 """
 
 import json

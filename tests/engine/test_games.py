@@ -11,10 +11,10 @@ import alphazero_jax as az
 from alphazero_jax.arena.engines import find_program, gnugo
 from alphazero_jax.arena.gtp_player import start_engine
 from alphazero_jax.arena.judging import judgement_of
-from alphazero_jax.engine.analysers import default_player
 from alphazero_jax.engine.analysis import Analysis
 from alphazero_jax.engine.clocks import GameClock, pace_in_go
 from alphazero_jax.games.go.coordinates import free_handicap, to_vertex
+from alphazero_jax.recipes.default_players import default_player
 from alphazero_jax.recipes.matches import match_config
 from tests.engine.talking import PLAYER, TIMED, engine
 from tests.helpers import POOLED, fake_engine, stones
@@ -117,7 +117,7 @@ def test_a_client_may_play_what_its_rules_allow():
 def test_the_default_network_goes_by_the_board(size, name):
     with az.sit_down(settings={"game": f"go_{size}x{size}"}) as sitting:
         assert f"net={name}," in sitting.record.white
-    assert default_player(size) == f"auto:net={name}"
+    assert default_player("engine", f"go_{size}x{size}") == f"auto:net={name}"
 
 
 def test_a_seki_lives_but_a_killing_shape_does_not_make_one():

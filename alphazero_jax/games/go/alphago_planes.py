@@ -15,7 +15,17 @@ _LEVELS = 8
 
 
 def alphago_planes(boards: Board, legal: Array) -> Array:
-    """Returns `[B, size, size, 49]` from the mover's side; `docs/alphago.md` lists them.
+    """Returns `[B, size, size, 49]` from the mover's side. A count is one-hot, from 1 to 8.
+
+    0 to 3: own stones, the opponent's, empty points, and ones
+    4 to 11: moves since each stone was played
+    12 to 19: its chain's liberties
+    20 to 27: the stones that a legal move captures
+    28 to 35: those that it leaves in self-atari
+    36 to 43: its liberties afterwards
+    44, 45: it captures in a ladder; it escapes one
+    46, 47: it fills no own true eye; zeros
+    48: Black is to move
 
     Args:
         boards: `[B]` the positions.

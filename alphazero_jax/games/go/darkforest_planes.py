@@ -15,7 +15,15 @@ _FADING = 0.1
 def darkforest_planes(board: Board, *, is_extended: bool) -> Array:
     """Returns float32 `[size, size, 21]` or `[size, size, 25]` from the mover's side.
 
-    The opponent has the highest rank. `docs/darkforest.md` lists the planes.
+    The opponent has the highest rank. The standard planes leave out 12 to 15.
+
+    0 to 5: own stones with 1, 2, and 3 or more liberties; the opponent's
+    6: the ko
+    7 to 9: own stones, the opponent's, and empty points
+    10, 11: exp(-0.1 age) on each side's stones
+    12, 13: the first line; exp(-d^2 / 2) for the distance d to the centre
+    14, 15: the nearest stone is the mover's; is the opponent's
+    16 to 24: the opponent's rank, from 1 to 9 dan
     """
     assert board.ages is not None
     position, size = board.position, board.position.size

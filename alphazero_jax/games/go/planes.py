@@ -22,7 +22,11 @@ def history_planes(position: Position, color: Array) -> Array:
 
 
 def tactical_planes(position: Position) -> Array:
-    """Returns `[size, size, 16]` planes from the mover's side; `docs/training.md` lists them."""
+    """Returns `[size, size, 16]` planes from the mover's side.
+
+    They are own and opposing stones, ones, 1, 2 and 3 liberties for each side, the ko, the last
+    three moves, White to play, the opponent's pass, and own eyes.
+    """
     return stacked(_tactics(position), position)
 
 
