@@ -95,7 +95,8 @@ def require_kind(name: str, value: object, hint: Any) -> None:
 
 
 def _fits(value: Any, hint: Any) -> bool:
-    kind, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
+    kind = typing.get_origin(hint) or hint
+    inner = typing.get_args(hint)
     if kind in (typing.Union, types.UnionType):
         return any(_fits(value, each) for each in inner)
     if kind is Sequence:

@@ -9,8 +9,11 @@ PGX_GAMES = (
 )
 DEFAULT_GAME = "go_9x9"
 PROTOCOLS = {"gtp": "Go", "uci": "chess", "usi": "shogi"}
-BOARDS, KO_RULES = ("bitset", "pgx"), ("simple", "superko")
-DEFAULT_KOMI, HANDICAP_KOMI, MAX_KOMI = 7.5, 0.5, 361
+BOARDS = ("bitset", "pgx")
+KO_RULES = ("simple", "superko")
+DEFAULT_KOMI = 7.5
+HANDICAP_KOMI = 0.5
+MAX_KOMI = 361
 HELP = f"go_NxN for N from 5 to 19, {', '.join(PGX_GAMES)}, or your own as FILE.py:CLASS."
 
 _HIDDEN = ("bridge_bidding", "kuhn_poker", "leduc_holdem", "mahjong", "sparrow_mahjong")
@@ -27,7 +30,7 @@ def is_go(name: str) -> bool:
 
 
 def names_code(name: str) -> bool:
-    """Whether `name` is a user's class, whose code runs when it is loaded."""
+    """Returns whether `name` is a user's class, whose code runs when it is loaded."""
     return ":" in name
 
 

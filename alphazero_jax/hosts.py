@@ -68,7 +68,7 @@ def join_hosts(
 
 
 def is_lead() -> bool:
-    """Whether this host writes the logs."""
+    """Returns whether this host writes the logs."""
     return bool(jax.process_index() == 0)
 
 
@@ -103,7 +103,7 @@ def losses_as_errors() -> Iterator[None]:
 
 @contextlib.contextmanager
 def failing_together() -> Iterator[None]:
-    """A barrier after a block. If that fails on one host, the others do not wait for it."""
+    """Waits for all hosts after a block, and stops them all if it fails on one."""
     try:
         yield
     except (UserError, RunError):

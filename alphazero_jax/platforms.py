@@ -53,7 +53,7 @@ def repeated_on_a_gpu(step: Callable[[_T], _T], times: int) -> Callable[[_T], _T
 
 
 def as_one_kernel(function: Callable[..., _T]) -> Callable[..., _T]:
-    """On a CPU, compiles `function` whole, for loops whose steps are too small to dispatch.
+    """Returns `function` as one CPU kernel, for loops whose steps are too small to dispatch.
 
     XLA does this itself for loops under 1 kB. It must hold no scatter, sort or large reduction.
     """

@@ -51,8 +51,10 @@ def start_runtime() -> None:
 
 
 def drop_default_cache() -> None:
-    """Many hosts need one cache or none. JAX writes it from the first host only, which would then
-    skip a compilation that the others cannot finish on GPUs without it.
+    """Turns off the compile cache, unless the user chose it.
+
+    Many hosts need one cache or none. JAX writes it from the first host only, which would then skip
+    a compilation that the others cannot finish on GPUs without it.
     """
     if jax.config.values["jax_compilation_cache_dir"] == _default_cache():
         jax.config.update("jax_compilation_cache_dir", None)
@@ -63,9 +65,10 @@ def _default_cache() -> str:
 
 
 def _drop_cut_entries(cache: Path) -> None:
-    """JAX never replaces an entry of its cache that a full disk or a kill has cut short.
+    """Deletes the compile cache's damaged entries.
 
-    Each entry is read once, at the first start after it was written.
+    JAX never replaces an entry of its cache that a full disk or a kill has cut short. Each entry is
+    read once, at the first start after it was written.
     """
     stamp = cache / ".checked"
     last_check = stamp.stat().st_mtime if stamp.exists() else 0
@@ -92,7 +95,10 @@ def core_count() -> int:
 
 
 def has_accelerator() -> bool:
-    """Whether this process computes on one. It decides sizes; `platforms` decides forms."""
+    """Returns whether this process computes on an accelerator.
+
+    That decides sizes, while `platforms` decides forms.
+    """
     return bool(jax.default_backend() != "cpu")
 
 
@@ -106,18 +112,23 @@ def half_dtypes() -> tuple[str, ...]:
     device = jax.devices()[0]
     if device.platform == "gpu":
         return half_dtypes_of_gpu(str(getattr(device, "compute_capability", "")))
-    return ("bfloat16",) * (device.platform == "tpu" or "avx512_bf16" in _cpu_info())
+    return ("bfloat16",) if device.platform == "tpu" or "avx512_bf16" in _cpu_info() else ()
 
 
 def half_dtypes_of_gpu(capability: str) -> tuple[str, ...]:
-    """NVIDIA's cards give a number such as `8.6`, and AMD's a name such as `gfx90a`."""
+    """Returns the half precisions in which a card of this capability is fast.
+
+    NVIDIA's cards give a number such as `8.6`, and AMD's a name such as `gfx90a`.
+    """
     if re.match(r"gfx(908|90a|9[4-9]\w|1[1-9]\w\w)\b", capability):
         return "bfloat16", "float16"
     if capability.startswith("gfx"):
         return ("float16",)
     major = capability.partition(".")[0]
     generation = int(major) if major.isdecimal() else 0
-    return ("bfloat16",) * (generation >= 8) + ("float16",) * (generation >= 7)
+    if generation >= 8:
+        return "bfloat16", "float16"
+    return ("float16",) if generation == 7 else ()
 
 
 def _cpu_info() -> str:
@@ -135,7 +146,8 @@ def describe_machine() -> str:
         with contextlib.suppress(IndexError):
             kind = re.findall(r"model name\s*: (.*)", _cpu_info())[0]
         kind += " core"
-    return f"{jax.device_count()} {kind}{'s' * (jax.device_count() > 1)} (JAX {jax.__version__})"
+    plural = "s" if jax.device_count() > 1 else ""
+    return f"{jax.device_count()} {kind}{plural} (JAX {jax.__version__})"
 
 
 def make_mesh(count: int | None = None) -> Mesh:
@@ -209,7 +221,8 @@ def device_memory(mesh: Mesh) -> int:
 
 def require_memory(mesh: Mesh, needs: dict[str, int]) -> None:
     """Refuses work that cannot fit. `needs` maps what to lower to its bytes on each device."""
-    needed, available = sum(needs.values()), device_memory(mesh)
+    needed = sum(needs.values())
+    available = device_memory(mesh)
     if needed > available:
         raise UserError(
             f"this needs about {needed / 2**30:,.1f} GiB of memory per device, and there are "

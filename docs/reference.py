@@ -24,7 +24,7 @@ _GENERATED = "This page is generated from the code by `make docs`."
 # The members that are public, of the classes that also have others. Any other class shows all.
 _MEMBERS = {
     "Flags": "get apply",
-    "Game": "name env max_moves num_actions symmetries is_go has_symmetries start step outcome "
+    "Game": "name num_actions symmetries is_go has_symmetries start step outcome "
     "after move_name parse_move",
     "Model": "init encode considered_moves module_for apply search_extensions part_of lack_of",
     "Player": "decide init observe replace for_self_play without_noise own_game own_evaluator",
@@ -46,6 +46,10 @@ _ALL_MEMBERS = (
     "MatchResult OtherPositionsHead PositionScore Reading Review ReviewedPosition Candidate Rule "
     "SearchResult Sitting Standing StudyCost StudyResult Symmetry TrainState TreeLoop BenchRow"
 )
+_STARS: dict[object, str] = {
+    inspect.Parameter.VAR_POSITIONAL: "*",
+    inspect.Parameter.VAR_KEYWORD: "**",
+}
 _WITHOUT_SIGNATURE = "Flags", "Game", "Node", "Context", "Sitting", "Settings", "Scale"
 
 
@@ -55,7 +59,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def code(value: object) -> str:
-    return "" if value is None or value == "" else f"`{value}`"
+    return "" if value is None or value in ("", ()) else f"`{value}`"
 
 
 def prose(docstring: str | None) -> str:
@@ -82,11 +86,11 @@ def class_settings(cls: type, without: Iterable[str] = ()) -> str:
 
 def signature(function: Callable[..., Any]) -> str:
     """Returns the names of the arguments, with those defaults that are plain values."""
-    shown = []
+    shown: list[str] = []
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is parameter.KEYWORD_ONLY and not any(s[0] == "*" for s in shown):
             shown.append("*")
-        stars = {parameter.VAR_POSITIONAL: "*", parameter.VAR_KEYWORD: "**"}.get(parameter.kind, "")
+        stars = _STARS.get(parameter.kind, "")
         is_plain = (
             isinstance(parameter.default, int | float | str | None) or parameter.default == ()
         )
@@ -112,7 +116,7 @@ def members(name: str, cls: type) -> Iterator[list[str]]:
 
 def api_page() -> Iterator[str]:
     yield f"# Public names\n\n{_GENERATED} [The Python API](../api.md) says what they promise."
-    for name in sorted(az.__all__, key=str.lower):
+    for name in sorted(vars(az)["__all__"], key=str.lower):
         value = getattr(az, name)
         is_error = isinstance(value, type) and issubclass(value, Exception)
         arguments = "" if is_error or name in _WITHOUT_SIGNATURE else signature(value)
@@ -175,14 +179,21 @@ def players_page() -> Iterator[str]:
     yield f"# Players\n\n{_GENERATED} [Searches](../searches.md) explains them."
     declared, values = keys_of("gumbel", "go9")
     of_any = {name: each for name, each in declared.items() if name not in describe(az.Gumbel)}
-    yield f"## Every search\n\n{settings_table(of_any | describe(az.Search), vars(az.Search()) | values)}"
+    shared = settings_table({**of_any, **describe(az.Search)}, vars(az.Search()) | values)
+    yield f"## Every search\n\n{shared}"
     yield f"## policy\n\n{prose(az.PolicyPlayer.__doc__)}\n\n{class_settings(az.PolicyPlayer)}"
     for name, cls in RULES.items():
         own = settings_table(describe(cls), vars(cls())) if describe(cls) else ""
         yield f"## {name}\n\n{prose(cls.__doc__)}\n\n{own}"
     for name, function in PLAYERS.items():
         declared, own_values = keys_of(name, "experiments/networks/alphago_9x9.safetensors")
-        differ = {n: each for n, each in declared.items() if own_values.get(n) != values.get(n)}
+        differ = {
+            key: each
+            for key, each in declared.items()
+            if key not in values or own_values.get(key) != values[key]
+        }
+        if name != "alphago":  # That key is the sample network's.
+            differ.pop("prior")
         yield f"## {name}\n\n{prose(function.__doc__)}\n\n{settings_table(differ, own_values)}"
 
 

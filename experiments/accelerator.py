@@ -61,7 +61,9 @@ def probe() -> Iterator[_Line]:
     from alphazero_jax.runtime import describe_machine
 
     yield {"machine": describe_machine(), "platform": jax.default_backend()}
-    go, random, count = "go_5x5" if _SMOKE.value else "go_9x9", np.random.default_rng(0), 32
+    go = "go_5x5" if _SMOKE.value else "go_9x9"
+    random = np.random.default_rng(0)
+    count = 32
     arenas = {}
     for name in (go, *(() if _SMOKE.value else ("connect_four", "chess"))):
         arena = arenas[name] = Arena(az.make_game(name), [()] * count, count)
@@ -72,7 +74,9 @@ def probe() -> Iterator[_Line]:
         played = [move for moves in arena.moves for move in moves]
         yield {"kind": "moves", "name": f"Legal moves of random games of {name}", "values": played}
 
-    network, game, key = az.load_network("go9"), arenas[go].game, jax.random.key(0)
+    network = az.load_network("go9")
+    game = arenas[go].game
+    key = jax.random.key(0)
 
     def judge(params: Any) -> tuple[jax.Array, az.Evaluation]:
         evaluation = az.NetworkEvaluator(network.config, game)(params, key, arenas[go].states)
@@ -164,7 +168,9 @@ def agreement(own: Outcome, cpu: Outcome) -> tuple[list[str], bool]:
     ]
     agreed = {}
     for line, expected in zip(own.lines[1:], cpu.lines[1:], strict=False):
-        ours, theirs, limit = line["values"], expected["values"], _LIMITS[line["kind"]]
+        ours = line["values"]
+        theirs = expected["values"]
+        limit = _LIMITS[line["kind"]]
         gap = np.abs(np.subtract(ours, theirs)).max() if len(ours) == len(theirs) else np.inf
         agreed[line["name"], line["kind"]] = gap <= limit
         verdict = "agrees" if gap <= limit else "**differs**"
@@ -238,7 +244,8 @@ def main(arguments: list[str]) -> int:
             print(json.dumps(line), flush=True)
         return 0
 
-    start, total = time.monotonic(), 60 * _MINUTES.value - _TO_END_IN_TIME
+    start = time.monotonic()
+    total = 60 * _MINUTES.value - _TO_END_IN_TIME
     page, text = Path(_WORKDIR.value, "accelerator.md"), ["# Accelerator check", ""]
 
     def add(lines: list[str]) -> None:

@@ -24,7 +24,8 @@ def ask(engine: subprocess.Popen[str], command: str, seconds: float = 0) -> list
     assert engine.stdin is not None
     assert engine.stdout is not None
     print(command, file=engine.stdin, flush=True)
-    lines, deadline = [engine.stdout.readline().strip()], time.monotonic() + seconds
+    lines = [engine.stdout.readline().strip()]
+    deadline = time.monotonic() + seconds
     while lines[-1]:
         lines.append(engine.stdout.readline().strip())
         if seconds and time.monotonic() > deadline:
@@ -38,19 +39,24 @@ def ask(engine: subprocess.Popen[str], command: str, seconds: float = 0) -> list
 def main(arguments: list[str]) -> None:
     if arguments[1:]:
         raise app.UsageError(f"unexpected argument {arguments[1]!r}; write flags as --name=value")
-    command, pipe = [sys.executable, "-m", "alphazero_jax", "gtp"], subprocess.PIPE
+    command = [sys.executable, "-m", "alphazero_jax", "gtp"]
+    pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as engine:
         ask(engine, f"boardsize {_SIZE.value}")
-        started, positions, moves = time.monotonic(), 0, 0
+        started = time.monotonic()
+        positions = 0
+        moves = 0
         for reading in range(1, _READINGS + 1):
             while time.monotonic() - started < 60 * _MINUTES.value * reading / _READINGS:
                 color = "bw"[moves % 2]
                 best = ask(engine, f"lz-analyze {color} 10", _SECONDS.value)[-1].split()[2]
-                positions, moves = positions + 1, moves + 1
+                positions = positions + 1
+                moves = moves + 1
                 is_over = best == "pass" or moves > _SIZE.value**2
                 ask(engine, "clear_board" if is_over else f"play {color} {best}")
                 moves *= not is_over
-            minutes, memory = (time.monotonic() - started) / 60, resident_mebibytes(engine)
+            minutes = (time.monotonic() - started) / 60
+            memory = resident_mebibytes(engine)
             print(f"{minutes:5.1f} minutes  {positions:5} positions  {memory:6.0f} MiB", flush=True)
 
 

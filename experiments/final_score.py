@@ -28,7 +28,8 @@ def counted_games(records: str, folder: str, rules: str) -> Iterator[alphazero_j
 
 def leads(games: list[alphazero_jax.GameRecord], rules: str) -> tuple[list[float], list[float]]:
     """Returns Black's lead in each game by the engine, and by sgfmill with every stone alive."""
-    commands, all_alive = [], []
+    commands = []
+    all_alive = []
     for game in games:
         board, moves = sgf_moves.get_setup_and_moves(game.as_sgfmill())
         stones = board.list_occupied_points()
@@ -39,7 +40,8 @@ def leads(games: list[alphazero_jax.GameRecord], rules: str) -> tuple[list[float
             if at:
                 board.play(*at, color)
         all_alive.append(board.area_score() - game.komi)
-    replies, script = io.BytesIO(), io.BytesIO("\n".join(commands).encode())
+    replies = io.BytesIO()
+    script = io.BytesIO("\n".join(commands).encode())
     alphazero_jax.serve_gtp(script, replies, "random", {"ko": "simple", "rules": rules})
     text = replies.getvalue().decode()
     if refusal := re.search(r"^\?.*", text, re.MULTILINE):
@@ -57,6 +59,7 @@ if __name__ == "__main__":
     chosen = list(counted_games(records, folder, rules))[-_GAMES:]
     recorded = np.array([lead_of(game.result) for game in chosen])
     for name, found in zip(("final_score", "every stone alive"), leads(chosen, rules), strict=True):
-        right, gaps = (recorded * found > 0).sum(), np.abs(recorded - found)
+        right = (recorded * found > 0).sum()
+        gaps = np.abs(recorded - found)
         margins = f"{(gaps == 0).sum()} exact margins, {(gaps <= 1).sum()} within a point"
         print(f"{name}: {right} of {len(chosen)} winners, {margins}")

@@ -16,7 +16,8 @@ from alphazero_jax.recipes.training import plan
 from alphazero_jax.training.self_play import SelfPlayStage
 
 _ENGINE = "gumbel:net=go9,leaves=64,considered=16,simulations=4096"
-_MATCH, _MATCH_GAMES = "gumbel:net=go9,simulations=64", 512
+_MATCH = "gumbel:net=go9,simulations=64"
+_MATCH_GAMES = 512
 
 Line = dict[str, Any]
 
@@ -45,12 +46,16 @@ def of_run(mesh: Mesh, settings: dict[str, Any]) -> Iterator[Line]:
         placed = stage.on(mesh)
         cost = placed.cost()
         for name, program in placed.programs().items():
-            work, unit, parts = 1, "call", (1, "call")
+            work = 1
+            unit = "call"
+            parts = (1, "call")
             if isinstance(placed, SelfPlayStage):
-                work, unit = cost.learned, "example"
+                work = cost.learned
+                unit = "example"
                 parts = placed.system.steps_per_iteration, "step"
                 if name == "play":
-                    work, unit = cost.played, "evaluation"
+                    work = cost.played
+                    unit = "evaluation"
                     parts = placed.system.selfplay.moves, "move"
             title = f"`{run.settings['recipe']}`, {run.game.name}, {stage.name}: {name}"
             estimate = {"estimate": sum(cost.memory.values())}

@@ -34,7 +34,8 @@ class KeepsNodes(az.Wrapper):
         visits, slots = jax.lax.top_k(tree.node_visits.at[:, 0].set(0), self.nodes)
         rows = jnp.arange(len(slots))[:, None]
         positions = jax.tree.map(lambda field: field[rows, slots], tree.embeddings)
-        model, game = self.network.config, self.own_game()
+        model = self.network.config
+        game = self.own_game()
         kept = {
             "inputs": jax.vmap(lambda states: model.encode(game, states))(positions),
             "values": tree.node_values[rows, slots],

@@ -18,7 +18,8 @@ from alphazero_jax.learning.selfplay import after_moves
 from alphazero_jax.records.config import RecordsConfig
 from alphazero_jax.records.importing import split_of
 
-_BEFORE_THE_END, _KOMIS = 20, np.arange(-10, 26, 2.5)
+_BEFORE_THE_END = 20
+_KOMIS = np.arange(-10, 26, 2.5)
 
 
 def resigned_games(records: str) -> Iterator[az.GameRecord]:
@@ -35,11 +36,10 @@ def resigned_games(records: str) -> Iterator[az.GameRecord]:
 def blacks_win_rates(
     network: az.Network, komis: np.ndarray, lines: list[tuple[int, ...]]
 ) -> np.ndarray:
-    game, key = GoGame(size=19), jax.random.key(0)
-    judge, lengths = (
-        jax.jit(az.NetworkEvaluator(network.config, game)),
-        np.array([*map(len, lines)]),
-    )
+    game = GoGame(size=19)
+    key = jax.random.key(0)
+    judge = jax.jit(az.NetworkEvaluator(network.config, game))
+    lengths = np.array([*map(len, lines)])
     moves = np.array([line + (0,) * (game.max_moves - len(line)) for line in lines], np.int16)
     states = jax.jit(after_moves, static_argnums=0)(game, key, moves, lengths).states
     states = jax.vmap(game.bitset.with_komi)(states, jax.numpy.asarray(komis))

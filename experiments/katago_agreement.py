@@ -45,7 +45,8 @@ def katagos(network: Path, gobans: list[Goban]) -> list[Answer]:
 
 
 def _parsed(reply: str, goban: Goban) -> Answer:
-    words, sign = reply.split(), 2 * goban.to_move - 1
+    words = reply.split()
+    sign = 2 * goban.to_move - 1
 
     def read(name: str, count: int = 1) -> np.ndarray:
         return np.nan_to_num(np.array(words[words.index(name) + 1 :][:count], float))
@@ -75,7 +76,8 @@ def ours(network: az.Network, goban: Goban) -> Answer:
 
 
 def positions(records: str, count: int) -> list[Goban]:
-    random, gobans = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    gobans = []
     games = (reading.record for reading in az.read_records(records) if reading.record)
     usable = (
         game

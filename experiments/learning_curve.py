@@ -76,7 +76,8 @@ def baseline_points(seed: int) -> list[Point]:
     """Its rate is constant, so a snapshot stands for a shorter run. It spends nothing on rating."""
     *earlier, total = map(float, _BASELINE.value)
     run = train("gumbel", total, seed, "--monitor.pairs=0", "--monitor.snapshot_every=1")
-    history, points = az.read_metrics(run), []
+    history = az.read_metrics(run)
+    points = []
     for minutes in earlier:
         line = next((line for line in history if line["seconds"] >= 60 * minutes), history[-1])
         snapshot = run / "snapshots" / f"{line['iteration']:06d}.safetensors"
@@ -152,7 +153,8 @@ def main(arguments: list[str]) -> None:
     if arguments[1:]:
         raise app.UsageError(f"unexpected argument {arguments[1]!r}; write flags as --name=value")
     az.start_runtime()
-    seeds, totals = list(map(int, _SEEDS.value)), list(map(float, _FAST.value))
+    seeds = list(map(int, _SEEDS.value))
+    totals = list(map(float, _FAST.value))
     curves = [
         [Point("fast", m, seed, train("fast", m, seed, *_FAST_FLAGS.value)) for m in totals]
         for seed in seeds
@@ -170,7 +172,8 @@ def main(arguments: list[str]) -> None:
     stored: dict[str, Any] = {"machine": describe_machine(), "matches": []}
     if file.exists():
         stored = json.loads(file.read_text())
-    known, matches = stored["matches"], []
+    known = stored["matches"]
+    matches = []
     for first, second in pairings:
         players = [first.name, second.name if second else _GNU_GO]
         if players not in (match["players"] for match in known):

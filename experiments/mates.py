@@ -16,7 +16,8 @@ import cshogi
 
 import alphazero_jax
 
-_POSITIONS, _LONGEST_GAME = 200, 400
+_POSITIONS = 200
+_LONGEST_GAME = 400
 
 
 def chess_mates(draw: random.Random) -> Iterator[tuple[str, set[str]]]:

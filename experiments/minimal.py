@@ -16,7 +16,11 @@ from jax import Array
 
 import alphazero_jax as az
 
-ITERATIONS, GAMES, SIMULATIONS, STEPS, BATCH = 60, 256, 32, 64, 256
+ITERATIONS = 60
+GAMES = 256
+SIMULATIONS = 32
+STEPS = 64
+BATCH = 256
 
 
 class Net(nn.Module):
@@ -29,7 +33,8 @@ class Net(nn.Module):
 
 
 def train(seed: int = 0, iterations: int = ITERATIONS) -> az.Network:
-    game, model = az.make_game("tic_tac_toe"), az.Model(Net())
+    game = az.make_game("tic_tac_toe")
+    model = az.Model(Net())
     optimizer = optax.adam(optax.cosine_decay_schedule(3e-3, iterations * STEPS))
     rule = az.Puct(dirichlet_fraction=0.25, dirichlet_alpha=1.0)
 

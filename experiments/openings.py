@@ -11,7 +11,8 @@ from alphazero_jax.storage.workdir import Workdir
 
 if __name__ == "__main__":
     run = Workdir.at(sys.argv[1])
-    games, history = read_lines(run.openings_file), read_lines(run.metrics_file)
+    games = read_lines(run.openings_file)
+    history = read_lines(run.metrics_file)
     figure = plot_patterns(games, "openings", history, None, "tab:blue")
     assert figure, "no game of that run has ended"
     figure.savefig(sys.argv[2], metadata={"Date": None})

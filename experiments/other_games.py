@@ -39,7 +39,9 @@ class _AttentionBlock(nn.Module):
         return trunk + Linear(channels, 0, name="second")(nn.relu(hidden + bias))
 
     def mixed(self, trunk: Array) -> Array:
-        heads, width, squares = 2, len(trunk) // 2, trunk.shape[-1]
+        heads = 2
+        width = len(trunk) // 2
+        squares = trunk.shape[-1]
         tokens = nn.LayerNorm()(trunk.transpose(1, 2, 0))
         queries, keys, values = (nn.DenseGeneral((heads, width))(tokens) for _ in range(3))
         bias = self.param("bias_of_pairs", nn.initializers.zeros, (1, heads, squares, squares))

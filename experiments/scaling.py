@@ -51,7 +51,8 @@ def records(folder: Path, size: int) -> float:
     if not source.exists():  # By the process that is not measured.
         played = az.match(["random", "random"], {"pairs": size // 2}).games
         source.write_bytes(b"".join(game.record.to_bytes() for game in played))
-    import_records, started = az.import_records, time.perf_counter()
+    import_records = az.import_records
+    started = time.perf_counter()
     import_records([source], folder)
     return time.perf_counter() - started
 
@@ -100,7 +101,8 @@ def main(arguments: list[str]) -> None:
     ):
         for name in _ONLY.value or _ROWS:
             row = _ROWS[name]
-            small, large = row.usual, 10 * row.usual
+            small = row.usual
+            large = 10 * row.usual
             sizes = small, small, large, large
             measured = list(pool.map(seconds_and_mebibytes, [name] * 4, [scratch] * 4, sizes))
             (t, m), (big_t, big_m) = measured[1::2]

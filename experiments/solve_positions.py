@@ -24,7 +24,9 @@ _Solve = Callable[[_Moves], dict[int, int]]
 """From the moves so far to the mover's result after each legal move."""
 
 _LINES = ((0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6))
-_BOARD, _NOT_FIRST, _NOT_LAST = 2**64 - 1, 0xFEFEFEFEFEFEFEFE, 0x7F7F7F7F7F7F7F7F
+_BOARD = 2**64 - 1
+_NOT_FIRST = 0xFEFEFEFEFEFEFEFE
+_NOT_LAST = 0x7F7F7F7F7F7F7F7F
 _WAYS = (
     (1, _NOT_FIRST, _NOT_LAST),
     (7, _NOT_LAST, _NOT_FIRST),
@@ -67,7 +69,8 @@ def flips(own: int, other: int, square: int) -> int:
     turned = 0
     for shift, up_mask, down_mask in _WAYS:
         for is_up in (True, False):
-            line, at = 0, 1 << square
+            line = 0
+            at = 1 << square
             while (at := at << shift & up_mask if is_up else at >> shift & down_mask) & other:
                 line |= at
             turned |= line if at & own else 0
@@ -96,7 +99,8 @@ def othello_result(own: int, other: int, empty: _Moves, low: int, high: int, pas
 
 
 def solve_othello(moves: _Moves) -> dict[int, int]:
-    own, other = 1 << 28 | 1 << 35, 1 << 27 | 1 << 36
+    own = 1 << 28 | 1 << 35
+    other = 1 << 27 | 1 << 36
     for move in moves:
         own, other = (other, own) if move == _PASS else next(othello_moves(own, other, [move]))[1:]
     empty = [square for square in range(64) if not (own | other) >> square & 1]

@@ -45,8 +45,10 @@ def audit(choose: Callable[[list[Moves]], list[int]], side: int) -> dict[str, in
 
 def chooser(player: "alphazero_jax.Player") -> Callable[[list[Moves]], list[int]]:
     """Returns a player's moves in any number of games that are equally long."""
-    game, key = alphazero_jax.make_game("tic_tac_toe"), jax.random.key(0)
-    step, decide = jax.jit(game.step), jax.jit(player.replace(game=game).decide)
+    game = alphazero_jax.make_game("tic_tac_toe")
+    key = jax.random.key(0)
+    step = jax.jit(game.step)
+    decide = jax.jit(player.replace(game=game).decide)
 
     def choose(games: list[Moves]) -> list[int]:
         if not games:

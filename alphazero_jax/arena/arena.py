@@ -41,7 +41,9 @@ class Arena:
     def __init__(
         self, game: Game, openings: Sequence[Sequence[int]], batch: int, starts: Sequence[str] = ()
     ) -> None:
-        self.game, self._batch, self.starts = game, batch, starts or [""] * len(openings)
+        self.game = game
+        self._batch = batch
+        self.starts = starts or [""] * len(openings)
         self.states = take_rows(first_state(game), np.zeros(len(openings), int))
         self._first_players = np.array(game.first_players(self.states))
         for index, start in enumerate(self.starts):
@@ -86,12 +88,15 @@ class Arena:
 
     def record(self, index: int, first: str, second: str) -> Record:
         """Returns a game, over or not, with the names of its players."""
-        has_resigned, outcome = self.resigned[index], np.sign(self._outcomes[index])
+        has_resigned = self.resigned[index]
+        outcome = np.sign(self._outcomes[index])
         points = float(self.colors[index] if has_resigned else (outcome + 1) / 2)
-        moves, names = tuple(self.moves[index]), tuple(self.names[index])
+        moves = tuple(self.moves[index])
+        names = tuple(self.names[index])
         played = Transcript(moves, names, None if self.live[index] else points, first, second)
         if start := self.starts[index]:
-            tags, ply = {"SetUp": "1", "FEN": start}, read_start(self.game, start).ply
+            tags = {"SetUp": "1", "FEN": start}
+            ply = read_start(self.game, start).ply
             played = dataclasses.replace(played, tags=tags, plies_before=ply)
         ending = "resigned" if has_resigned else ""
         record: Record = self.game.record(self.state(index), played, ending)
@@ -102,10 +107,12 @@ class Arena:
         declared = games[moves == DECLARE]
         self._outcomes[declared] = 1 - 2 * self.colors[declared]
         self.states.terminated[declared] = True
-        games, moves = games[moves >= 0], moves[moves >= 0].astype(np.int32)
+        games = games[moves >= 0]
+        moves = moves[moves >= 0].astype(np.int32)
         if not games.size:
             return
-        notation, step = self.game.notation, functools.partial(compiled_step, self.game)
+        notation = self.game.notation
+        step = functools.partial(compiled_step, self.game)
         after = _in_batches(step, self._batch, take_rows(self.states, games), moves)
         self._outcomes[games] += after.rewards[np.arange(len(games)), self._first_players[games]]
         for row, (index, move) in enumerate(zip(games.tolist(), moves.tolist(), strict=True)):

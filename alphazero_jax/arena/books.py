@@ -10,7 +10,8 @@ from alphazero_jax.errors import UserError, first_line
 from alphazero_jax.records.pgn import read_pgn
 from alphazero_jax.storage.files import decode, read_bytes
 
-MOST_OPENINGS, _MOST_MIB = 1_000_000, 256
+MOST_OPENINGS = 1_000_000
+_MOST_MIB = 256
 _COMMENT = re.compile(r"(?<![1-8QRBNO])#.*|#(?![\s;,\"]|$).*")  # After a move, `#` is mate.
 _EPD = re.compile(r"\s*((?:\S+\s+){3}[^\s;]+(?:\s+\d+){0,2})(.*)")
 _UNREAD = {
@@ -78,8 +79,9 @@ def _positions(text: str) -> Iterator[Entry]:
         if line.strip() and not line.lstrip().startswith("#"):
             position, rest = found.groups() if (found := _EPD.match(line)) else (line, "")
             said = dict(re.findall(r'(\w+)\s+("[^"]*"|[^;\s]+)[^;]*;?', rest))
-            counts = f" {said.get('hmvc', 0)} {said.get('fmvn', 1)}" * (len(position.split()) == 4)
-            yield Entry(f"line {number}", said.get("id", "").strip('"'), position + counts)
+            if len(position.split()) == 4:
+                position += f" {said.get('hmvc', 0)} {said.get('fmvn', 1)}"
+            yield Entry(f"line {number}", said.get("id", "").strip('"'), position)
 
 
 def _games(text: str) -> Iterator[Entry]:

@@ -31,7 +31,8 @@ def count_corners(game: GoGame, games: Sequence[Sequence[int]], length: int) -> 
 
 
 def _corners(game: GoGame, moves: Sequence[int], length: int) -> Iterator[str]:
-    size, by_corner = game.size, collections.defaultdict(list)
+    size = game.size
+    by_corner = collections.defaultdict(list)
     for turned in game.symmetries[:, moves]:
         rows, columns = np.divmod(turned, size)
         is_inside = (rows >= size - size // 2) & (rows < size) & (columns < size // 2)

@@ -22,7 +22,8 @@ from alphazero_jax.runtime import REPLICATED, SHARDED
 from alphazero_jax.search.players import NO_MOVE, Decision, Memory, Player
 from alphazero_jax.search.search import Search
 
-_BATCH_PER_CORE, _BATCH_PER_ACCELERATOR = 8, 512
+_BATCH_PER_CORE = 8
+_BATCH_PER_ACCELERATOR = 512
 _NO_GAME = -1
 
 
@@ -37,8 +38,14 @@ class CompiledPlayer:
         clock: Clock | None = None,
         simulations: int | None = None,
     ) -> None:
-        """A clock or a number of `simulations` lowers the player's own budget."""
-        self.batch, self._mesh, self._clock, self._simulations = batch, mesh, clock, simulations
+        """Compiles the player for `batch` games at a time.
+
+        A clock or a number of `simulations` lowers the player's own budget.
+        """
+        self.batch = batch
+        self._mesh = mesh
+        self._clock = clock
+        self._simulations = simulations
         self._player = jax.device_put(player, runtime.shardings(mesh, REPLICATED))
         one_game = player.own_game().state_shapes()
         self.bytes_per_game = runtime.tree_bytes(jax.eval_shape(player.init, one_game))
@@ -61,7 +68,8 @@ class CompiledPlayer:
 
     def decide(self, arena: Arena, games: np.ndarray, key: Array) -> tuple[np.ndarray, np.ndarray]:
         """Returns its move in each of `games`, and the result that it expects."""
-        devices, found = self._mesh.size, np.zeros((2, len(arena.moves)))
+        devices = self._mesh.size
+        found = np.zeros((2, len(arena.moves)))
         share = self.batch // devices
         homes = (games // 2 if self.bytes_per_game else np.arange(len(games)) // share) % devices
         queues = [games[homes == device] for device in range(devices)]
@@ -78,13 +86,17 @@ class CompiledPlayer:
         self._program = compiled_move(self._player, self._mesh, self.batch, self._room, has_budget)
 
     def _places(self, games: np.ndarray) -> np.ndarray:
-        """An opening's two games lie together, so that either colour keeps all devices busy."""
+        """Returns where the memory of each game is kept.
+
+        An opening's two games lie together, so that either colour keeps all devices busy.
+        """
         return np.where(
             games == _NO_GAME, self._room, games // 2 // self._mesh.size * 2 + games % 2
         )
 
     def _forget(self, arena: Arena) -> None:
-        games, devices = np.arange(len(arena.moves)), self._mesh.size
+        games = np.arange(len(arena.moves))
+        devices = self._mesh.size
         self._known = np.zeros(len(games), int)
         if self.bytes_per_game:
             self._room = max(self._room, self._places(games).max() + 1)
@@ -95,12 +107,11 @@ class CompiledPlayer:
 
     def _move(self, arena: Arena, rows: np.ndarray, key: Array) -> np.ndarray:
         """Decides one batch, and returns `[2, G]` the moves and values of the rows with a game."""
-        started, is_game = time.perf_counter(), rows != _NO_GAME
+        started = time.perf_counter()
+        is_game = rows != _NO_GAME
         simulations = self._clock.simulations if self._clock else self._simulations
-        budget, games = (
-            np.int32(simulations) if simulations else None,
-            np.where(is_game, rows, rows.max()),
-        )
+        budget = np.int32(simulations) if simulations else None
+        games = np.where(is_game, rows, rows.max())
         # Memory follows one reply. After an opening, or two moves by one side, it starts afresh.
         unseen = [
             arena.moves[game][self._known[game] :] if game != _NO_GAME else [] for game in rows
@@ -112,7 +123,8 @@ class CompiledPlayer:
         ids = np.array([(index, len(arena.moves[index])) for index in games], np.int32)
         questions = states, replies, np.int32(self._places(rows)), ids
         found, self._memory = self._program(self._player, key, budget, self._memory, *questions)
-        chosen, self._known[games] = np.asarray(found), ids[:, 1] + 1
+        chosen = np.asarray(found)
+        self._known[games] = ids[:, 1] + 1
         if self._clock:
             self._clock = self._clock.after((time.perf_counter() - started) / self.batch)
         return np.asarray(chosen[is_game].T)
@@ -120,7 +132,9 @@ class CompiledPlayer:
 
 def compiled_for(player: Player, mesh: Mesh, games: int) -> CompiledPlayer:
     """Returns the player at a fast batch size whose trees fit, and that splits the games evenly."""
-    clock, tree_bytes, is_cpu = None, 0, not runtime.has_accelerator()
+    clock = None
+    tree_bytes = 0
+    is_cpu = not runtime.has_accelerator()
     most = _BATCH_PER_CORE if is_cpu else _BATCH_PER_ACCELERATOR
     if isinstance(search := player.innermost, Search):
         # A kept tree is in memory three times: at rest, as it came, and cut down.

@@ -9,8 +9,10 @@ from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import DEFAULT_KOMI, HANDICAP_KOMI, KO_RULES, MAX_KOMI
 
-MOST_OPENING_MOVES, MOST_PAIRS = 100, 100_000
-_PAIRS_OF_A_TEST, _MOST_LEAD = 2000, 1000
+MOST_OPENING_MOVES = 100
+MOST_PAIRS = 100_000
+_PAIRS_OF_A_TEST = 2000
+_MOST_LEAD = 1000
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,10 @@ class MatchConfig(Settings):
 
     @classmethod
     def of(cls, settings: Mapping[str, object]) -> "MatchConfig":
-        """As `updated`, but a handicap may be a number, and it lowers the default komi.
+        """Returns the default config with these settings.
 
-        A sequential test has more pairs by default, since it seldom needs them all.
+        A handicap may be a number, and it lowers the default komi. A sequential test has more pairs
+        by default, since it seldom needs them all.
         """
         settings = {"pairs": _PAIRS_OF_A_TEST, **settings} if settings.get("sprt") else settings
         handicap = str(settings.get("handicap") or 0)

@@ -17,7 +17,8 @@ from alphazero_jax.models.model import Params
 from alphazero_jax.search.evaluators import NetworkEvaluator
 
 _PLAYABLE, _FORCED = 0.002, 0.6  # Probabilities under the network's policy.
-_FEW_LIBERTIES, _MOST_MOVES = 3, 80
+_FEW_LIBERTIES = 3
+_MOST_MOVES = 80
 
 
 class Filled(NamedTuple):
@@ -73,7 +74,8 @@ def fill_dame(
     def goes_on(carry: tuple[pgx.State, Filled]) -> Array:
         return jnp.asarray(~carry[0].terminated[0] & (carry[0]._step_count[0] < _MOST_MOVES))
 
-    env, start = game.bitset, Filled(jnp.int8(stones), jnp.int32(0), jnp.zeros(len(dame)))
+    env = game.bitset
+    start = Filled(jnp.int8(stones), jnp.int32(0), jnp.zeros(len(dame)))
     empty = env.with_komi(env.init(jax.random.key(0)), komi)
     state = env.with_turn(env.with_stones(empty, stones), color)
     states = jax.tree.map(lambda field: field[None], state)

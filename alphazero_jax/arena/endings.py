@@ -21,12 +21,13 @@ from alphazero_jax.games.go.life import pass_alive_owners
 
 
 class GoArena(Arena):
-    """After two passes, stones in a pass-alive area are dead.
+    """An arena that keeps dead stones from deciding a game of Go.
 
-    If other stones that look dead would change the winner, play goes on, and the side that is
-    behind on the count may not pass until it leads. It has nothing to lose by that, so a wrong
-    opinion of those stones costs nobody the game. Only where that settles nothing does the judge's
-    opinion decide, as with an engine that will not capture.
+    After two passes, stones in a pass-alive area are dead. If other stones that look dead would
+    change the winner, play goes on, and the side that is behind on the count may not pass until it
+    leads. It has nothing to lose by that, so a wrong opinion of those stones costs nobody the game.
+    Only where that settles nothing does the judge's opinion decide, as with an engine that will not
+    capture.
     """
 
     def __init__(
@@ -52,7 +53,8 @@ class GoArena(Arena):
 
     def judge(self, index: int) -> None:
         """Has a game counted without the stones that the judge finds dead."""
-        self._dead[index], self.disputed[index] = self._judged_dead(index), True
+        self._dead[index] = self._judged_dead(index)
+        self.disputed[index] = True
 
     def winner(self, index: int, dead: np.ndarray | None = None) -> int:
         """Returns 1 for Black, -1 for White or 0, once the `[P]` `dead` stones are gone too."""
@@ -77,16 +79,20 @@ class GoArena(Arena):
         return record
 
     def _review(self, index: int) -> None:
-        stones, standing = stones_of(self, index), self.winner(index)
+        stones = stones_of(self, index)
+        standing = self.winner(index)
         proved = np.asarray(pass_alive_owners(stones))
-        black, white = proved > 0, proved < 0
+        black = proved > 0
+        white = proved < 0
         dead = (black & (stones < 0)) | (white & (stones > 0))
         if self.winner(index, dead) != standing:
             self._dead[index] = dead
-        at_least, at_most = 2 * black.sum() - stones.size, stones.size - 2 * white.sum()
+        at_least = 2 * black.sum() - stones.size
+        at_most = stones.size - 2 * white.sum()
         if not at_least <= self._go.komi <= at_most:  # No other point can change the winner.
             return
-        counted, judged = self.winner(index), self.winner(index, self._judged_dead(index))
+        counted = self.winner(index)
+        judged = self.winner(index, self._judged_dead(index))
         if judged == counted:
             return
         if index not in self._must_capture and self.play_on(index):

@@ -57,7 +57,7 @@ class Engine:
 
 
 def find_program(name: str) -> str | None:
-    """Debian installs its engines outside the usual `PATH`."""
+    """Returns the path of a program, also in Debian's folder for games; or None."""
     return shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), "/usr/games"]))
 
 
@@ -80,13 +80,17 @@ class EnginePlayer(abc.ABC, Generic[_Client]):
     batch = 1
 
     def __init__(self, engine: Engine, config: MatchConfig) -> None:
-        self._engine, self._config, self.seconds_left = engine, config, math.inf
-        self._client, self._is_closed = self._connect(), False
+        self._engine = engine
+        self._config = config
+        self.seconds_left = math.inf
+        self._client = self._connect()
+        self._is_closed = False
 
     def start(self, arena: Arena, key: Array) -> None:
         if self.seconds_left < 0:  # It may still be thinking about the game that it lost on time.
             self._reconnect()
-        self.seconds_left, self._key = self._config.engine_clock or math.inf, key
+        self.seconds_left = self._config.engine_clock or math.inf
+        self._key = key
         self._despite_a_crash(arena, lambda: self._new_game(arena, key))
 
     def choose(self, arena: Arena, games: np.ndarray, key: Array) -> np.ndarray:
@@ -107,7 +111,10 @@ class EnginePlayer(abc.ABC, Generic[_Client]):
         """Returns a legal move, or `RESIGN`."""
 
     def _despite_a_crash(self, arena: Arena, ask: Callable[[], _T]) -> _T:
-        """A new process takes up the game where it stands. If that crashes at once, it fails."""
+        """Returns what `ask` does, and restarts the engine once if it crashes.
+
+        A new process takes up the game where it stands. If that crashes at once, it fails.
+        """
         try:
             return ask()
         except CrashError as error:
@@ -128,7 +135,8 @@ class EnginePlayer(abc.ABC, Generic[_Client]):
         """Asks for a move, with a timeout. On a clock, an engine that hangs resigns by it."""
         if not self._config.engine_clock:
             return ask(self._config.engine_timeout + (self._engine.limits.seconds or 0))
-        started, reply = time.monotonic(), ""
+        started = time.monotonic()
+        reply = ""
         with contextlib.suppress(SilenceError):
             reply = ask(self.seconds_left + _LATE)
         self.seconds_left -= time.monotonic() - started

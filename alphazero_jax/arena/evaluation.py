@@ -22,7 +22,8 @@ from alphazero_jax.search.search import Search
 ANCHORS = {"random": 0, **{f"uct:simulations={n}": n for n in (10, 100, 1000)}}
 """Fixed players from the weakest up, by their text form, with their simulations."""
 
-_BATCH_PER_CORE, _BATCH_PER_ACCELERATOR = 4, 64
+_BATCH_PER_CORE = 4
+_BATCH_PER_ACCELERATOR = 64
 _SHORT_GAME = 64  # Moves. In such a game a batch costs little more than its dispatch.
 
 
@@ -32,10 +33,14 @@ def room_of(anchor: str) -> int:
 
 
 class EvaluationMatches:
-    """`fewest_pairs` fill a batch, and so cost as much as any fewer."""
+    """The short matches with which a run rates and gates its networks.
+
+    `fewest_pairs` fill a batch, and so cost as much as any fewer.
+    """
 
     def __init__(self, game: Game) -> None:
-        self._game, self._mesh = game, runtime.make_mesh()
+        self._game = game
+        self._mesh = runtime.make_mesh()
         per_core = _BATCH_PER_CORE * (4 if self._game.max_moves <= _SHORT_GAME else 1)
         per_device = _BATCH_PER_ACCELERATOR if runtime.has_accelerator() else per_core
         self._batch = self._mesh.size * per_device
@@ -65,7 +70,8 @@ class EvaluationMatches:
         arena = self._arena(key, pairs)
         for player in (own, other):
             player.start(arena, key)
-        firsts, started = np.arange(2 * pairs) % 2, time.monotonic()
+        firsts = np.arange(2 * pairs) % 2
+        started = time.monotonic()
         for _ in play_rounds(arena, (own, other), firsts, key):
             if (seconds := time.monotonic() - started) > most_seconds:
                 return None, seconds

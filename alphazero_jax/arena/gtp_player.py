@@ -17,8 +17,10 @@ from alphazero_jax.search.players import RESIGN
 
 
 def start_engine(engine: Engine, config: MatchConfig) -> GtpClient:
-    ko = ["--positional-superko" if config.ko == "superko" else "--simple-ko"] * engine.is_gnugo
-    return GtpClient(engine.name, [*engine.command, *ko], config.engine_timeout)
+    command = list(engine.command)
+    if engine.is_gnugo:
+        command.append("--positional-superko" if config.ko == "superko" else "--simple-ko")
+    return GtpClient(engine.name, command, config.engine_timeout)
 
 
 def clear_board(client: GtpClient, size: int, komi: float) -> None:
@@ -34,6 +36,8 @@ def read_vertex(client: GtpClient, text: str, size: int) -> int:
 
 
 class GtpPlayer(EnginePlayer[GtpClient]):
+    """An outside engine that speaks GTP."""
+
     def _connect(self) -> GtpClient:
         return start_engine(self._engine, self._config)
 
@@ -46,7 +50,8 @@ class GtpPlayer(EnginePlayer[GtpClient]):
             self._client.ask(f"set_random_seed {int(jax.random.bits(key)) // 2}")
         if clock := self._config.engine_clock:
             self._client.ask(f"time_settings {clock} 0 0")
-        self._genmove, self._moves_known = "genmove", 0
+        self._genmove = "genmove"
+        self._moves_known = 0
 
     def _move(self, arena: Arena) -> int:
         self._catch_up(arena)
@@ -76,7 +81,7 @@ class GtpPlayer(EnginePlayer[GtpClient]):
         return [int(point) for point in np.flatnonzero(stones_of(arena)) if point in named]
 
     def start_cleanup(self) -> None:
-        """From now on in this game, the engine captures dead stones before it passes, if it can."""
+        """Has the engine capture dead stones before it passes in this game, if it can."""
         try:
             if self._client.ask("known_command kgs-genmove_cleanup") == "true":
                 self._genmove = "kgs-genmove_cleanup"
@@ -84,7 +89,8 @@ class GtpPlayer(EnginePlayer[GtpClient]):
             return
 
     def _catch_up(self, arena: Arena) -> None:
-        moves, size = arena.moves[0], self._game.size
+        moves = arena.moves[0]
+        size = self._game.size
         for number in range(self._moves_known, len(moves)):
             color = "bw"[(number + bool(self._game.handicap)) % 2]
             self._client.ask(f"play {color} {to_vertex(moves[number], size)}")

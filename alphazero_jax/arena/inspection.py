@@ -68,7 +68,8 @@ def search_once(search: Search, moves: str, seed: int) -> SearchResult:
     arena = Arena.after(game, [game.read_line(moves)[0]], batch=1)
     found = take_rows(_search(search, jax.random.key(seed), arena.states), 0)
     board = str(game.notation.draw(arena.state(0), int(arena.colors[0])))
-    move, value = game.notation.name(arena.state(0), int(found.move)), float(found.value)
+    move = game.notation.name(arena.state(0), int(found.move))
+    value = float(found.value)
     size, stones = (game.size, stones_of(arena)) if isinstance(game, GoGame) else (None, None)
     bounds = None if found.bounds is None else tuple(found.bounds.tolist())
     return SearchResult(

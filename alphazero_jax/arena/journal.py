@@ -31,7 +31,8 @@ class Journal:
 
     def __init__(self, folder: Path, identity: str) -> None:
         require_writable(folder)
-        self._folder, self._saved = folder, time.monotonic()
+        self._folder = folder
+        self._saved = time.monotonic()
         self._finished_file = folder / f".match-{identity}.jsonl"
         self._begun_file = folder / f".match-{identity}.begun.json"
         self._first = self._next_number()
@@ -45,7 +46,8 @@ class Journal:
             _log.warning("resuming the match in %s after %d games", folder, len(self.games))
 
     def add(self, number: int, game: MatchGame) -> None:
-        content, suffix = game.record.to_bytes(), game.record.suffix
+        content = game.record.to_bytes()
+        suffix = game.record.suffix
         while not write_new(self._folder / f"{self._first + number:05d}{suffix}", content):
             self._first = max(self._next_number() - number, self._first + 1)
         line = {"number": number, "first": self._first, "suffix": suffix}
@@ -59,7 +61,7 @@ class Journal:
             self._saved = time.monotonic()
 
     def close(self) -> None:
-        """The match is over, so the same command plays a new one."""
+        """Deletes the journal of a finished match, so that the same command plays a new one."""
         with writing(self._folder):
             self._begun_file.unlink(missing_ok=True)
             self._finished_file.unlink(missing_ok=True)

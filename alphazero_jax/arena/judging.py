@@ -29,8 +29,11 @@ from alphazero_jax.models.towers import judges_territory
 from alphazero_jax.search.evaluators import NetworkEvaluator
 
 _PLAYOUTS_PER_COLOR = 16
-_LEANING, _SURE, _BEYOND_DOUBT = 0.3, 0.5, 0.6
-_MOST_EMPTY_POINTS, _MOST_LOST_TO_DAME = 9, 4
+_LEANING = 0.3
+_SURE = 0.5
+_BEYOND_DOUBT = 0.6
+_MOST_EMPTY_POINTS = 9
+_MOST_LOST_TO_DAME = 4
 _LARGEST_DEAD_EYE = 6
 
 
@@ -65,7 +68,8 @@ class Judgement:
 
         Eyes in a seki are not among them, nor points that filling the dame would force one to fill.
         """
-        stones, owners = self.alive, self.closed_areas
+        stones = self.alive
+        owners = self.closed_areas
         for sign in (1, -1):
             for group in _parts(_flooded(self.seki & (stones == sign), within=owners == sign)):
                 eyes = group & (stones == 0)
@@ -88,7 +92,7 @@ class Judgement:
 
     @property
     def territory_lead(self) -> int:
-        """Black's by territory, before komi, if both sides have played as many stones."""
+        """Black's lead by territory, before komi, if both sides have played as many stones."""
         return int(self.territories.sum() + self.alive.sum())
 
     @property
@@ -123,7 +127,8 @@ class Judge:
 
         A large change is taken for the network's blunder, and the board is counted as it stands.
         """
-        stones, standing = judgement.stones, judgement.territory_lead
+        stones = judgement.stones
+        standing = judgement.territory_lead
         free = ~_grown(judgement.seki)
         dame = free & (judgement.closed_areas == 0)
         if not dame.any():
@@ -164,7 +169,10 @@ def judged(record: GameRecord, stones: np.ndarray) -> GameRecord:
 def without_dead(
     record: GameRecord, stones: np.ndarray, dead: np.ndarray, reason: str
 ) -> GameRecord:
-    """The same for any `[P]` dead stones, which its comment lists after the `reason`."""
+    """Returns the record counted without the `[P]` dead stones.
+
+    Its comment lists them after the `reason`.
+    """
     names = " ".join(to_vertex(int(point), record.size) for point in np.flatnonzero(dead))
     comment = f"{record.comment} {reason}: {names or 'no stone'}.".strip()
     result = result_text(int(areas(np.where(dead, 0, stones)).sum()) - (record.komi or 0.0))
@@ -172,7 +180,10 @@ def without_dead(
 
 
 def judgement_of(stones: np.ndarray, owners: np.ndarray) -> Judgement:
-    """A chain is dead if the opponent is expected to own it, unless a seki or a proof says no."""
+    """Returns the dead stones and the sekis of a board, from `[P]` expected owners.
+
+    A chain is dead if the opponent is expected to own it, unless a seki or a proof says no.
+    """
     dead = np.zeros(stones.shape, bool)
     for sign in (1, -1):
         for chain in _parts(stones == sign):
@@ -193,7 +204,8 @@ def areas(stones: np.ndarray) -> np.ndarray:
 def _read_out(stones: np.ndarray, owners: np.ndarray, presumed_dead: np.ndarray) -> np.ndarray:
     """Returns the dead stones, once the dead and doubtful chains in small regions are read out."""
     placed = [(int(stones[point] < 0), point) for point in np.flatnonzero(stones).tolist()]
-    board, dead = Referee(math.isqrt(stones.size), placed), presumed_dead.copy()
+    board = Referee(math.isqrt(stones.size), placed)
+    dead = presumed_dead.copy()
     chains = _parts(stones > 0) + _parts(stones < 0)
     for chain in sorted(chains, key=np.count_nonzero, reverse=True):
         target = int(chain.argmax())
@@ -248,7 +260,8 @@ def _open_seki(stones: np.ndarray, dead: np.ndarray, attacker: int) -> np.ndarra
     With those still open, the defender could capture first. So a chain inside lives only if that
     would leave the defender a dead shape.
     """
-    board, living = stones.copy(), (stones == attacker) & ~dead
+    board = stones.copy()
+    living = (stones == attacker) & ~dead
     outside = (stones == 0) & _grown(living) & _grown(stones == -attacker)
     for point in np.flatnonzero(outside).tolist():
         is_dame = not any(_in_self_atari(board, point, sign).any() for sign in (1, -1))
@@ -262,7 +275,8 @@ def _open_seki(stones: np.ndarray, dead: np.ndarray, attacker: int) -> np.ndarra
 
 def _last_liberties(stones: np.ndarray, owners: np.ndarray, sign: int) -> np.ndarray:
     """Returns where one side must connect a chain that has no other liberty but dame."""
-    found, own = np.zeros(stones.shape, bool), (stones == sign) & (owners == sign)
+    found = np.zeros(stones.shape, bool)
+    own = (stones == sign) & (owners == sign)
     for chain in _parts(own):
         liberties = _grown(chain) & (stones == 0) & (owners == sign)
         found |= liberties & (liberties.sum() == 1 and (_grown(liberties) & own & ~chain).any())
@@ -280,7 +294,7 @@ def _in_self_atari(stones: np.ndarray, point: int, sign: int) -> np.ndarray:
 
 
 def _leaves_life(captured: np.ndarray) -> bool:
-    """Whether the eye that capturing this chain makes has no vital point."""
+    """Returns whether the eye that capturing this chain makes has no vital point."""
     points = np.flatnonzero(captured).tolist()
     reach = max((_grown(np.arange(captured.size) == p) & captured).sum() for p in points)
     has_square = ndimage.binary_erosion(_square(captured), np.ones((2, 2))).any()
@@ -307,7 +321,9 @@ def _parts(points: np.ndarray) -> list[np.ndarray]:
 @functools.partial(jax.jit, static_argnums=0)
 def _owners(evaluator: NetworkEvaluator, params: Params, stones: Array, komi: Array) -> Array:
     """Returns `[P]` for Black, as a mean over either colour to move."""
-    env, key, colors = as_go(evaluator.game).bitset, jax.random.key(0), np.arange(2)
+    env = as_go(evaluator.game).bitset
+    key = jax.random.key(0)
+    colors = np.arange(2)
     position = env.with_stones(env.with_komi(env.init(key), komi), stones)
     states = jax.vmap(lambda color: env.with_turn(position, color))(colors)
     seen = expected_owners(evaluator, params, key, states)

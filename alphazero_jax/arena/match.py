@@ -43,7 +43,7 @@ class MatchError(RunError):
 
 
 class MatchInterrupt(KeyboardInterrupt):
-    """Ctrl-C in a match. `result` holds the games that had finished."""
+    """The interruption of a match. `result` holds the games that had finished."""
 
     def __init__(self, result: MatchResult) -> None:
         super().__init__()
@@ -66,7 +66,8 @@ def match_game(config: MatchConfig) -> Game:
 
 
 def _handicap(text: str, size: int) -> tuple[int, ...]:
-    words, most = text.replace(",", " ").split(), size * size // 2
+    words = text.replace(",", " ").split()
+    most = size * size // 2
     with contextlib.suppress(ValueError):
         if len(words) == 1 and 2 <= int(words[0]) <= most:
             return tuple(sorted(free_handicap(int(words[0]), size)))
@@ -107,7 +108,8 @@ def play_match(
     effort = np.zeros((len(players), 2))
 
     def result() -> MatchResult:
-        finished, names = [games[n] for n in sorted(games)], [player.name for player in players]
+        finished = [games[n] for n in sorted(games)]
+        names = [player.name for player in players]
         rated = summarise(names, finished, effort, [opening.name for opening in openings])
         return dataclasses.replace(rated, tests=tuple(tests.values()), start=start)
 
@@ -126,7 +128,8 @@ def play_match(
         left = {n - numbers.start: earlier.get(n) for n in numbers if n not in games}
         if is_decided(index, sides, numbers) or not left:
             return
-        key, rivals = jax.random.fold_in(play_key, index), (players[sides[0]], players[sides[1]])
+        key = jax.random.fold_in(play_key, index)
+        rivals = (players[sides[0]], players[sides[1]])
         progress = functools.partial(report, index)
         pairing = Pairing(game, config, rivals, openings, left, key, progress)
         begun: dict[int, Sequence[int]] = {}

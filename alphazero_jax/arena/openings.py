@@ -19,8 +19,12 @@ from alphazero_jax.games.game import Game, Opening
 from alphazero_jax.learning.selfplay import opening_move
 
 _log = logging.getLogger(__name__)
-_BATCH, _OVERSAMPLING = 256, 4
-_LEAST_MOVES, _MOST_MOVES, _SAMPLE, _ENOUGH_VARIETY = 2, 5, 256, 500
+_BATCH = 256
+_OVERSAMPLING = 4
+_LEAST_MOVES = 2
+_MOST_MOVES = 5
+_SAMPLE = 256
+_ENOUGH_VARIETY = 500
 _BAD_LINES_NAMED = 5
 _HOPELESS = 100  # A book with so many more bad lines than good ones is of another game.
 
@@ -66,11 +70,13 @@ def usual_length(game: Game) -> int:
     Chance must not decide a game, so that is at most five, and fewer in a very short game.
     """
     most = min(max(game.longest_opening // 3, _LEAST_MOVES), game.longest_opening, _MOST_MOVES)
-    best, variety = 0, 0
+    best = 0
+    variety = 0
     for length in range(1, most + 1):
         positions = _varied(game, jax.random.key(0), _SAMPLE, length)[1]
         if positions > variety:
-            best, variety = length, positions
+            best = length
+            variety = positions
         if not positions or (variety >= _ENOUGH_VARIETY and length >= _LEAST_MOVES):
             break
     return best
@@ -102,7 +108,9 @@ def given_openings(game: Game, config: MatchConfig) -> list[Opening]:
             return [game.read_line(config.position)[0]]
     if not config.openings:
         return []
-    entries, openings, faults = read_book(config.openings), {}, []
+    entries = read_book(config.openings)
+    openings = {}
+    faults = []
     for index in np.random.default_rng(config.seed).permutation(len(entries)):
         if isinstance(found := _opening_of(game, config.openings, entries[index]), Opening):
             openings[index] = found

@@ -63,21 +63,25 @@ class Pairing:
         return self._play_with_engines()
 
     def _play_batched(self, *sides: Player) -> Generator[Finished, None, None]:
-        mesh, count = runtime.make_mesh(), len(self.games)
+        mesh = runtime.make_mesh()
+        count = len(self.games)
         players = [compiled_for(side, mesh, count) for side in sides]
-        batch, remembered = max(s.batch for s in players), sum(s.bytes_per_game for s in players)
+        batch = max(s.batch for s in players)
+        remembered = sum(s.bytes_per_game for s in players)
         room = _MEMORY_PER_ARENA // max(remembered, 1) // batch
         most = max(_GAMES_BETWEEN_TESTS // batch, 1) if self.config.sprt else _BATCHES_PER_ARENA
         per_arena = batch * min(max(room, 1), most)
         waiting = np.array(list(self.games))
         for first in range(0, count, per_arena):
             numbers = waiting[first : first + per_arena]
-            arena, key = self._arena(numbers, batch), jax.random.fold_in(self.key, numbers[0])
+            arena = self._arena(numbers, batch)
+            key = jax.random.fold_in(self.key, numbers[0])
             for player in players:
                 player.start(arena, key)
             was_live = arena.live
             for effort in play_rounds(arena, players, numbers % 2, key):
-                ended, was_live = np.flatnonzero(was_live & ~arena.live), arena.live
+                ended = np.flatnonzero(was_live & ~arena.live)
+                was_live = arena.live
                 records = {
                     int(numbers[n]): self._record(arena, n, numbers[n]) for n in ended.tolist()
                 }
@@ -111,7 +115,8 @@ class Pairing:
 
     def _referee(self, players: Sequence[HostPlayer], number: int) -> Finished:
         """Plays one game with an engine."""
-        key, blacks = jax.random.fold_in(self.key, number), np.array([number % 2])
+        key = jax.random.fold_in(self.key, number)
+        blacks = np.array([number % 2])
         arena = self._arena(np.array([number]), batch=1)
         for player in players:
             player.start(arena, key)
@@ -130,7 +135,8 @@ class Pairing:
 
     def _arena(self, numbers: np.ndarray, batch: int) -> Arena:
         def so_far(number: int) -> Opening:
-            opening, moves = self.openings[number // 2], self.games[number]
+            opening = self.openings[number // 2]
+            moves = self.games[number]
             return opening if moves is None else dataclasses.replace(opening, moves=tuple(moves))
 
         return arena_for(self.game).after(self.game, list(map(so_far, numbers.tolist())), batch)
@@ -157,11 +163,13 @@ def _settle_claims(
     def claims() -> list[list[int]]:
         return [] if arena.resigned[0] else [engine.dead_stones(arena) for engine in engines]
 
-    effort, claimed = np.zeros((2, 2)), claims()
+    effort = np.zeros((2, 2))
+    claimed = claims()
     if any(claimed) and arena.play_on(0):
         for engine in engines:
             engine.start_cleanup()
-        effort, claimed = play(), claims()
+        effort = play()
+        claimed = claims()
     points = np.arange(stones_of(arena).size)
     if any(arena.winner(0, np.isin(points, dead)) != arena.winner(0) for dead in claimed):
         arena.judge(0)

@@ -70,13 +70,16 @@ class Fit:
     scored: sparse.csr_array
 
     def variance(self, first: int, second: int) -> float:
-        """Of the difference between two ratings."""
+        """Returns the variance of the difference between two ratings."""
         players = np.arange(len(self.elo))
         influence = self.incidence @ self.solve(1.0 * (players == first) - (players == second))
         return float(_ELO_PER_LOGIT**2 * self.scatter @ influence**2)
 
     def has_floor(self, first: int, second: int) -> bool:
-        """Whether a chain of players scored off each other, without which a lead has no floor."""
+        """Returns whether the lead of `first` has a lower bound.
+
+        That takes a chain of players who scored off each other.
+        """
         if first > second:  # Either way, one search from the anchor serves all the players.
             return first in self._reach(second, True)
         return second in self._reach(first, False)
@@ -110,7 +113,8 @@ def fit(players: int, encounters: Sequence[Encounter]) -> Fit:
     # Each group's first player is held at 0.
     held = np.isin(np.arange(players), np.unique(groups, return_index=True)[1])
 
-    strengths, games = np.zeros(players), won + lost + 1
+    strengths = np.zeros(players)
+    games = won + lost + 1
     for _ in range(_MOST_STEPS):
         chances = special.expit(incidence @ strengths)
         weights = games * chances * (1 - chances)
@@ -138,7 +142,8 @@ def lead_over_seeds(
     if not fits:
         return None
     leads = np.array([each.elo[first] - each.elo[second] for each in fits])
-    level, variance = 1 - error_rate / 2, sum(each.variance(first, second) for each in fits)
+    level = 1 - error_rate / 2
+    variance = sum(each.variance(first, second) for each in fits)
     margin = special.ndtri(level) * np.sqrt(variance) / len(fits)
     if len(fits) > 1:
         error = leads.std(ddof=1) / np.sqrt(len(fits))
@@ -190,14 +195,18 @@ def score_text(share: float, distinct_games: int) -> str:
 
 
 def _totals(results: Sequence[tuple[float, int, float]]) -> tuple[float, float, float]:
-    """From a pairing's points, games and weights: what each side scored, and the dispersion.
+    """Returns what each side of a pairing scored, and the dispersion.
 
-    That is the observed over the expected variance, drawn towards 1 by scant evidence.
+    The results are points, games and weights. That is the observed over the expected variance,
+    drawn towards 1 by scant evidence.
     """
     points, games, weights = np.transpose(results)
-    won, lost, count = weights @ points, weights @ (games - points), weights.sum()
+    won = weights @ points
+    lost = weights @ (games - points)
+    count = weights.sum()
     if count < 1.5:
         return won, lost, 1.0
-    share, prior = won / (won + lost), _PRIOR_CLUSTERS * 0.5
+    share = won / (won + lost)
+    prior = _PRIOR_CLUSTERS * 0.5
     observed = weights @ (points - share * games) ** 2 * count / (count - 1)
     return won, lost, (prior + observed) / (prior + won * (1 - share))

@@ -19,7 +19,7 @@ _UNSEEN = 1e-3  # Of a pair, so that every mean is possible.
 
 @dataclasses.dataclass(frozen=True)
 class SequentialTest:
-    """Whether `player` leads `opponent` by `low` Elo or by `high`.
+    """A sequential test of whether `player` leads `opponent` by `low` Elo or by `high`.
 
     Attributes:
         pairs: the pairs of games that the test has read.
@@ -63,14 +63,19 @@ def sequential_test(
     """Takes the player's points in each pair, and the share of the games that are no repeats."""
     counts = distinct * np.bincount(np.rint(2 * np.asarray(points)).astype(int), minlength=5)
     low, high = (_log_likelihood(counts + _UNSEEN, expected_score(lead)) for lead in leads)
-    llr, bound = high - low, math.log((1 - error_rate) / error_rate)
+    llr = high - low
+    bound = math.log((1 - error_rate) / error_rate)
     accepted = "high" if llr >= bound else "low" if llr <= -bound else "neither"
     return SequentialTest(*names, *leads, len(points), llr, bound, accepted)
 
 
 def _log_likelihood(counts: np.ndarray, mean: float) -> float:
-    """Up to a constant. The likeliest chances are the frequencies over 1 + t (score - mean)."""
-    gaps, inside = _SCORES - mean, 1 - 1e-12
+    """Returns the log-likelihood of a mean score, up to a constant.
+
+    The likeliest chances are the frequencies over 1 + t (score - mean).
+    """
+    gaps = _SCORES - mean
+    inside = 1 - 1e-12
     limits = -inside / gaps[-1], -inside / gaps[0]
     tilt = optimize.brentq(lambda tilt: counts @ (gaps / (1 + tilt * gaps)), *limits)
     return float(-counts @ np.log1p(tilt * gaps))

@@ -23,7 +23,9 @@ _PERSON = "person"
 
 
 class Sitting:
-    """Make one with `sit_down`. Use it in a `with` block, which closes an outside engine.
+    """A game between a person and a player, move by move.
+
+    Make one with `sit_down`. Use it in a `with` block, which closes an outside engine.
 
     Attributes:
         sides: what the first and the second player are called in this game.
@@ -33,13 +35,15 @@ class Sitting:
     def __init__(
         self, game: Game, opponent: Player | Engine, config: MatchConfig, color: str
     ) -> None:
-        self._notation, self._opponent = game.notation, opponent.name
+        self._notation = game.notation
+        self._opponent = opponent.name
         self.sides = self._notation.sides
         colors = ["first", "second", *map(str.lower, self.sides)]
         if color.lower() not in colors:
             raise UserError(f"unknown color {color!r}; choose from {', '.join(colors)}")
         self.side = colors.index(color.lower()) % 2
-        self._stack, self._key = contextlib.ExitStack(), jax.random.key(config.seed)
+        self._stack = contextlib.ExitStack()
+        self._key = jax.random.key(config.seed)
         self._arena = Arena.after(game, [game.read_line(config.position or "")[0]], batch=1)
         self._player = for_one_game(opponent, config, self._stack)
         self._turns: list[int] = []  # How long the game was at each of the person's moves.
@@ -53,10 +57,12 @@ class Sitting:
 
     @property
     def is_over(self) -> bool:
+        """Whether the game has ended."""
         return not self._arena.live[0]
 
     @property
     def is_persons_turn(self) -> bool:
+        """Whether the game goes on, with the person to move."""
         return not self.is_over and bool(self._arena.colors[0] == self.side)
 
     @property
@@ -73,7 +79,8 @@ class Sitting:
     @property
     def record(self) -> Record:
         """The game so far. People leave dead stones on the board, so a count of Go is judged."""
-        names, arena = (_PERSON, self._opponent), self._arena
+        names = (_PERSON, self._opponent)
+        arena = self._arena
         record = arena.record(0, names[self.side], names[1 - self.side])
         if isinstance(record, GameRecord) and self.is_over and not arena.resigned[0]:
             return judged(record, stones_of(arena))

@@ -22,7 +22,8 @@ from alphazero_jax.storage.files import read_text
 BUNDLED = "bundled"
 _FOLDER = Path(__file__).with_name("positions")
 _RESULTS = {"win": 1, "draw": 0, "loss": -1, "1": 1, "+1": 1, "0": 0, "-1": -1}
-_MOST_POSITIONS, _BATCH = 10_000, 256
+_MOST_POSITIONS = 10_000
+_BATCH = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,14 +55,17 @@ class PositionScore:
 
     @property
     def accuracy(self) -> float:
+        """The share of decisive positions in which the move keeps the true result."""
         return self.kept / self.decisive
 
     def as_json(self) -> dict[str, Any]:
+        """Returns the score and its interval as plain values."""
         low, high = score_interval(self.kept, self.decisive)
         share = {"accuracy": self.accuracy, "accuracy_low": low, "accuracy_high": high}
         return dataclasses.asdict(self) | share
 
     def as_text(self) -> str:
+        """Returns the score as the `score` command prints it."""
         return (
             f"{self.player} keeps the true result in {self.kept} of {self.decisive} positions "
             f"where the move matters: {score_text(self.accuracy, self.decisive)}. "
@@ -69,11 +73,13 @@ class PositionScore:
         )
 
     def as_metrics(self) -> dict[str, float]:
+        """Returns the score as a run's metrics."""
         return {"solved_accuracy": self.accuracy, "solved_error": self.value_error}
 
 
 def score_on(solved: SolvedPositions, player: Player, seed: int = 0) -> PositionScore:
-    arena, key = solved.arena, jax.random.key(seed)
+    arena = solved.arena
+    key = jax.random.key(seed)
     rows = np.arange(len(arena.moves))
     compiled = compiled_for(player.replace(game=arena.game), runtime.make_mesh(), len(rows))
     compiled.start(arena, key)

@@ -43,6 +43,7 @@ class MatchGame:
 
     @functools.cached_property
     def digest(self) -> str:
+        """A digest by which a repeated game is known."""
         return digest_of(self.record)
 
 
@@ -69,6 +70,7 @@ class Standing:
 
     @property
     def points(self) -> float:
+        """One for each win and a half for each draw."""
         return self.wins + self.draws / 2
 
 
@@ -103,6 +105,7 @@ class MatchResult:
         return len({game.digest for game in self.games})
 
     def as_json(self) -> dict[str, Any]:
+        """Returns the result as plain values."""
         players = [dataclasses.asdict(player) for player in self.players]
         totals = {"players": players, "distinct_games": self.distinct_games, "start": self.start}
         more: dict[str, Any] = {"openings": self.openings, "tests": self.tests}

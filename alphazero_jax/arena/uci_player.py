@@ -17,7 +17,7 @@ _DEFAULT = Limits(seconds=0.1)
 
 
 class UciPlayer(EnginePlayer[UciClient]):
-    """It speaks USI too."""
+    """An outside engine that speaks UCI or USI."""
 
     def _connect(self) -> UciClient:
         engine = self._engine
@@ -37,7 +37,9 @@ class UciPlayer(EnginePlayer[UciClient]):
         self._names: list[str] = []
 
     def _move(self, arena: Arena) -> int:
-        game, notation, start = arena.game, arena.game.notation, arena.starts[0]
+        game = arena.game
+        notation = arena.game.notation
+        start = arena.starts[0]
         assert notation.positions
         for move in arena.moves[0][len(self._names) :]:
             self._names.append(notation.coordinates(take_rows(self._states, 0), move))
@@ -54,7 +56,8 @@ class UciPlayer(EnginePlayer[UciClient]):
             raise self._illegal(reply, arena) from None
 
     def _limits(self) -> str:
-        own, has_clock = self._engine.limits, bool(self._config.engine_clock)
+        own = self._engine.limits
+        has_clock = bool(self._config.engine_clock)
         own = _DEFAULT if own == Limits() and not has_clock else own
         left = max(int(1000 * self.seconds_left), 1) if has_clock else None
         per_move = own.seconds and round(1000 * own.seconds)

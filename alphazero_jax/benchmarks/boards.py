@@ -16,7 +16,8 @@ from alphazero_jax.games.game import Game
 from alphazero_jax.runtime import SHARDED
 from alphazero_jax.search.players import RandomPlayer
 
-_GAMES, _STEPS = 8, 16
+_GAMES = 8
+_STEPS = 16
 
 
 def board_row(size: int) -> BenchRow:
@@ -25,7 +26,10 @@ def board_row(size: int) -> BenchRow:
 
 
 def pieces_row(name: str) -> BenchRow:
-    """pgx's shogi has other moves than ours, and a third of the planes."""
+    """Measures our board for chess or shogi against pgx's.
+
+    pgx's shogi has other moves than ours, and a third of the planes.
+    """
     return _row(f"board_{name}", make_game(name), Game(pgx.make(name)))
 
 
@@ -49,7 +53,10 @@ def _random_games(game: Game) -> tuple[pgx.State, Array]:
 
 
 def _trials(game: Game, batches: list[int]) -> Iterator[Trial]:
-    """Each lane replays a stretch of a game, so that a batch holds every stage of one."""
+    """Yields a trial of the board's steps for each size of batch.
+
+    Each lane replays a stretch of a game, so that a batch holds every stage of one.
+    """
     mesh = runtime.make_mesh()
     states, moves = jax.device_get(_random_games(game))
 

@@ -17,7 +17,8 @@ from alphazero_jax.protocols.gtp_client import GtpClient
 from alphazero_jax.search.rules.puct import Puct
 from alphazero_jax.search.search import Search
 
-_VISITS, _TIMEOUT = 800, 600
+_VISITS = 800
+_TIMEOUT = 600
 _GAME = "E5 G5 F7 F3 D3 G7 G8 H8 G6 H7 F6 H6 F4 G4 E2 F2 C6 F8 E8 G9"
 _LINES = [_GAME.split()[:length] for length in (4, 12, 20)]
 _CONFIG = (
@@ -28,8 +29,12 @@ _CONFIG = (
 
 
 def katago_row(file: str) -> BenchRow:
-    """KataGo's visits include those that its cache answers. Ours all run the network."""
-    game, mesh = make_game(ko="superko"), runtime.make_mesh()
+    """Measures our search against KataGo's own, with the same network.
+
+    KataGo's visits include those that its cache answers. Ours all run the network.
+    """
+    game = make_game(ko="superko")
+    mesh = runtime.make_mesh()
     network = jax.device_put(load_network(file), runtime.shardings(mesh, runtime.REPLICATED))
     positions = [game.after(" ".join(line)) for line in _LINES]
 

@@ -48,10 +48,14 @@ def playout_row(size: int) -> BenchRow:
 
 
 def rollout_row() -> BenchRow:
-    """Untrained weights take the same work per move as any others."""
+    """Measures the rollout policy against AlphaGo's policy network.
+
+    Untrained weights take the same work per move as any others.
+    """
     paper: Any = make_method({"recipe": "alphago", "scale": "paper"}).model
     model = replaced(paper, entries=("rollout", "supervised"))
-    game, key = GoGame(size=19), jax.random.key(0)
+    game = GoGame(size=19)
+    key = jax.random.key(0)
     tables, policy = model.init(game, key)["params"].values()
     tables = jax.tree.map(lambda table: jax.random.normal(key, table.shape), tables)
 
@@ -92,17 +96,19 @@ def tree_growth_row() -> BenchRow:
 
 @functools.partial(jax.jit, static_argnums=0)
 def nodes_made(mesh: Mesh, search: Search, states: pgx.State) -> Array:
-    """A node is made once, however many simulations of a batch reach it."""
+    """Returns the number of nodes that a search makes.
+
+    A node is made once, however many simulations of a batch reach it.
+    """
     tree: mctx.Tree = search.on_mesh(Search.decide, mesh, jax.random.key(0), states).tree
     return jnp.asarray(tree.extra_data.size[0])
 
 
 def engine_row(size: int) -> BenchRow:
-    network, game = (
-        load_network(str(bundled_name(f"go_{size}x{size}"))),
-        make_game(f"go_{size}x{size}", ko="superko"),
-    )
-    mesh, position = runtime.make_mesh(), _openings(game, 1)
+    network = load_network(str(bundled_name(f"go_{size}x{size}")))
+    game = make_game(f"go_{size}x{size}", ko="superko")
+    mesh = runtime.make_mesh()
+    position = _openings(game, 1)
     network = jax.device_put(network, runtime.shardings(mesh, REPLICATED))
 
     def trial(leaves: int) -> Trial:
@@ -165,7 +171,8 @@ def _batch_trial(
 
     Without `work`, it counts its own, for each game.
     """
-    mesh, seeds = runtime.make_mesh(), np.random.default_rng(0)
+    mesh = runtime.make_mesh()
+    seeds = np.random.default_rng(0)
 
     def on_device(seed: Array, states: pgx.State) -> Array:
         return function(runtime.device_key(jax.random.key(seed)), states)

@@ -58,15 +58,14 @@ class NetworkBench:
         return BenchRow("network_9", "FLOP/s", alone * flops, product, baseline)
 
     def _alone(self) -> Iterator[Trial]:
-        model, sizes = (
-            self.system.playing_model,
-            (*self.games, 2 * self.games[-1], 4 * self.games[-1]),
-        )
+        model = self.system.playing_model
+        sizes = (*self.games, 2 * self.games[-1], 4 * self.games[-1])
         return network_trials(model, self.system.game, *self._trained, sizes)
 
     @functools.cached_property
     def _trained(self) -> tuple[Params, Inputs]:
-        system, state = self.system, start(self.system, (), _SEED, {})
+        system = self.system
+        state = start(self.system, (), _SEED, {})
         for iteration in np.arange(_WARM_UP_ITERATIONS, dtype=np.int32):
             state, _ = play(system, state, _SEED, iteration)
             state, *_ = update(system, state, _SEED, iteration, np.float32(0))
@@ -80,7 +79,10 @@ class NetworkBench:
 
 
 def pipeline_row() -> BenchRow:
-    """Both sides read the planes that pgx's board can give."""
+    """Measures self-play and learning together, against pgx's board and stock mctx.
+
+    Both sides read the planes that pgx's board can give.
+    """
 
     def trials(**settings: str) -> Iterator[Trial]:
         for games in batch_sizes(16, 32):
@@ -92,7 +94,8 @@ def pipeline_row() -> BenchRow:
 
 
 def _iterations(system: System, params: Params, per_position: int, *, learns: bool) -> Trial:
-    state, iterations = start(system, (), _SEED, params), map(np.int32, itertools.count())
+    state = start(system, (), _SEED, params)
+    iterations = map(np.int32, itertools.count())
 
     def trial() -> float:
         nonlocal state
@@ -129,7 +132,7 @@ def network_trials(
 
 
 def _meshes() -> list[Mesh]:
-    """A baseline runs both ways: on a device per core, and on one with XLA's own threads."""
+    """Returns a baseline's two meshes: a device per core, and one device with XLA's own threads."""
     return [runtime.make_mesh(count) for count in sorted({1, jax.device_count()})]
 
 

@@ -24,7 +24,8 @@ def _seconds(workdir: Path, cache: Path) -> float:
     command = [sys.executable, "-m", "alphazero_jax", "train", f"--workdir={workdir}"]
     # This process may hold most of an accelerator's memory.
     own = {"JAX_COMPILATION_CACHE_DIR": str(cache), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    started, log = time.monotonic(), Workdir(workdir).metrics_file
+    started = time.monotonic()
+    log = Workdir(workdir).metrics_file
     with subprocess.Popen(
         [*command, f"--scale={default_scale()}"], env=os.environ | own, stderr=subprocess.DEVNULL
     ) as process:

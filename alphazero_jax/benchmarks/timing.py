@@ -26,6 +26,7 @@ class BenchRow:
 
     @property
     def ratio(self) -> float:
+        """Our rate over the baseline's."""
         return self.value / self.baseline_value
 
 

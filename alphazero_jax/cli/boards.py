@@ -21,14 +21,14 @@ def painted(board: Diagram, before: Diagram | None) -> Text:
             face, color = _face(cell, board.kind)
             text.append(f"{face:>2} ", f"{color} on {ground}")
         text.append("\n")
-    margin = " " * (3 + len(board.rows) * (board.kind == "rhombus"))
+    margin = " " * (3 + len(board.rows) if board.kind == "rhombus" else 3)
     files = margin + "".join(f"{label:>2} " for label in board.below)
     return text.append("\n".join([files, *board.notes]))
 
 
 def _face(cell: str, kind: str) -> tuple[str, str]:
     if cell in (".", "*"):
-        return "·" * (cell == "*"), _BLACK
+        return ("·" if cell == "*" else ""), _BLACK
     if kind == "chess":
         return _GLYPHS[cell.lower()], _WHITE if cell.isupper() else _BLACK
     if kind == "shogi":

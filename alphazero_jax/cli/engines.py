@@ -31,7 +31,8 @@ def run_engine(
 ) -> None:
     if len(positional) > 1:
         raise UserError("an engine takes one player, such as auto:net=go9")
-    player, settings = next(iter(positional), None), given_settings(values, config)
+    player = next(iter(positional), None)
+    settings = given_settings(values, config)
     # Not `sys.stdin`: at exit, Python would wait for the lock that the reading thread holds.
     commands = io.BufferedReader(io.FileIO(_STDIN, closefd=False))
     with _replies_alone(Path(values.log or os.devnull).expanduser()) as replies:
@@ -44,9 +45,11 @@ def _replies_alone(log: Path) -> Iterator[BinaryIO]:
     with contextlib.ExitStack() as stack:
         with writing(log):
             file = stack.enter_context(log.open("a", errors="backslashreplace"))
-        handler, logger = logging.StreamHandler(file), logging.getLogger("alphazero_jax.protocols")
+        handler = logging.StreamHandler(file)
+        logger = logging.getLogger("alphazero_jax.protocols")
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-        logger.handlers, logger.propagate = [handler], False
+        logger.handlers = [handler]
+        logger.propagate = False
         logger.setLevel(logging.INFO)
         stdout, stderr = (stack.enter_context(open(os.dup(n), "wb", 0)) for n in (_STDOUT, _STDERR))
         stack.callback(os.dup2, stderr.fileno(), _STDERR)

@@ -16,7 +16,7 @@ _OTHER_FORMATS = ".onnx", ".gz", ".pt", ".pth", ".ckpt", ".h5", ".keras", ".tfli
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    """There are none."""
+    """Defines no flags, since the command has none."""
 
 
 def run(values: flags.FlagValues, positional: list[str]) -> None:

@@ -38,7 +38,8 @@ def expanded(
 
     A command that `is_open` takes flags of any name.
     """
-    arguments, rest = [], iter(given)
+    arguments = []
+    rest = iter(given)
     for argument in rest:
         if not (found := _FLAGFILE.fullmatch(argument.text)):
             arguments.append(argument)

@@ -22,7 +22,7 @@ _HELP = ("-h", "-help", "--help", "--helpshort", "--helpfull")
 
 
 def main() -> None:
-    """The program's entry point, and the owner of its logging and signals."""
+    """Runs the command line, and sets up the program's logging and signals."""
     handler = logging.StreamHandler(_CurrentStderr())
     handler.setFormatter(logging.Formatter("%(kind)s: %(message)s", defaults={"kind": "warning"}))
     logger = logging.getLogger("alphazero_jax")
@@ -45,7 +45,10 @@ def main() -> None:
 
 
 def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
-    """When one read or write of a checkpoint fails, each of the others would print this."""
+    """Reports an exception that cannot be raised, unless it is about a closed event loop.
+
+    When one read or write of a checkpoint fails, each of the others would print this.
+    """
     if str(unraisable.exc_value) != "Event loop is closed":
         sys.__unraisablehook__(unraisable)
 
@@ -75,15 +78,18 @@ def _dispatch(arguments: Sequence[str]) -> None:
         return
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
-    command, values = _command(name), flags.FlagValues()
+    command = _command(name)
+    values = flags.FlagValues()
     command.define_flags(values)
-    wants_help, is_open = any(each in _HELP for each in rest), hasattr(command, "settings_help")
+    wants_help = any(each in _HELP for each in rest)
+    is_open = hasattr(command, "settings_help")
     if wants_help and not is_open:
         print(f"{command.__doc__}\n{flag_help(values)}")
         return
     given = expanded((Argument(each) for each in rest if each not in _HELP), values, is_open)
     try:
-        texts, fixed = [argument.text for argument in given], flag_help(values)
+        texts = [argument.text for argument in given]
+        fixed = flag_help(values)
         positional = _parse(values, define_named(values, texts) if is_open else texts)
         alphazero_jax.start_runtime()
         if wants_help:
@@ -104,7 +110,7 @@ def _parse(values: flags.FlagValues, arguments: Sequence[str]) -> list[str]:
 
 
 def _command(name: str) -> ModuleType:
-    """Command modules import JAX only when they run, so that help is quick."""
+    """Returns a command's module, which imports JAX only when it runs so that help is quick."""
     return importlib.import_module(f"alphazero_jax.cli.{name}")
 
 

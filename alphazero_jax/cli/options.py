@@ -25,7 +25,8 @@ def define_settings(
 ) -> None:
     """Defines a flag for each field, or `only` some."""
     for name in only or describe(cls):
-        declared, default = describe(cls)[name], getattr(cls, name)
+        declared = describe(cls)[name]
+        default = getattr(cls, name)
         # `Settings` parses any text, so that a flag and a player key fail alike.
         is_text = default is not None and declared.kind is not bool
         define(values, name, help_of(declared), str(default) if is_text else default)
@@ -36,7 +37,8 @@ def define_named(values: flags.FlagValues, arguments: Sequence[str]) -> list[str
 
     Returns the arguments, in which one without a value has become true, or false after `no`.
     """
-    fixed, written = {*values, *(f"no{name}" for name in values)}, list(arguments)
+    fixed = {*values, *(f"no{name}" for name in values)}
+    written = list(arguments)
     for index, found in enumerate(map(_NAMED.fullmatch, arguments)):
         if found and (name := found[1]) not in fixed:
             if not found[2] and all(map(_NAMED.fullmatch, arguments[index + 1 : index + 2])):
@@ -54,8 +56,12 @@ def given_settings(values: flags.FlagValues, cls: type[Settings]) -> dict[str, o
 
 
 def help_of(declared: Setting) -> str:
-    choices = f" One of: {', '.join(declared.choices)}." * bool(declared.choices)
-    return declared.help + choices + f" At most {declared.high:,}." * declared.has_ceiling
+    text = declared.help
+    if declared.choices:
+        text += f" One of: {', '.join(declared.choices)}."
+    if declared.has_ceiling:
+        text += f" At most {declared.high:,}."
+    return text
 
 
 def help_entry(flag: str, text: str) -> str:
@@ -66,7 +72,8 @@ def flag_help(values: flags.FlagValues) -> str:
     entries = []
     for flag in (values[name] for name in values):
         default = f" Default: {flag.default}." if flag.default not in (None, False, []) else ""
-        entries.append(help_entry("[no]" * flag.boolean + flag.name, flag.help + default))
+        name = f"[no]{flag.name}" if flag.boolean else flag.name
+        entries.append(help_entry(name, flag.help + default))
     return "\n".join([*entries, help_entry("flagfile", "A file of flags, one per line.")])
 
 

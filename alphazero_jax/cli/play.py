@@ -33,7 +33,8 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, positional: list[str]) -> None:
     if len(positional) > 1:
         raise UserError("play takes one player, as in: play gumbel:net=go9")
-    player, settings = next(iter(positional), None), given_settings(values, MatchConfig)
+    player = next(iter(positional), None)
+    settings = given_settings(values, MatchConfig)
     with alphazero_jax.sit_down(player, settings, color=values.color) as sitting:
         path = _new_file(values.out, sitting.record.suffix, sitting.record.to_bytes())
         print(f"You are {sitting.sides[sitting.side]}. {_HELP}")

@@ -24,7 +24,8 @@ def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
         progress.TextColumn("{task.description}", markup=False),
     )
     bar = progress.Progress(*columns, console=console, transient=True, refresh_per_second=2)
-    task, last_line = bar.add_task("compiling", total=1), time.monotonic()
+    task = bar.add_task("compiling", total=1)
+    last_line = time.monotonic()
 
     def update(done: float, status: str) -> None:
         nonlocal last_line

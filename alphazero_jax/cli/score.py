@@ -25,7 +25,8 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, positional: list[str]) -> None:
     if not positional:
         raise UserError("score needs a player, as in: score uct --game=connect_four")
-    settings, scores = given_settings(values, MatchConfig), []
+    settings = given_settings(values, MatchConfig)
+    scores = []
     for player in positional:
         scores.append(alphazero_jax.score_positions(player, values.positions, settings))
         if not values.json:

@@ -13,7 +13,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def is_library(file: Path) -> bool:
-    """Whether a file is Python's, ours, or that of an installed package."""
+    """Returns whether a file is Python's, ours, or that of an installed package."""
     folders = str(_PACKAGE), sysconfig.get_path("stdlib"), site.getusersitepackages()
     is_installed = {"site-packages", "dist-packages"} & set(file.parts)
     return bool(is_installed) or any(map(file.resolve().is_relative_to, folders))
@@ -21,7 +21,8 @@ def is_library(file: Path) -> bool:
 
 def own_imports(file: Path, source: bytes, package: str = "") -> dict[str, Path]:
     """Returns the user's modules that a source imports, directly or not, by name. None is run."""
-    folders, found = [str(file.parent), *sys.path], {}
+    folders = [str(file.parent), *sys.path]
+    found = {}
     waiting = list(_named_in(source, package))
     while waiting:
         name = waiting.pop()

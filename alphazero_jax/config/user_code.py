@@ -69,7 +69,7 @@ def source_of(cls: type) -> str:
 
 
 def is_installed(cls: type) -> bool:
-    """Whether a class is Python's, ours, or that of an installed package."""
+    """Returns whether a class is Python's, ours, or that of an installed package."""
     module = sys.modules.get(cls.__module__)
     file = getattr(module, "__file__", None)
     return is_library(Path(file)) if file else cls.__module__ == "builtins"
@@ -123,8 +123,10 @@ def _load_file(path: Path) -> types.ModuleType:
 def _run_file(
     path: str, source: bytes, neighbours: tuple[tuple[str, Path, bytes], ...]
 ) -> types.ModuleType:
-    """By its content and that of its imports, so that an edit to either makes a new module, and
-    an unchanged one compiles once. As for a script, the modules beside it are found.
+    """Runs a user's file as a module, which can import the modules beside it.
+
+    It is cached by its content and that of its imports, so that an edit to either makes a new
+    module, and an unchanged one compiles once.
     """
     changes = [_imported.setdefault(name, version) != version for name, *version in neighbours]
     if any(changes):

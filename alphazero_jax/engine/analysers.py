@@ -95,7 +95,8 @@ class _Own(Analyser):
     def set_position(
         self, goban: Goban, color: int, allowed: np.ndarray, seconds: float, focus: Focus
     ) -> None:
-        states, is_whole = state_of(self._game, goban, color, allowed), focus == Focus()
+        states = state_of(self._game, goban, color, allowed)
+        is_whole = focus == Focus()
         moves = moves_between(*self._root, goban, color) if self._root and is_whole else None
         self._root = (goban, color) if is_whole else None  # A narrowed tree is no use later.
         self._session.set_position(states, moves, seconds, narrow=_narrowing(focus, states))
@@ -128,7 +129,9 @@ class _Relay(Analyser):
         self._client = start_engine(engine, config)
 
     def set_position(self, goban: Goban, color: int, *_: object) -> None:
-        record, size, ask = goban.record, goban.size, self._client.ask
+        record = goban.record
+        size = goban.size
+        ask = self._client.ask
         clear_board(self._client, size, goban.komi)
         setup = [(0, p) for p in record.black_stones] + [(1, p) for p in record.white_stones]
         for mover, move in setup + goban.turns:

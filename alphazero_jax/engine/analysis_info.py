@@ -120,9 +120,13 @@ def _by_proof(tree: mctx.Tree, index: Array) -> Array:
 
 
 def _of_policy(decision: Decision) -> AnalysisInfo:
-    """Every move gets the position's own value and lead."""
+    """Returns the analysis of a decision that has a policy and no tree.
+
+    Every move gets the position's own value and lead.
+    """
     policy = decision.policy
-    actions, ones = jnp.arange(len(policy)), jnp.ones_like(policy)
+    actions = jnp.arange(len(policy))
+    ones = jnp.ones_like(policy)
     is_chosen = actions == decision.move
     return AnalysisInfo(
         chosen=decision.move,
@@ -145,7 +149,8 @@ def _mates(root: Node) -> Array:
 
 
 def _leads(tree: mctx.Tree) -> Array:
-    leads, unknown = tree.extra_data.leads, jnp.full(tree.children_visits.shape[1], jnp.nan)
+    leads = tree.extra_data.leads
+    unknown = jnp.full(tree.children_visits.shape[1], jnp.nan)
     if leads is None:
         return unknown
     movers = tree.embeddings.current_player

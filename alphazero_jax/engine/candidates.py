@@ -25,4 +25,5 @@ class Candidate:
 
     @property
     def move(self) -> int:
+        """The first move of its variation."""
         return self.variation[0]

@@ -39,7 +39,7 @@ def pace_in_go(points: int, empty: int) -> Pace:
 
 @dataclasses.dataclass(frozen=True)
 class GameClock:
-    """Main time, and then sudden death or periods of overtime.
+    """A side's clock: main time, and then sudden death or periods of overtime.
 
     Attributes:
         main: the seconds of main time at the start.
@@ -77,9 +77,12 @@ class GameClock:
 
     def after(self, seconds: float) -> "GameClock":
         """Returns the clock after a move that took `seconds`."""
-        used, due, per_period = self.used + seconds, self.stones_due, self.stones or 1
+        used = self.used + seconds
+        due = self.stones_due
+        per_period = self.stones or 1
         if not due and self.period and used >= self.main:
-            used, due = used - self.main, per_period
+            used = used - self.main
+            due = per_period
         if due == 1:
             return dataclasses.replace(self, used=0.0, stones_due=per_period)
         return dataclasses.replace(self, used=used, stones_due=max(due - 1, 0))

@@ -44,8 +44,9 @@ _GOGUI = (
 
 @dataclasses.dataclass(frozen=True)
 class _Analysis:
-    """For whom, the seconds between lines, the moves in one, and which moves to search.
+    """A request for analysis.
 
+    It says for whom, the seconds between lines, the moves in one, and which moves to search.
     `switches` are those of KataGo's dialect that are on, or None in Leela Zero's.
     """
 
@@ -139,7 +140,8 @@ class Commands:
         return self._set_handicap(coordinates.free_handicap(count, self._goban.size))
 
     def set_free_handicap(self, *vertices: str) -> None:
-        points, size = set(map(self._move, vertices)), self._goban.size
+        points = set(map(self._move, vertices))
+        size = self._goban.size
         if size**2 in points or not 2 <= len(points) == len(vertices) < size**2:
             raise UserError("bad vertex list")
         self._set_handicap(sorted(points))
@@ -159,7 +161,9 @@ class Commands:
             self.time_settings(main, "0" if system == "byoyomi" else period, count)
 
     def time_left(self, color: str, seconds: str, count: str) -> None:
-        side, left, due = _color(color), max(_number(seconds), 0), _count(count)
+        side = _color(color)
+        left = max(_number(seconds), 0)
+        due = _count(count)
         clock = self.engine.clocks[side] or GameClock(left * (not due), left * bool(due), due)
         self.engine.clocks[side] = clock.told(left, due)
 
@@ -198,7 +202,8 @@ class Commands:
         return "\n".join(_GOGUI)
 
     def showboard(self) -> str:
-        goban, size = self._goban, self._goban.size
+        goban = self._goban
+        size = self._goban.size
         rows = np.array(list(".XO"))[goban.stones].reshape(size, size).tolist()
         facts = f"{('Black', 'White')[goban.to_move]} to move, komi {goban.komi:g}"
         board = grid(rows, map(str, range(size, 0, -1)), COLUMNS[:size])
@@ -278,7 +283,8 @@ class Commands:
 
     def _moves(self, text: str) -> frozenset[int]:
         """Reads `C3,pass,D4:F6`, where a colon joins the corners of a rectangle."""
-        moves, size = set(), self._goban.size
+        moves = set()
+        size = self._goban.size
         for item in (item for item in text.split(",") if item.lower() != "resign"):
             corners = [self._move(vertex) for vertex in item.split(":", 1)]
             if len(corners) > 1 and size**2 in corners:
@@ -287,7 +293,9 @@ class Commands:
         return frozenset(moves)
 
     def _stream(self, moments: Iterator[int | None], asked: _Analysis) -> Iterator[str]:
-        shown, has_thought, prospects = time.monotonic(), False, None
+        shown = time.monotonic()
+        has_thought = False
+        prospects = None
         for move in moments:
             if move is None and prospects is None and asked.switches is not None:
                 prospects = self.engine.prospects(asked.color)  # Before its move changes the board.
@@ -299,7 +307,8 @@ class Commands:
             has_thought = True
 
     def _line(self, asked: _Analysis, prospects: tuple[np.ndarray, float] | None) -> str:
-        candidates, size = self.engine.candidates(asked.least), self._goban.size
+        candidates = self.engine.candidates(asked.least)
+        size = self._goban.size
         if asked.switches is None or prospects is None:
             return leela_line(candidates[: asked.most], size)
         visits = (

@@ -29,7 +29,9 @@ _DECIDED = 0.1  # A win rate this near to 0 or 1 confirms the count.
 
 
 class GoEngine:
-    """`worker` compiles for each new size of board, while commands are answered.
+    """A Go engine's game, clocks and search, apart from the protocol.
+
+    `worker` compiles for each new size of board, while commands are answered.
 
     Attributes:
         goban: the game.
@@ -44,7 +46,9 @@ class GoEngine:
         inbox: Inbox,
         worker: concurrent.futures.Executor,
     ) -> None:
-        self._config, self._inbox, self._worker = config, inbox, worker
+        self._config = config
+        self._inbox = inbox
+        self._worker = worker
         self._is_default = not player
         self._player, self._limit = go_player(player or _default_player(_DEFAULT_SIZE))
         self._analysis: concurrent.futures.Future[Analysis] | None = None
@@ -89,7 +93,8 @@ class GoEngine:
 
     def prospects(self, color: int) -> tuple[np.ndarray, float]:
         """Returns `[P]` owners and the lead that they give, for `color`, who is being analysed."""
-        owners, sign = self.compile().result().analyser.owners(), 1 - 2 * color
+        owners = self.compile().result().analyser.owners()
+        sign = 1 - 2 * color
         owners = sign * self.judgement().owners if owners is None else owners
         komi = self.rules.with_compensation(self.goban, color).komi
         return owners, float(owners.sum()) - sign * komi
@@ -112,10 +117,12 @@ class GoEngine:
         self, color: int, *, cleans_up: bool = False, focus: Focus = Focus()
     ) -> Iterator[int | None]:
         """Yields None after each moment of thought, and at last the move, which may be `RESIGN`."""
-        started, clock = time.monotonic(), self.clocks[color]
+        started = time.monotonic()
+        clock = self.clocks[color]
         patience = max(clock.left / 4, self._allowance(clock)) if clock else None
         if concurrent.futures.wait([self.compile()], patience).done:
-            analysis, seconds = self.compile().result(), self._seconds(clock)
+            analysis = self.compile().result()
+            seconds = self._seconds(clock)
             deadline = (started if clock else time.monotonic()) + seconds
             end = analysis.set_position(
                 self.goban, self.rules, color, seconds, cleans_up=cleans_up, focus=focus
@@ -188,7 +195,7 @@ class GoEngine:
         return clock.allowance(pace_in_go(stones.size, int((stones == 0).sum())), self._config.lag)
 
     def _hasty_move(self, color: int) -> int:
-        """A legal move on the third line or near it, for a clock that runs during compiling."""
+        """Returns a legal move near the third line, for a clock that runs during compiling."""
         distance = np.append(np.abs(line_numbers(self.goban.size) - 3), self.goban.size)
         return int(np.where(self.goban.legal_moves(color), distance, math.inf).argmin())
 

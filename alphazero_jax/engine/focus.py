@@ -15,7 +15,10 @@ from alphazero_jax.search.tree import Leaf
 
 @dataclasses.dataclass(frozen=True)
 class Focus:
-    """Each entry has a colour, its moves, and the plies from the root for which it holds."""
+    """The moves that an analysis must avoid or keep to.
+
+    Each entry has a colour, its moves, and the plies from the root for which it holds.
+    """
 
     avoided: tuple[tuple[int, Collection[int], int], ...] = ()
     allowed: tuple[tuple[int, Collection[int], int], ...] = ()
@@ -24,7 +27,8 @@ class Focus:
         """Returns `[2, A]` by colour: for how many plies from the root each move is ruled out."""
         bans, spared = np.zeros((2, 2, moves), np.int32)
         for color, listed, plies in self.allowed:
-            bans[color], spared[color, list(listed)] = np.maximum(bans[color], plies), True
+            bans[color] = np.maximum(bans[color], plies)
+            spared[color, list(listed)] = True
         bans *= 1 - spared
         for color, listed, plies in self.avoided:
             bans[color, list(listed)] = np.maximum(bans[color, list(listed)], plies)
@@ -36,7 +40,8 @@ def narrowed(bans: Array, game: Game, leaves: Leaf) -> Leaf:
 
     A leaf that is left with no move may pass.
     """
-    states, positions = leaves.state, as_go(game).positions(leaves.state)
+    states = leaves.state
+    positions = as_go(game).positions(leaves.state)
     is_free = positions.move_number[:, None] >= bans[positions.color]
     logits = jnp.where(is_free, leaves.logits, EXCLUDED)
     is_pass = np.arange(game.num_actions) == game.num_actions - 1

@@ -70,7 +70,10 @@ class Goban:
 
     @property
     def handicap(self) -> int:
-        """Black's stones at the start. Some clients play them as moves, and may pass for White."""
+        """The number of Black's handicap stones.
+
+        Some clients play them as moves, and may pass for White.
+        """
         record = self.record
         turns = "".join(("BW" if m != self.pass_move else "bw")[color] for color, m in self.turns)
         start = re.match("[Bw]*(?=W)|B*", turns)
@@ -113,7 +116,8 @@ class Goban:
         return dataclasses.replace(self, record=dataclasses.replace(self.record, **fields))
 
     def after(self, color: int, move: int, move_rules: MoveRules = MoveRules()) -> "Goban":
-        record, board = self.record, self._board_after(color, move, move_rules)
+        record = self.record
+        board = self._board_after(color, move, move_rules)
         if board is None:
             raise UserError("illegal move")
         if len(record.moves) >= MOST_MOVES:

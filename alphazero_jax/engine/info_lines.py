@@ -24,10 +24,14 @@ def katago_line(
     root_visits: int | None,
     owners: np.ndarray | None,
 ) -> str:
-    """All is for the mover. `lead` stands in for that of a candidate without one."""
+    """Returns a line of `kata-analyze`, from the mover's point of view.
+
+    `lead` stands in for that of a candidate without one.
+    """
 
     def prospects(move: Candidate) -> str:
-        points, rate = lead if move.lead is None else move.lead, move.win_rate
+        points = lead if move.lead is None else move.lead
+        rate = move.win_rate
         # Clients tell the two dialects apart by a decimal point.
         return f"utility {2 * rate - 1:.4f} winrate {rate:.4f} " + " ".join(
             f"{name} {points:.2f}" for name in ("scoreMean", "scoreLead")

@@ -24,7 +24,10 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 
 
 def as_fields(rules: Rules, *, superko: bool = True) -> Fields:
-    """Without `superko`, the board bans no repetition whatever the rules say."""
+    """Returns rules as the fields of KataGo's JSON.
+
+    Without `superko`, the board bans no repetition whatever the rules say.
+    """
     return {
         "friendlyPassOk": rules.agrees_on_dead and not rules.by_territory,
         "hasButton": False,

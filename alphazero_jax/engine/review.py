@@ -37,7 +37,8 @@ from alphazero_jax.storage.files import (
 )
 
 _CANDIDATES = 5
-_LEAVES_PER_CORE, _LEAVES_PER_ACCELERATOR = 16, 256
+_LEAVES_PER_CORE = 16
+_LEAVES_PER_ACCELERATOR = 256
 _TREE_BYTES = 2**29
 _TIMED_NODES = 4096
 
@@ -60,7 +61,8 @@ def analyze(
         out: the directory for `NAME.review.html` and `NAME.review.sgf`; by default the file's.
         on_progress: gets the share of the positions that is done.
     """
-    record, source = read_one_game(file), Path(file).expanduser()
+    record = read_one_game(file)
+    source = Path(file).expanduser()
     with about(str(file)):
         reviewer = _reviewer(player, record.size)
     folder = Path(out).expanduser() if out else source.parent
@@ -68,10 +70,8 @@ def analyze(
     page, sgf = (folder / f"{source.stem}.review.{suffix}" for suffix in ("html", "sgf"))
     require_replaceable(page, "a review", is_review_page)
     require_replaceable(sgf, "an unedited review of this game", lambda x: is_review_of(record, x))
-    review, game = (
-        Review(record, reviewer.name, (), page, sgf),
-        Goban.replaying(record, superko=False),
-    )
+    review = Review(record, reviewer.name, (), page, sgf)
+    game = Goban.replaying(record, superko=False)
     for found in _batches(game, rules_of(record)[0], reviewer):
         review = Review(record, reviewer.name, review.positions + found, page, sgf)
         write_atomically(page, review_page(review))
@@ -81,7 +81,10 @@ def analyze(
 
 
 def _reviewer(given: str | Player | Network | None, size: int) -> Player:
-    """A network gets the default search, with fewer simulations on a larger board."""
+    """Returns the player that reviews a game.
+
+    A network gets the default search, with fewer simulations on a larger board.
+    """
     game = f"go_{size}x{size}"
     if isinstance(given, Network) and "value" in given.config.parts(given.params):
         given = cast(Player, make_player(f"auto:{default_keys('review', game)}", given))
@@ -128,7 +131,8 @@ def _turns(game: Goban, rules: Rules) -> Iterator[Turn]:
     moves = game.record.moves
     for number, color in enumerate([*(color for color, _ in game.turns), game.to_move]):
         goban = game.until(number)
-        counted, allowed = rules.with_compensation(goban, color), goban.legal_moves(color)
+        counted = rules.with_compensation(goban, color)
+        allowed = goban.legal_moves(color)
         allowed[-1] = goban.pass_move in moves[max(number - 1, 0) : number + 1]
         if allowed[-1]:
             judgement = judge_of(goban.size)(counted.stones, counted.komi)
@@ -137,9 +141,13 @@ def _turns(game: Goban, rules: Rules) -> Iterator[Turn]:
 
 
 def _reviewed(turn: Turn, reading: AnalysisInfo, owners: np.ndarray | None) -> ReviewedPosition:
-    """Our judge speaks for a player without ownership or a lead."""
+    """Returns a position's review, from Black's point of view.
+
+    Our judge speaks for a player without ownership or a lead.
+    """
     goban, color, _ = turn
-    sign, candidates = 1 - 2 * color, reading.candidates()[:_CANDIDATES]
+    sign = 1 - 2 * color
+    candidates = reading.candidates()[:_CANDIDATES]
     if owners is None:
         owners = sign * judge_of(goban.size)(goban.stones, goban.komi).owners
     lead = candidates[0].lead

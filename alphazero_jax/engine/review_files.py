@@ -17,7 +17,10 @@ def is_review_page(content: bytes) -> bool:
 
 
 def is_review_of(record: GameRecord, content: bytes) -> bool:
-    """Of that game, or of its earlier moves. An editor that saves it adds its name in `AP`."""
+    """Returns whether a file is our unedited review of this game or of its earlier moves.
+
+    An editor that saves it adds its name in `AP`.
+    """
     old = next(read_sgf(content, "")).record
     is_ours = b"C[Black's win rate: " in content and b"AP[" not in content
     return bool(is_ours and old and old.moves == record.moves[: len(old.moves)])
@@ -30,7 +33,8 @@ def review_page(review: Review) -> str:
     rules, is_named = rules_of(record)
     counted = rules.name if is_named else f"unknown, taken as {rules.name}"
     facts = f"Result {record.result or 'unknown'}. Komi {komi}. Rules {counted}."
-    facts += f" Handicap {record.handicap}." * bool(record.handicap)
+    if record.handicap:
+        facts += f" Handicap {record.handicap}."
     done = len(review.positions) - 1
     facts += f" Reviewed by {review.player}"
     facts += (
@@ -66,17 +70,26 @@ def _numbers(move: Candidate) -> dict[str, object]:
 
 
 def review_sgf(review: Review) -> bytes:
-    """Each mistake is marked as bad, and the better line is a variation beside it."""
-    game, size = review.record.as_sgfmill(), review.record.size
+    """Returns the reviewed game as SGF.
+
+    Each mistake is marked as bad, and the better line is a variation beside it.
+    """
+    game = review.record.as_sgfmill()
+    size = review.record.size
     if not review.record.rules:
         game.get_root().unset("RU")
-    nodes, losses, mistakes = game.get_main_sequence(), review.points_lost, review.mistakes
+    nodes = game.get_main_sequence()
+    losses = review.points_lost
+    mistakes = review.mistakes
     for node, position in zip(nodes, review.positions, strict=False):
-        rate, lead = position.black_win_rate, position.black_lead
+        rate = position.black_win_rate
+        lead = position.black_lead
         node.set("C", f"Black's win rate: {rate:.0%}\nBlack's lead: {lead:+.1f}")
     for index in mistakes:
-        node, before = nodes[index], review.positions[index]
-        best, side = before.candidates[0], _SIDES[before.color]
+        node = nodes[index]
+        before = review.positions[index]
+        best = before.candidates[0]
+        side = _SIDES[before.color]
         remark = f"{side} lost {losses[index]:.1f} points; {to_vertex(best.move, size)} was better."
         nodes[index + 1].add_comment_text(remark)
         nodes[index + 1].set("BM", 1)

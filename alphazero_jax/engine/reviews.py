@@ -9,7 +9,8 @@ from alphazero_jax.engine.candidates import Candidate
 from alphazero_jax.games.go.record import GameRecord
 
 _MOST_MISTAKES = 10
-_LEAST_NOISE, _NEARBY = 1.0, 10
+_LEAST_NOISE = 1.0
+_NEARBY = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +33,7 @@ class ReviewedPosition:
 
     @property
     def black_win_rate(self) -> float:
+        """Black's chance of winning after the best move."""
         best = self.candidates[0].win_rate
         return best if self.color == "B" else 1 - best
 
@@ -76,7 +78,8 @@ class Review:
     @property
     def mistakes(self) -> list[int]:
         """The indices of up to ten moves that lost more points than the noise, the worst first."""
-        lost, noise = self.points_lost, self.noise
+        lost = self.points_lost
+        noise = self.noise
         found = (index for index in range(len(lost)) if lost[index] > noise[index])
         return sorted(found, key=lost.__getitem__, reverse=True)[:_MOST_MISTAKES]
 

@@ -42,7 +42,7 @@ class Rules:
         return int(judgement.areas.sum()) - self._komi(goban)
 
     def final_lead(self, goban: Goban, judgement: Judgement) -> float:
-        """The same at the end of a game. A count by territory takes the dame as filled."""
+        """Returns Black's final lead. A count by territory takes the dame as filled."""
         if not self.by_territory:
             return self.judged_lead(goban, judgement)
         komi = self.with_compensation(goban, goban.to_move).komi

@@ -43,7 +43,8 @@ def serve_gtp(
     Raises:
         UserError: if a setting is wrong, or as soon as the player proves to be.
     """
-    config, inbox = EngineConfig().updated(settings or {}), Inbox(source, parse)
+    config = EngineConfig().updated(settings or {})
+    inbox = Inbox(source, parse)
     with concurrent.futures.ThreadPoolExecutor(1) as worker:
 
         def load() -> "Commands":

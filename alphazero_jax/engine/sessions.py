@@ -19,7 +19,9 @@ from alphazero_jax.search.backups import RunningMean
 from alphazero_jax.search.players import Player
 from alphazero_jax.search.search import Search
 
-_LEAVES_PER_CORE, _LEAVES_PER_ACCELERATOR, _MOST_DEVICES = 16, 64, 8
+_LEAVES_PER_CORE = 16
+_LEAVES_PER_ACCELERATOR = 64
+_MOST_DEVICES = 8
 
 
 def engine_player(
@@ -31,9 +33,11 @@ def engine_player(
     the solver, unless the text says otherwise.
     """
     if isinstance(given, Network) and "value" in given.config.parts(given.params):
-        text, player = "auto", make_player("auto", given)
+        text = "auto"
+        player = make_player("auto", given)
     elif isinstance(given, str):
-        text, player = given, make_player(given)
+        text = given
+        player = make_player(given)
     else:
         player = as_player(given)
         is_counted = isinstance(player, Search) and not player.seconds
@@ -68,7 +72,7 @@ def open_session(
 
 
 class _OneCallSession(SearchSession):
-    """For a player that decides in one call."""
+    """The session of a player that decides in one call."""
 
     def __init__(self, player: Player, key: Array) -> None:
         self._decide = functools.partial(_decide, jax.device_put(player), key)

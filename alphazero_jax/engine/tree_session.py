@@ -27,14 +27,18 @@ from alphazero_jax.search.tree import ROOT, child_of, moves_at, subtree, with_pe
 
 _STEP_SECONDS = 0.04  # The longest that input waits.
 _MOST_SIMULATIONS = 2**24  # Float32 means stop moving here.
-_LEAST_TREE_BYTES, _MOST_TREE_BYTES, _BYTES_OF_ALL_TREES = 2**28, 2**29, 2**30
+_LEAST_TREE_BYTES = 2**28
+_MOST_TREE_BYTES = 2**29
+_BYTES_OF_ALL_TREES = 2**30
 _MOST_NODES = 2**17
 _SLOTS_MOVED_AT_ONCE = 128
 
 
 class TreeSession(SearchSession):
-    """With one position, every device holds its tree and evaluates a share of the leaves. With
-    more, the devices share the positions. With `simulations`, it stops at that many for each.
+    """The session of a search whose tree grows step by step.
+
+    With one position, every device holds its tree and evaluates a share of the leaves. With more,
+    the devices share the positions. With `simulations`, it stops at that many for each.
     """
 
     def __init__(self, search: Search, key: Array, simulations: int | None, positions: int) -> None:
@@ -82,7 +86,8 @@ class TreeSession(SearchSession):
     def think(self, seconds: float) -> bool:
         leaves = self._search.leaves
         rounds = max(int(self._rate * min(seconds, _STEP_SECONDS) / leaves), 1)
-        count, started = min(rounds * leaves, self._left), time.perf_counter()
+        count = min(rounds * leaves, self._left)
+        started = time.perf_counter()
         self._run(_grow, None, (np.int32(count), self._narrow))
         self._left, self.simulations = self._left - count, self.simulations + count
         if count:  # A slow step counts at once, and fast ones only by degrees.
@@ -120,7 +125,10 @@ def _empty_trees(search: Search, count: int) -> mctx.Tree:
 
 
 def _with_room(search: Search, simulations: int | None) -> Search:
-    """A search against the clock gets a share of memory, since each device holds its tree."""
+    """Returns the search with a tree that is large enough for its budget.
+
+    A search against the clock gets a share of memory, since each device holds its tree.
+    """
 
     def sized(nodes: int) -> Search:  # The budget is an argument here, so all compile alike.
         return search.replace(nodes=nodes, simulations=1, seconds=None)

@@ -118,10 +118,14 @@ class _Dialogue:
         compiling: concurrent.futures.Future[None],
         lag: float,
     ) -> None:
-        self._protocol, self._inbox, self._sink, self._game = protocol, inbox, sink, game
+        self._protocol = protocol
+        self._inbox = inbox
+        self._sink = sink
+        self._game = game
         self._compiling = compiling
         self._ready_by = time.monotonic() + _START_SECONDS[protocol]
-        self._lag, self._lines = lag, 1
+        self._lag = lag
+        self._lines = 1
         self._between_searches: dict[str, Callable[..., object]] = {
             protocol: self._greet,
             f"{protocol}newgame": lambda *_: game().new_game(),
@@ -165,7 +169,10 @@ class _Dialogue:
             concurrent.futures.wait([self._compiling], _POLL_SECONDS)
 
     def _wait_for_leave(self, go: Go) -> None:
-        """Even with no move to give, a search that ponders may not answer before it is told to."""
+        """Waits until the client allows an answer.
+
+        Even with no move to give, a search that ponders may not answer before it is told to.
+        """
         while (go.ponder or go.infinite) and not self._inbox.has_ended():
             if not (command := self._inbox.peek()):
                 self._inbox.wait(_INFO_SECONDS / 10)
@@ -181,10 +188,11 @@ class _Dialogue:
         self._sink.flush()
 
     def _greet(self, *_: str) -> None:
+        ponder = "USI_Ponder" if self._protocol == "usi" else "Ponder"
         self._say(
             f"id name alphazero-jax {alphazero_jax.__version__}",
             "id author the alphazero-jax project",
-            f"option name {'USI_' * (self._protocol == 'usi')}Ponder type check default false",
+            f"option name {ponder} type check default false",
             f"option name MultiPV type spin default 1 min 1 max {_MOST_LINES}",
             *(self._options_of_uci() if self._protocol == "uci" else ()),
             f"{self._protocol}ok",
@@ -209,7 +217,8 @@ class _Dialogue:
             raise UserError(f"unknown option {name[:40]!r}")
 
     def _go(self, *words: str) -> None:
-        game, started = self._game(), time.monotonic()
+        game = self._game()
+        started = time.monotonic()
         if self._protocol == "usi" and "mate" in words:
             return self._say("checkmate notimplemented")
         go = Go.of(words)
@@ -232,14 +241,19 @@ class _Dialogue:
         return self._say(" ponder ".join([f"bestmove {best[0]}", *best[1:2]]))
 
     def _think(self, started: float, seconds: float, *, waits: bool) -> None:
-        """A command that is not for a search under way ends one that `waits`, and else waits."""
-        think, shown = self._game().session.think, started
+        """Searches until the time is up or a command ends the search.
+
+        A command that is not for a search under way ends one that `waits`, and else waits.
+        """
+        think = self._game().session.think
+        shown = started
         deadline = math.inf if waits else started + seconds
         while (goes_on := think(deadline - time.monotonic())) or waits:
             while (next_one := self._inbox.peek()) and not self._is_held(next_one):
                 self._inbox.take()
                 if next_one.name == "ponderhit":
-                    waits, deadline = False, time.monotonic() + seconds
+                    waits = False
+                    deadline = time.monotonic() + seconds
                 self.answer(next_one)
             stops = next_one and (waits or next_one.name in ("stop", "quit", "gameover"))
             if stops or time.monotonic() >= deadline or (waits and self._inbox.has_ended()):
@@ -255,7 +269,8 @@ class _Dialogue:
 
     def _report(self, started: float) -> list[str]:
         """Returns the best line."""
-        game, seconds = self._game(), time.monotonic() - started
+        game = self._game()
+        seconds = time.monotonic() - started
         nodes = game.session.simulations
         # A player without a search has no score for any move but its own.
         found = game.session.candidates()[: self._lines if game.is_searching else 1]
@@ -269,7 +284,10 @@ class _Dialogue:
         return lines[0]
 
     def _score(self, candidate: "Candidate") -> str:
-        """UCI counts a mate in the winner's moves, and USI in plies."""
+        """Returns a candidate's score as the protocol writes it.
+
+        UCI counts a mate in the winner's moves, and USI in plies.
+        """
         if plies := candidate.mate:
             moves = (abs(plies) + 1) // 2
             return f"mate {plies if self._protocol == 'usi' else int(math.copysign(moves, plies))}"

@@ -33,7 +33,9 @@ class _Ply(NamedTuple):
 
 
 class UciGame:
-    """Making it compiles the rules. A search is ready once `compile` has run, in any thread.
+    """The position and the search of a UCI or USI engine.
+
+    Making it compiles the rules. A search is ready once `compile` has run, in any thread.
 
     Attributes:
         session: what `start_search` has started.
@@ -84,8 +86,12 @@ class UciGame:
         self.set_position("startpos")
 
     def set_position(self, text: str) -> None:
-        """After an error there is no position, so that no move is given for the wrong one."""
-        known, self._line = self._line, []
+        """Sets the position from the arguments of a `position` command.
+
+        After an error there is no position, so that no move is given for the wrong one.
+        """
+        known = self._line
+        self._line = []
         start, moves = self._positions.split(text)
         if len(names := moves.split()) > _MOST_MOVES:
             raise UserError(f"a game has at most {_MOST_MOVES} moves; start from a later position")
@@ -107,7 +113,9 @@ class UciGame:
 
     def start_search(self, seconds: float, most: int | None, only: Sequence[str] = ()) -> None:
         """Starts the session on the position, and if `only` has moves on those alone."""
-        state, states, root = self._state, self._line[-1].states, self._root
+        state = self._state
+        states = self._line[-1].states
+        root = self._root
         _require_a_move(state)
         if only:
             allowed = [self._notation.parse(state, name) for name in only]
@@ -134,7 +142,10 @@ class UciGame:
         return take_rows(self._line[-1].states, 0)
 
     def _played(self, states: pgx.State, name: str) -> _Ply:
-        """A client may play on past a draw or our move limit. The game then starts anew there."""
+        """Returns the position after the move of that name.
+
+        A client may play on past a draw or our move limit. The game then starts anew there.
+        """
         _require_a_move(before := take_rows(states, 0))
         states = self._step(states, move := self._notation.parse(before, name))
         if states.terminated[0] or states._step_count[0] >= self._game.max_moves - _HORIZON:
@@ -146,7 +157,10 @@ class UciGame:
         return jax.device_get(compiled_step(self._game, states, np.array([move], np.int32)))
 
     def _warmed_up(self, session: SearchSession) -> SearchSession:
-        """Its states come from a position as text, like those of a client."""
+        """Compiles a session on a position from text, like those of a client, and returns it.
+
+        Its states come from a position as text, like those of a client.
+        """
         position = self._positions.write(take_rows(first_state(self._game), 0))
         session.warm_up(self._game, jax.device_get(self._game.starting_at(position)))
         return session

@@ -68,7 +68,8 @@ def _pgx_game(name: str) -> Game:
 
 @functools.cache
 def _own_game(given: pgx.Env | type[pgx.Env], source: str) -> Game:
-    key, move = jax.random.key(0), jnp.int32(0)
+    key = jax.random.key(0)
+    move = jnp.int32(0)
     try:
         env = given() if isinstance(given, type) else given
         state = jax.eval_shape(env.init, key)
@@ -83,7 +84,8 @@ def _own_game(given: pgx.Env | type[pgx.Env], source: str) -> Game:
         raise out_of_reach("it", "chance, since its step needs a random key") from None
     if state.observation.ndim != 3:
         raise UserError(f"its observation is {state.observation.shape}; make it [H, W, planes]")
-    (moves,), max_moves = state.legal_action_mask.shape, getattr(env, "max_moves", MOVE_CAP)
+    (moves,) = state.legal_action_mask.shape
+    max_moves = getattr(env, "max_moves", MOVE_CAP)
     if not (moves <= _LARGEST and 0 < max_moves <= _LARGEST):
         raise UserError(f"it may have at most {_LARGEST} actions, and max_moves of 1 to as many")
     names = hasattr(env, "move_name") and tuple(str(env.move_name(m)) for m in range(moves))

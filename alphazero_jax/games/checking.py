@@ -14,13 +14,18 @@ from jax import Array
 from alphazero_jax.errors import UserError
 from alphazero_jax.games.game import Game, Symmetry
 
-_GAMES, _MOST_MOVES, _MOVES_SHOWN = 128, 512, 40
+_GAMES = 128
+_MOST_MOVES = 512
+_MOVES_SHOWN = 40
 _SURELY = 10  # Wins by each side's last move, after which one winner for all is no chance.
 
 
 @dataclasses.dataclass(frozen=True)
 class _Games:
-    """`[T, G]` of random games: whether each was still going on, its move, and what that led to."""
+    """A batch of random games.
+
+    It holds `[T, G]` whether each was still going on, its move, and what that led to.
+    """
 
     game: Game
     live: np.ndarray
@@ -39,7 +44,8 @@ class _Games:
     def fail(self, turn: int, row: int, fault: str, *, with_move: bool) -> NoReturn:
         played = self.moves[: turn + with_move, row].tolist()
         names = [self.game.notation.name(None, move) for move in played[:_MOVES_SHOWN]]
-        names += ["..."] * (len(played) > _MOVES_SHOWN)
+        if len(played) > _MOVES_SHOWN:
+            names.append("...")
         place = f"after the moves {' '.join(names)}" if names else "at the start"
         raise UserError(f"{place}, {fault}")
 
@@ -50,7 +56,8 @@ def checked_behaviour(game: Game) -> str:
     draws = np.random.default_rng(0).random((min(game.max_moves, _MOST_MOVES), _GAMES), np.float32)
     with jax.ensure_compile_time_eval():
         seen = jax.device_get(_play(game, draws))
-    live, planes = seen.pop("live"), seen.pop("planes")
+    live = seen.pop("live")
+    planes = seen.pop("planes")
     moves, movers, rewards, ends = map(seen.pop, ("moves", "movers", "rewards", "ends"))
     games = _Games(game, live, moves, movers, rewards, ends, faults=seen)
     _check_positions(games)
@@ -61,7 +68,8 @@ def checked_behaviour(game: Game) -> str:
 
 
 def _check_positions(games: _Games) -> None:
-    refuse, found = games.refuse, games.faults
+    refuse = games.refuse
+    found = games.faults
     refuse(~np.isin(games.movers, (0, 1)), "current_player is neither 0 nor 1")
     refuse(found["legal"] == 0, "the game goes on but no move is legal; end it or add a pass")
     refuse(found["not_finite"], "the observation is not finite")
@@ -76,7 +84,8 @@ def _check_positions(games: _Games) -> None:
 
 
 def _check_rewards(games: _Games) -> None:
-    rewards, ends = games.rewards, games.ends & games.live
+    rewards = games.rewards
+    ends = games.ends & games.live
 
     def refuse(where: np.ndarray, fault: str) -> None:
         if (found := np.argwhere(where & games.live)).size:
@@ -100,7 +109,10 @@ def _check_rewards(games: _Games) -> None:
 
 
 def _check_symmetries(games: _Games) -> None:
-    """Each is tried on the same games turned, which needs a start that it leaves as it is."""
+    """Refuses a game with a wrong symmetry.
+
+    Each is tried on the same games turned, which needs a start that it leaves as it is.
+    """
     if "turned_boards" not in games.faults:
         return
     causes = {

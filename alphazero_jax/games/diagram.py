@@ -24,16 +24,17 @@ class Diagram:
     kind: str = "stones"
 
     def seen_by(self, side: int) -> Self:
-        """Whoever has pieces sits behind them."""
+        """Returns the diagram as a side sees it, who sits behind their pieces if they have any."""
         if not side or self.kind not in ("chess", "shogi"):
             return self
         rows = [row[::-1] for row in self.rows[::-1]]
         return dataclasses.replace(self, rows=rows, left=self.left[::-1], below=self.below[::-1])
 
     def __str__(self) -> str:
-        lines = enumerate(grid(self.rows, self.left, self.below).rstrip().splitlines())
-        shifted = (" " * number * (self.kind == "rhombus") + line for number, line in lines)
-        return "\n".join([*shifted, *self.notes])
+        lines = grid(self.rows, self.left, self.below).rstrip().splitlines()
+        if self.kind == "rhombus":
+            lines = [" " * number + line for number, line in enumerate(lines)]
+        return "\n".join([*lines, *self.notes])
 
 
 def grid(rows: Iterable[Sequence[str]], left: Iterable[str], below: Iterable[str]) -> str:

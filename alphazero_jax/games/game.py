@@ -89,18 +89,22 @@ class Game:
 
     @property
     def name(self) -> str:
+        """The environment's id."""
         return str(self.env.id)
 
     @property
     def is_go(self) -> bool:
+        """Whether this is Go, on any board."""
         return is_go(self.source)
 
     @property
     def has_symmetries(self) -> bool:
+        """Whether it has a table of symmetries."""
         return self.symmetry_table is not None
 
     @functools.cached_property
     def num_actions(self) -> int:
+        """The number of moves, legal or not."""
         return int(self.state_shapes().legal_action_mask.shape[-1])
 
     @property
@@ -194,7 +198,8 @@ class Game:
 
     def read_line(self, text: str) -> tuple[Opening, pgx.State]:
         """Returns a game that is still going on, and a batch of its one state."""
-        positions, actions = self.notation.positions, []
+        positions = self.notation.positions
+        actions = []
         start, names = positions.split(text) if positions else ("", text)
         states = self.starting_at(start)
         if states.terminated[0]:
@@ -246,7 +251,8 @@ class Game:
 
     def play_out(self, key: Array, states: pgx.State) -> tuple[Array, Array]:
         """Plays on at random. Returns the movers' `[B]` results, and `Evaluation.played`."""
-        rows, movers = jnp.arange(len(states.rewards)), states.current_player
+        rows = jnp.arange(len(states.rewards))
+        movers = states.current_player
         Playout = tuple[pgx.State, Array, Array, Array]
 
         def is_live(states: pgx.State) -> Array:
@@ -288,7 +294,10 @@ class Game:
 
 
 class SelectingEnv(pgx.Env):
-    """`pgx.Env.step` without its `cond`, which under `vmap` copies the rules' tables per game."""
+    """An environment whose `step` selects its result.
+
+    pgx's own uses `cond`, which under `vmap` copies the rules' tables for every game.
+    """
 
     def step(self, state: pgx.State, action: Array, key: Array | None = None) -> pgx.State:
         played = self._step(state.replace(_step_count=state._step_count + 1), action, key)

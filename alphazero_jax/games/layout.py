@@ -22,7 +22,10 @@ class MoveLayout(NamedTuple):
 
 
 def on_squares(count: int, *, has_pass: bool) -> MoveLayout:
-    """A move puts a stone on a square. The one that does not is read off the first square."""
+    """Returns the layout of moves that put a stone on a square.
+
+    A pass is read off the first square.
+    """
     moves = np.arange(count + has_pass)
     return MoveLayout(moves[:, None] % count, moves // count)
 
@@ -50,7 +53,7 @@ def in_columns(height: int, width: int) -> MoveLayout:
 
 
 def by_steps(size: int, starts: np.ndarray, steps: np.ndarray, kinds: np.ndarray) -> MoveLayout:
-    """A move is one of `[N, 2]` starts and one of `[K, 2]` steps, in rows and columns."""
+    """Returns the layout of moves from `[N, 2]` starts by `[K, 2]` steps, in rows and columns."""
     ends = np.clip(starts[:, None] + steps, 0, size - 1)  # A step off the board is never legal.
     both = np.stack(np.broadcast_arrays(starts[:, None], ends), axis=2) @ (size, 1)
     return MoveLayout(both.reshape(-1, 2), np.tile(kinds, len(starts)), moves_pieces=True)

@@ -50,7 +50,7 @@ class Notation:
         return {"Variant": game}
 
     def draw(self, state: pgx.State, side: int) -> Diagram:
-        """`side` is 0 if the first player is to move, and else 1."""
+        """Returns the board. `side` is 0 if the first player is to move, and else 1."""
         rows = _stones(state, side)
         return Diagram(rows, [""] * len(rows), [""] * len(rows[0]))
 
@@ -81,7 +81,7 @@ class NamedMoves(Notation):
 
 
 class Columns(Notation):
-    """Connect Four: columns from 1."""
+    """The notation of Connect Four, which numbers the columns from 1."""
 
     def name(self, state: pgx.State, move: int) -> str:
         return str(move + 1)
@@ -111,7 +111,7 @@ class Squares(Notation):
 
 
 class Discs(Squares):
-    """Othello, whose board shows the legal moves and the count."""
+    """The notation of Othello, whose board shows the legal moves and the count."""
 
     def draw(self, state: pgx.State, side: int) -> Diagram:
         plain = super().draw(state, side)
@@ -123,7 +123,7 @@ class Discs(Squares):
 
 @dataclasses.dataclass(frozen=True)
 class Vertices(Notation):
-    """Go, as GTP writes it."""
+    """The notation of Go, as GTP writes it."""
 
     size: int
     sides = ("Black", "White")
@@ -137,7 +137,11 @@ class Vertices(Notation):
 
 
 def _stones(state: pgx.State, side: int) -> list[list[str]]:
-    """By pgx's custom, the first two planes are the mover's stones and the opponent's."""
+    """Returns the board's rows of `X`, `O` and `.`.
+
+    By pgx's custom, the first two planes are the mover's stones and the opponent's.
+    """
     planes = np.asarray(state.observation) != 0
-    own, opposing = planes[..., 0], planes[..., 1:2].any(axis=-1)
+    own = planes[..., 0]
+    opposing = planes[..., 1:2].any(axis=-1)
     return list(np.select([own, opposing], ["XO"[side], "OX"[side]], ".").tolist())

@@ -49,7 +49,7 @@ class Positions(abc.ABC):
     def write(self, state: pgx.State) -> str: ...
 
     def can_declare(self, state: pgx.State) -> bool:
-        """Whether the mover may claim the win in place of a move."""
+        """Returns whether the mover may claim the win in place of a move."""
         return False
 
     def split(self, text: str) -> tuple[str, str]:

@@ -35,6 +35,7 @@ class Transcript:
 
     @property
     def result(self) -> str:
+        """The result as PGN writes it."""
         return _RESULTS[self.points]
 
     @property
@@ -45,12 +46,14 @@ class Transcript:
         return dataclasses.replace(self, tags={**self.tags, "Termination": _ON_TIME})
 
     def to_pgn(self) -> bytes:
+        """Returns the game as a PGN file."""
         roster = {"Event": "?", "Site": "?", "Date": "????.??.??", "Round": "?"}
         tags = roster | {"White": self.first, "Black": self.second, "Result": self.result}
         header = "".join(f'[{t} "{_escaped(text)}"]\n' for t, text in {**tags, **self.tags}.items())
         numbered = enumerate(self.names, start=self.plies_before)
-        moves = [f"{n // 2 + 1}. " * (n % 2 == 0) + name for n, name in numbered]
-        moves[:0] = [f"{self.plies_before // 2 + 1}..."] * (self.plies_before % 2 and bool(moves))
+        moves = [name if ply % 2 else f"{ply // 2 + 1}. {name}" for ply, name in numbered]
+        if moves and self.plies_before % 2:
+            moves.insert(0, f"{self.plies_before // 2 + 1}...")
         body = textwrap.fill(" ".join([*moves, self.result]), 79, break_on_hyphens=False)
         return f"{header}\n{body}\n\n".encode(errors="replace")
 

@@ -36,11 +36,13 @@ def part_at_fault(system: System, state: TrainState) -> str | None:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _failures(system: System, state: TrainState) -> dict[str, Array]:
-    key, learner = jax.random.key(0), system.learner
+    key = jax.random.key(0)
+    learner = system.learner
 
     def on_device(replay: Any) -> dict[str, Array]:
         slots = system.buffer.sample(replay, key, _EXAMPLES, system.selfplay)
-        batch, params = system.examples(replay, slots), learner.random_weights(key)
+        batch = system.examples(replay, slots)
+        params = learner.random_weights(key)
         gradients, _, sums = learner.gradients(params, key, batch)
         arrays = {
             "inputs": batch.inputs,

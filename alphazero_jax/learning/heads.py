@@ -15,7 +15,8 @@ from alphazero_jax.learning import packing
 from alphazero_jax.learning.selfplay import Transition
 from alphazero_jax.models.model import Evaluation
 
-_LEAST_SHARE, _RULED_OUT = float(jnp.finfo(jnp.float16).tiny), -1e4
+_LEAST_SHARE = float(jnp.finfo(jnp.float16).tiny)
+_RULED_OUT = -1e4
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -97,6 +98,7 @@ class OtherPositionsHead(Head):
         raise NotImplementedError(f"{type(self).__name__} needs a positions method")
 
     def prediction(self, evaluation: Evaluation) -> Any:
+        """Returns what the loss gets of the evaluation, which by default is all of it."""
         return evaluation
 
 

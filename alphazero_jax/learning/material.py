@@ -29,16 +29,16 @@ class MaterialValueHead(ValueHead):
     def record(self, game: Game, transitions: Transition) -> Any:
         if game.material is None:
             raise UserError(f"{game.name} has no material to count; use the plain ValueHead")
-        before, after = transitions.state, transitions.next_state
+        before = transitions.state
+        after = transitions.next_state
         sign = jnp.where(before.current_player == after.current_player, 1, -1)
         return super().record(game, transitions) | {"lead": sign * jax.vmap(game.material)(after)}
 
     def returns(self, records: Any, discounts: Array) -> Array:
-        results, leads = records["reward"], records["lead"]
-        worth, stops = (
-            leads * jax.lax.rsqrt(1 + leads**2),
-            self.horizon and 1 / max(self.horizon, 1),
-        )
+        results = records["reward"]
+        leads = records["lead"]
+        worth = leads * jax.lax.rsqrt(1 + leads**2)
+        stops = self.horizon and 1 / max(self.horizon, 1)
         final = results + self.margin * (worth - results)
         rewards = jnp.where(discounts == 0, final, stops * _BELOW_A_WIN * worth)
         return super().returns(records | {"reward": rewards}, discounts * (1 - stops))

@@ -182,7 +182,8 @@ class Optimizer(Settings):
         return Weights(trained, playing, state)
 
     def _updates(self, weights: Weights, gradients: Params, progress: Array | float) -> Any:
-        old, rule = weights.trained["params"], self.transformation
+        old = weights.trained["params"]
+        rule = self.transformation
         if self.l2:
             gradients = optax.tree.add_scale(gradients, 2 * self.l2, old)
         taking: Any = rule if isinstance(rule, Scheduled) else optax.with_extra_args_support(rule)
@@ -198,5 +199,8 @@ def _stacked_axes(stacks: Params) -> Any:
 
 
 def _matrix_axes(array: Array, first: int) -> Any:
-    """The last axis has the outputs, and those from the `first` up to it the inputs."""
+    """Returns the axes by which Muon reads an array as a matrix.
+
+    The last axis has the outputs, and those from the `first` up to it the inputs.
+    """
     return optax.contrib.MuonDimensionNumbers(tuple(range(first, array.ndim - 1)), array.ndim - 1)

@@ -21,7 +21,10 @@ from alphazero_jax.learning.selfplay import SelfPlay
 
 
 class Replay(struct.PyTreeNode):
-    """`[G, L]` steps, and `[G]` the moves that each parallel game has played, which are equal."""
+    """The contents of a replay buffer.
+
+    It has `[G, L]` steps, and `[G]` the moves that each parallel game has played, which are equal.
+    """
 
     steps: StoredTransitions
     moves: Array
@@ -79,7 +82,8 @@ class ReplayBuffer(Settings):
         self, replay: Replay, steps: StoredTransitions, heads: Sequence[Head], max_moves: int
     ) -> Replay:
         """Adds `[G, T]` steps. No game is longer than `max_moves`, so no result reaches further."""
-        old, moves = replay.steps, steps.kept.shape[1]
+        old = replay.steps
+        moves = steps.kept.shape[1]
         new = _put(old.replace(returns=None, finished=None), steps, replay.moves[0])
         new = new.replace(returns=old.returns, finished=old.finished)
         added = Replay(new, replay.moves + moves)
@@ -87,7 +91,8 @@ class ReplayBuffer(Settings):
 
     def refresh(self, replay: Replay, heads: Sequence[Head], reach: int) -> Replay:
         """Works out the returns of the newest `reach` moves again."""
-        steps, length = replay.steps, replay.steps.kept.shape[1]
+        steps = replay.steps
+        length = replay.steps.kept.shape[1]
         first = replay.moves[0] - min(reach, length)
         columns = (first + jnp.arange(min(reach, length))) % length
         new = jax.tree.map(lambda field: field[:, columns], steps).with_returns(heads)
@@ -97,7 +102,9 @@ class ReplayBuffer(Settings):
 
     def eligible(self, replay: Replay, selfplay: SelfPlay) -> Array:
         """Returns `[G, L]`: the steps on this device that training may draw. There are some."""
-        steps, played, length = replay.steps, replay.moves[0], replay.steps.kept.shape[1]
+        steps = replay.steps
+        played = replay.moves[0]
+        length = replay.steps.kept.shape[1]
         age = (played - 1 - jnp.arange(length)) % length  # Also the column of each age.
         if self.games:
             games_back = jnp.cumsum(steps.discount[:, age] == 0, axis=1)[:, age]
@@ -117,7 +124,8 @@ class ReplayBuffer(Settings):
         """
         order_key, offset_key, pick_key = jax.random.split(key, 3)
         so_far = jnp.cumsum(self.eligible(replay, selfplay).reshape(-1))
-        total, stretches = so_far[-1], jax.random.permutation(order_key, count)
+        total = so_far[-1]
+        stretches = jax.random.permutation(order_key, count)
         length, longer = jnp.divmod(jnp.maximum(total, count), count)
         ranks = stretches * length + jnp.minimum(stretches, longer)
         ranks += jax.random.randint(pick_key, (count,), 0, length + (stretches < longer))

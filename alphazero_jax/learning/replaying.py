@@ -188,7 +188,7 @@ class Replayer(abc.ABC):
 
 
 class _ByTheRules(Replayer):
-    """For any game. Every stored game starts from the same state."""
+    """A replayer for any game, in which every stored game starts from the same state."""
 
     def start(self) -> pgx.State:
         count = len(self.games.moves)
@@ -208,7 +208,7 @@ class _ByTheRules(Replayer):
 
 
 class _OnBitsets(Replayer):
-    """For Go, whose records have set-up stones and their own komi, and need not alternate."""
+    """A replayer for Go, whose records have set-up stones and komi, and need not alternate."""
 
     def start(self) -> bitset.Board:
         def set_up(stones: Array, komi: Array) -> bitset.Board:

@@ -59,7 +59,8 @@ class Resignation(Adjudicator):
     flag_group = "resign"
 
     def init(self, key: Array, games: int) -> Watch:
-        zeros, sums = jnp.zeros(games, jnp.int32), jnp.zeros((games, len(THRESHOLDS)))
+        zeros = jnp.zeros(games, jnp.int32)
+        sums = jnp.zeros((games, len(THRESHOLDS)))
         plays_on = jax.random.bernoulli(key, self.play_on, (games,))
         return Watch(plays_on, jnp.int8(sums), zeros, zeros, sums, sums, zeros, zeros)
 
@@ -71,7 +72,8 @@ class Resignation(Adjudicator):
         resigners = jnp.where(memory.resigners == 0, first, memory.resigners)
         in_force = jnp.arange(len(resigners)), memory.level
         played = transitions.ended_by(~memory.plays_on & is_below[in_force], -1)
-        ended, outcomes = played.discount == 0, played.reward * played.sign
+        ended = played.discount == 0
+        outcomes = played.reward * played.sign
         resigned = (ended & memory.plays_on)[:, None] & (resigners != 0)
         false = resigned & (resigners * outcomes[:, None] >= 0)
         return played, memory.replace(

@@ -66,7 +66,8 @@ class Transition(struct.PyTreeNode):
 
     def ended_by(self, stops: Array, rewards: Array | float) -> "Transition":
         """Ends the `[B]` games that `stops` marks, with those rewards."""
-        reward, discount = jnp.where(stops, rewards, self.reward), self.discount * ~stops
+        reward = jnp.where(stops, rewards, self.reward)
+        discount = self.discount * ~stops
         return self.replace(reward=reward, discount=discount, adjudicated=stops)
 
 
@@ -83,6 +84,7 @@ class Adjudicator(Settings):
     flag_group = "adjudicator"
 
     def init(self, key: Array, games: int) -> Any:
+        """Returns what it remembers about so many parallel games."""
         return None
 
     def judge(
@@ -156,10 +158,12 @@ class SelfPlay(Settings):
 
     def start(self, game: Game, key: Array) -> ParallelGames:
         """Returns all the parallel games at the start of their first game."""
-        (start_key, key), zeros = jax.random.split(key), jnp.zeros(self.games)
+        start_key, key = jax.random.split(key)
+        zeros = jnp.zeros(self.games)
         new = self._new_games(game, start_key, jnp.zeros((self.games, game.max_moves), jnp.int16))
         finished = FinishedGames(new.moves, jnp.int32(zeros), zeros, zeros != 0, new.states)
-        adjudication, archive = self.adjudicator.init(key, self.games), self.starts.init(new.moves)
+        adjudication = self.adjudicator.init(key, self.games)
+        archive = self.starts.init(new.moves)
         return new.replace(finished=finished, adjudication=adjudication, archive=archive)
 
     def play(
@@ -193,9 +197,13 @@ class SelfPlay(Settings):
         simulations: Array | None = None,
         stored: ParallelGames | None = None,
     ) -> tuple[ParallelGames, Memory, Transition]:
-        """A game that ends may be followed by one of the `stored` ones."""
+        """Plays one move in every game, and returns the games, the memory and the transitions.
+
+        A game that ends may be followed by one of the `stored` ones.
+        """
         decide_key, restart_key, variety_key, judge_key = jax.random.split(key, 4)
-        game, states = player.own_game(), games.states
+        game = player.own_game()
+        states = games.states
         decision = player.decide(decide_key, states, memory, simulations)
         move = self._varied(variety_key, states, decision)
         sign = jnp.int8(jnp.where(states.current_player == games.first_players, 1, -1))
@@ -203,8 +211,10 @@ class SelfPlay(Settings):
         after = played.next_state
         played, adjudication = self.adjudicator.judge(game, judge_key, played, games.adjudication)
 
-        ended, moves = played.discount == 0, _noted(games.moves, states, move)
-        length, outcome = after._step_count - played.adjudicated, played.reward * played.sign
+        ended = played.discount == 0
+        moves = _noted(games.moves, states, move)
+        length = after._step_count - played.adjudicated
+        outcome = played.reward * played.sign
         finished = FinishedGames(moves, length, outcome, played.adjudicated, after)
         archive = games.archive and self.starts.remember(
             games.archive, moves, states._step_count, played.best_value * played.sign, ended
@@ -218,7 +228,10 @@ class SelfPlay(Settings):
         return games.replace(adjudication=adjudication, archive=archive), memory, played
 
     def _stored_starts(self, game: Game, key: Array, games: ParallelGames) -> ParallelGames:
-        """They are played again from their moves, which is too slow to do after every move."""
+        """Returns games that start from stored positions.
+
+        They are played again from their moves, which is too slow to do after every move.
+        """
         draw_key, start_key = jax.random.split(jax.random.fold_in(key, self.moves))
         return after_moves(game, start_key, *self.starts.draw(games.archive, draw_key))
 
@@ -269,7 +282,8 @@ def after_moves(game: Game, key: Array, moves: Array, lengths: Array) -> Paralle
 
 def _played_on(game: Game, games: ParallelGames, move: Array, lengths: Array) -> ParallelGames:
     """Plays `[G]` moves in the games that are below their `lengths`, and that would go on."""
-    states, after = games.states, game.step(games.states, move)
+    states = games.states
+    after = game.step(games.states, move)
     goes_on = (states._step_count < lengths) & ~after.terminated & ~after.truncated
     longer = games.replace(states=after, moves=_noted(games.moves, states, move))
     return _where(goes_on, longer, games)

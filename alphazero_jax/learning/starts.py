@@ -57,7 +57,8 @@ class Starts(Settings):
         The last search stands for the result, so a search for the score serves too.
         """
         so_far = archive.values.at[jnp.arange(len(moves)), numbers].set(values)
-        is_searched, ended = ~jnp.isnan(so_far), ended[:, None]
+        is_searched = ~jnp.isnan(so_far)
+        ended = ended[:, None]
         errors = jnp.where(is_searched, jnp.square(so_far - values[:, None]), 0)
         total, count = jax.lax.cumsum(jnp.stack([errors, is_searched]), axis=2, reverse=True)
         priorities = jnp.where(is_searched, self.regret * jnp.log(total / count + 1e-9), -jnp.inf)

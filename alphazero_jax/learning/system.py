@@ -160,7 +160,8 @@ class System(Settings):
 
         Each device draws from its own games. `progress` is the share of the run that is done.
         """
-        steps, batch = self.steps_per_iteration, self.learner.optimizer.batch // self.devices.size
+        steps = self.steps_per_iteration
+        batch = self.learner.optimizer.batch // self.devices.size
 
         def total(rows: Any) -> Any:
             return jax.lax.psum(jax.tree.map(lambda field: field.sum(axis=0), rows), AXIS)
@@ -190,6 +191,7 @@ class System(Settings):
         return self.buffer.take(replay, slots).examples(self.game, self.model, self.heads)
 
     def network(self, state: TrainState) -> Network:
+        """Returns the network of a state, to play or to save."""
         behaviour = behaviour_of(self.model, self.game)
         return Network(self.model, self.game.source, state.params, behaviour)
 
@@ -218,6 +220,7 @@ class System(Settings):
 
     @property
     def playing_dtype(self) -> str:
+        """The precision of self-play on these devices."""
         if self.dtype != "auto":
             return self.dtype
         native = runtime.half_dtypes()
@@ -279,7 +282,8 @@ class System(Settings):
 
     def _reanalysed(self, player: Player, key: Array, replay: Replay, budget: Any) -> Replay:
         """Searches batches as large as this device's share of the parallel games."""
-        rounds, (slot_key, key) = self.buffer.rounds(self.selfplay), jax.random.split(key)
+        rounds = self.buffer.rounds(self.selfplay)
+        slot_key, key = jax.random.split(key)
         slots = self.buffer.sample(replay, slot_key, rounds * len(replay.moves), self.selfplay)
 
         def search(batch: tuple[Array, Array]) -> Any:

@@ -47,15 +47,18 @@ class Learner:
     @functools.partial(jax.jit, static_argnums=0)
     def random_weights(self, key: Array) -> Params:
         """Returns the model's, with layers for the heads that it has no output for."""
-        game, model = self.game, self.model
-        params, layers = model.init(game, key), {}
+        game = self.game
+        model = self.model
+        params = model.init(game, key)
+        layers = {}
         run = functools.partial(model.apply_in_training, game)
         found, _ = jax.eval_shape(run, params, model.input_shapes(game), key)
         for number, head in enumerate(self.heads):
             if head.prediction(found) is None:
                 if (like := found.outputs.get("features")) is None:
                     raise UserError(f"the model has no output {head.name!r} or 'features'; add one")
-                own_key, features = jax.random.fold_in(key, number), jnp.zeros(like.shape)
+                own_key = jax.random.fold_in(key, number)
+                features = jnp.zeros(like.shape)
                 layers[head.name] = _Layers(head).init(own_key, features)["params"]
         return merged(params, {"params": {HEADS: layers}})
 
@@ -72,7 +75,8 @@ class Learner:
         self, params: Params, key: Array, batch: Examples
     ) -> tuple[Params, Params, LossSums]:
         """Returns the gradients, batch statistics and losses of this device's examples."""
-        count, least = len(jax.tree.leaves(batch)[0]), self.model.cached_batch(self.game)
+        count = len(jax.tree.leaves(batch)[0])
+        least = self.model.cached_batch(self.game)
         if not least or count < 2 * least:
             return self._gradients(params, key, batch)
         groups = count // next(size for size in range(least, count + 1) if count % size == 0)
@@ -100,7 +104,8 @@ class Learner:
         """Takes a step on `load` of each of `[steps, batch]` rows. Returns the mean losses too."""
 
         def step(weights: Weights, draw: tuple[Array, Array]) -> tuple[Weights, LossSums]:
-            (rows, key), batch = draw, load(draw[0])
+            rows, key = draw
+            batch = load(draw[0])
             if symmetries:
                 batch = self.turned(batch, self.game.random_symmetries(key, len(rows))[0])
             found = self.gradients(weights.trained, jax.random.fold_in(key, 2), batch)
@@ -119,7 +124,8 @@ class Learner:
             gradients, _, sums = self._gradients(params, *group)
             return optax.tree.add_scale(total, 1 / groups, gradients), sums
 
-        zeros, keys = optax.tree.zeros_like(params["params"]), jax.random.split(key, groups)
+        zeros = optax.tree.zeros_like(params["params"])
+        keys = jax.random.split(key, groups)
         gradients, sums = jax.lax.scan(add, zeros, (keys, split))
         return gradients, {}, {name: each.sum(axis=0) for name, each in sums.items()}
 
@@ -135,7 +141,8 @@ class Learner:
             evaluation, statistics = self.model.apply_in_training(
                 self.game, variables, inputs, key, AXIS
             )
-            total, sums = jnp.float32(0), {}
+            total = jnp.float32(0)
+            sums = {}
             for head in self.heads:
                 if isinstance(head, OtherPositionsHead):
                     positions = head.positions(batch.targets[head.name])

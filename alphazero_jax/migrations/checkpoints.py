@@ -52,7 +52,8 @@ def upgraded_self_play(
     has_gate = any(name.startswith("weights-playing") for name in state)
     arrays |= {f"{'best' if has_gate else 'weights-playing'}-{n}": a for n, a in network.items()}
 
-    counters, mover = header["counters"], state["lanes-states-current_player"]
+    counters = header["counters"]
+    mover = state["lanes-states-current_player"]
     arrays.setdefault("games-first_players", mover ^ state["lanes-states-_step_count"] % 2)
     played = (counters["iteration"] - counters.get("board_since", 0)) * moves
     arrays["replay-moves"] = np.full(len(mover), played, np.int32)
@@ -67,8 +68,12 @@ def upgraded_self_play(
 
 
 def _records(state: dict[str, Any]) -> dict[str, Any]:
-    """Each head now keeps its own. A result stood at every move, and now stands at the last."""
-    ended, value = state["ring-discount"] == 0, state["ring-search_value"]
+    """Returns version 1's replay buffer as the records of today's heads.
+
+    Each head now keeps its own. A result stood at every move, and now stands at the last.
+    """
+    ended = state["ring-discount"] == 0
+    value = state["ring-search_value"]
     records = {"value-reward": state["ring-result-outcome"] * ended, "value-estimate": value}
     if "ring-result-ownership" in state:
         records["ownership-final"] = 127 * state["ring-result-ownership"] * ended[..., None]

@@ -23,7 +23,8 @@ _log = logging.getLogger(__name__)
 
 def keep_version_1(run: Workdir) -> None:
     """Copies a run of that format before it is converted, which its own release could not read."""
-    copy, partial = run.set_aside / "version_1", run.set_aside / "version_1.tmp"
+    copy = run.set_aside / "version_1"
+    partial = run.set_aside / "version_1.tmp"
     if not run.holds_run() or copy.exists():
         return
     if json.loads(run.config_file.read_bytes())["format_version"] == 1:

@@ -84,7 +84,10 @@ def upgraded_run(stored: Mapping[str, Any], format_version: int) -> dict[str, An
 
 
 def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 also stored the settings that nothing read. Two kinds of those would mislead."""
+    """Returns the settings of version 1 as today's.
+
+    Version 1 also stored the settings that nothing read. Two kinds of those would mislead.
+    """
     usual = {
         group + name: value for group, values in _DEFAULTS.items() for name, value in values.items()
     }

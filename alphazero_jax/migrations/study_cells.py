@@ -65,7 +65,10 @@ def adopt_version_1(plan: Plan, directory: StudyDir) -> None:
 
 
 def _trains_alike(cell: RunCell, stored: Mapping[str, Any], former: Mapping[str, str]) -> bool:
-    """An unknown komi in records, and the games that play on, are treated differently now."""
+    """Returns whether a stored run would train the same way today.
+
+    An unknown komi in records, and the games that play on, are treated differently now.
+    """
     own = {
         n: value
         for n, value in cell.run.settings.items()
@@ -94,15 +97,20 @@ def _former_id(game: Game, match: MatchCell, runs: Mapping[str, str]) -> str:
 
 
 def _identity(entry: Entry, runs: Mapping[str, str]) -> dict[str, Any]:
-    kind, player, keys = entry.kind, entry.player, entry.keys.resolved
+    kind = entry.kind
+    player = entry.player
+    keys = entry.keys.resolved
     usual = version_1_defaults("search.")
     if isinstance(player, Engine):
         return {"kind": kind, "engine": [Path(player.command[0]).name, *player.command[1:]]}
     rule = getattr(player, "rule", None)
-    own, cls = {}, type(rule)
+    own = {}
+    cls = type(rule)
     if kind == "search":
         own = {"class": cls.__name__, "code": own_file_digest(cls), "fields": settings_of(rule)}
-    is_given = {*entry.keys.given, *["exploration"] * (kind == "darkforest")}
+    is_given = set(entry.keys.given)
+    if kind == "darkforest":
+        is_given.add("exploration")
     search = {
         n: v
         for n, v in keys.items()

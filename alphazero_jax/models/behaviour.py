@@ -19,7 +19,9 @@ from alphazero_jax.games.game import Game
 
 Behaviour = tuple[tuple[str, Any], ...]
 """Pairs of a part's name and its mark, which is a digest or a tuple of numbers."""
-_POSITIONS, _MOVES, _TOLERANCE = 4, 3, 1e-3
+_POSITIONS = 4
+_MOVES = 3
+_TOLERANCE = 1e-3
 
 
 @functools.cache

@@ -28,7 +28,7 @@ class Conv(nn.Module):
 
 
 class Conv3x3(Conv):
-    """Flax names a layer's weights after its class, and stored networks have this one."""
+    """A 3x3 `Conv`, under the class name after which stored networks' weights are called."""
 
 
 def _plain(inputs: Array, kernel: Array) -> Array:
@@ -42,7 +42,7 @@ def _plain_gradients(inputs: Array, kernel: Array, upstream: Array) -> tuple[Arr
 
 
 def _cpu_gradients(inputs: Array, kernel: Array, upstream: Array) -> tuple[Array, Array]:
-    """The same gradients as one forward convolution and some matrix products.
+    """Returns a convolution's gradients, by one forward convolution and some matrix products.
 
     Inside a loop, XLA's CPU backend runs the kernel's gradient at a few percent of that speed.
     """
@@ -59,7 +59,8 @@ def _cpu_gradients(inputs: Array, kernel: Array, upstream: Array) -> tuple[Array
 
 
 def _kernel_gradient(inputs: Array, upstream: Array, side: int) -> Array:
-    (_, height, width, channels), margin = inputs.shape, (side // 2, side // 2)
+    _, height, width, channels = inputs.shape
+    margin = (side // 2, side // 2)
     wide = jnp.pad(inputs, ((0, 0), (0, 0), margin, (0, 0)))
     tall = jnp.pad(upstream, ((0, 0), margin, (0, 0), (0, 0)))
     columns = jnp.concatenate([wide[:, :, x : x + width] for x in range(side)], axis=-1)

@@ -74,13 +74,13 @@ def save_network(network: Network, path: PathLike) -> None:
 
 
 def is_exported(content: bytes) -> bool:
-    """Whether a file that starts so is one of `save_network`'s."""
+    """Returns whether a file that starts with these bytes is one of `save_network`'s."""
     header = content[8 : 8 + int.from_bytes(content[:8], "little")]
     return header.startswith(b"{") and f'"{_HEADER_KEY}"'.encode() in header
 
 
 def is_bundled(source: str) -> bool:
-    """A user's own run or file of that name comes first."""
+    """Returns whether `source` names a bundled network, and no run or file of the user's."""
     path = Path(source)
     return source in _BUNDLED and not (path.is_file() or Workdir(path).config_file.exists())
 
@@ -119,14 +119,18 @@ def newest_saved(run: Workdir, make_model: ModelMaker) -> tuple[int, Network] | 
 
 
 def _load_run(run: Workdir, make_model: ModelMaker) -> Network:
-    """After a kill, or the loss of a checkpoint, a snapshot may be newer than any that is left."""
+    """Returns a run's newest network.
+
+    After a kill, or the loss of a checkpoint, a snapshot may be newer than any that is left.
+    """
     saved = newest_saved(run, make_model)
     if saved is None:
         raise UserError(f"the run in {run} has no checkpoint yet; let it train for longer")
     iteration, network = saved
     for number, path in numbered(run.snapshots.glob("*.safetensors"), after=iteration)[::-1]:
         with contextlib.suppress(UserError):
-            iteration, network = number, _load_exported(path, make_model)
+            iteration = number
+            network = _load_exported(path, make_model)
             _log.warning("%s is newer than the run's last checkpoint, and is used", path)
             break
     with contextlib.suppress(UserError):  # A damaged log need not cost the network.
@@ -138,7 +142,10 @@ def _load_run(run: Workdir, make_model: ModelMaker) -> Network:
 
 
 def _checked(header: dict[str, Any], make_model: ModelMaker, params: Params) -> Network:
-    """A stored name never runs code, so what needs a user's own is checked when it is played."""
+    """Returns the network that a file holds, once its weights are found finite and fitting.
+
+    A stored name never runs code, so what needs a user's own is checked when it is played.
+    """
     settings = upgraded_network(header)
     game = header["game"]
     network = Network(make_model(settings, game), game, params, from_json(header.get("behaviour")))
@@ -153,7 +160,8 @@ def _checked(header: dict[str, Any], make_model: ModelMaker, params: Params) -> 
 
 
 def _load_checkpoint(path: Path, make_model: ModelMaker) -> Network:
-    header, arrays = checkpoints.load_header(path), checkpoints.load_arrays(path, "network")
+    header = checkpoints.load_header(path)
+    arrays = checkpoints.load_arrays(path, "network")
     with checkpoints.reading(path):
         params = traverse_util.unflatten_dict(arrays, sep=checkpoints.SEPARATOR)
         return _checked(header, make_model, params)

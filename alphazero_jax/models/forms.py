@@ -33,11 +33,11 @@ class Form(abc.ABC):
     batch_axis: ClassVar[int]
 
     def arranged(self, boards: Array) -> Array:
-        """From `[B, H, W, ...]` to this form's order of axes."""
+        """Returns `[B, H, W, ...]` boards in this form's order of axes."""
         return jnp.moveaxis(boards, 0, self.batch_axis)
 
     def by_board(self, features: Array) -> Array:
-        """The inverse of `arranged`."""
+        """Returns features in this form's order of axes as `[B, H, W, ...]`."""
         return jnp.moveaxis(features, self.batch_axis, 0)
 
     def maximum(self, features: Array) -> Array:
@@ -84,7 +84,7 @@ class Form(abc.ABC):
 
 
 class Summed(Form):
-    """For a CPU: `[H, W, B, C]` features in float32, with gathers and scatters."""
+    """The form for a CPU: `[H, W, B, C]` features in float32, with gathers and scatters."""
 
     batch_axis = 2
 
@@ -116,7 +116,7 @@ class Summed(Form):
 
 
 class Convolved(Form):
-    """For an accelerator: `[B, H, W, C]` features in `dtype`, with products alone."""
+    """The form for an accelerator: `[B, H, W, C]` features in `dtype`, with products alone."""
 
     batch_axis = 0
 
@@ -128,7 +128,8 @@ class Convolved(Form):
 
         The `Q` points are those of a board with a spare row above and below. The first reaches all.
         """
-        width, labels = labels.shape[-1], jax.lax.collapse(labels, 1)
+        width = labels.shape[-1]
+        labels = jax.lax.collapse(labels, 1)
         is_shared = labels[:, :, None] == labels[:, None]
         scales = occupied.reshape(labels.shape) * jax.lax.rsqrt(is_shared.sum(-1, jnp.float32))
         links = jnp.pad(is_shared * scales[..., None], ((0, 0), (0, 0), (width, width)))
@@ -193,7 +194,10 @@ def _flags(stones: Array, dtype: str) -> Array:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _embedded(table: Array, stones: Array, dtype: str) -> Array:
-    """A TPU gathers slowly. So does a GPU scatter the gradient, most of which is for a few rows."""
+    """Returns the table's row for the shape around each point.
+
+    A TPU gathers slowly. So does a GPU scatter the gradient, most of which is for a few rows.
+    """
 
     def gathered(table: Array, stones: Array) -> Array:
         return _rows(table, jnp.moveaxis(shape_numbers(jnp.moveaxis(stones, 0, 2)), 2, 0))

@@ -26,9 +26,15 @@ _CACHED_FEATURES = 2**16  # A block's arrays then fit a megabyte.
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Isotropic(Tower):
-    """Its `form` says how it is computed. By default that is the platform's."""
+    """A tower for Go that treats all directions alike, and plays on any size of board.
 
-    name, square_outputs, plays_any_size, is_isotropic = "isotropic", ("ownership",), True, True
+    Its `form` says how it is computed. By default that is the platform's.
+    """
+
+    name = "isotropic"
+    square_outputs = ("ownership",)
+    plays_any_size = True
+    is_isotropic = True
     pooling_every: int = setting(0, "Every n-th block pools the board and the chains.", low=0)
     far: int = setting(0, "Channels that the other blocks also see two lines away.", low=0)
     form: type[Form] | None = None
@@ -80,7 +86,7 @@ class _Matrix(nn.Module):
 
 
 class _Block(nn.Module):
-    """It starts as the identity, so the tower needs no normalisation."""
+    """A residual block that starts as the identity, so the tower needs no normalisation."""
 
     pools: bool
     far: int
@@ -88,7 +94,8 @@ class _Block(nn.Module):
 
     @nn.compact
     def __call__(self, trunk: Array, chains: Any) -> Array:
-        form, channels = self.form, trunk.shape[-1]
+        form = self.form
+        channels = trunk.shape[-1]
         bias = self.param("bias", _ZEROS, (channels,))
         far = None
         if self.pools:
@@ -104,10 +111,10 @@ class _Block(nn.Module):
 
 
 class IsotropicNet(nn.Module):
-    """Policy and ownership per point. The score starts from the sum of the ownership, and the
-    value from the score times how sure the network is of it.
+    """The module of `Isotropic`, with a policy and an ownership per point.
 
-    Its first two planes are taken to be the mover's stones and the opponent's.
+    The score starts from the sum of the ownership, and the value from the score times how sure the
+    network is of it. Its first two planes are taken to be the mover's stones and the opponent's.
     """
 
     blocks: int
@@ -120,7 +127,8 @@ class IsotropicNet(nn.Module):
     def __call__(
         self, planes: Array, scalars: Array | None = None, chains: Any = None
     ) -> tuple[Any, ...]:
-        form, channels = self.form, self.channels
+        form = self.form
+        channels = self.channels
         komi = jnp.zeros((len(planes), 1)) if scalars is None else scalars
         planes = form.arranged(planes)
         stones = fusion_barrier(jnp.int32(planes[..., 0] + 2 * planes[..., 1]))
@@ -136,7 +144,8 @@ class IsotropicNet(nn.Module):
         trunk = nn.relu(trunk)
 
         placements, ownership = form.read_out(trunk, self.param("points", _ZEROS, (channels, 2)))
-        ownership, unit = jnp.tanh(ownership), score_unit(placements.shape[-1])
+        ownership = jnp.tanh(ownership)
+        unit = score_unit(placements.shape[-1])
         area = ownership.sum(axis=1, keepdims=True) / unit
         pooled = jnp.concatenate([form.mean(trunk), form.maximum(trunk)], axis=-1)
         facts = jnp.concatenate([jax.nn.standardize(pooled), area], axis=-1)

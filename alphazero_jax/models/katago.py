@@ -36,7 +36,9 @@ def _width(default: int, of: str, low: int = 1) -> Any:
 class KataGo(Model):
     """The defaults are the sizes of its b6c96. Its rules are the game's, and its score the lead."""
 
-    name, square_outputs, plays_any_size = "katago", ("ownership",), True
+    name = "katago"
+    square_outputs = ("ownership",)
+    plays_any_size = True
     engine_keys: ClassVar = {"prior_temperature": 1.0, "backup": "pruned", "random_symmetry": True}
     channels: int = _width(96, "the trunk")
     trunk: str = setting(
@@ -70,20 +72,25 @@ class KataGo(Model):
 
 
 def _pooled(features: Array, *, for_value: bool = False) -> Array:
-    """`[H, W, B, C]` to `[B, 3 C]`."""
-    mean, offset = features.mean(axis=(0, 1)), (features.shape[1] - _USUAL_SIZE) / 10
+    """Pools `[H, W, B, C]` features to `[B, 3 C]`, as KataGo does."""
+    mean = features.mean(axis=(0, 1))
+    offset = (features.shape[1] - _USUAL_SIZE) / 10
     last = mean * (offset**2 - 0.1) if for_value else features.max(axis=(0, 1))
     return jnp.concatenate([mean, mean * offset, last], axis=-1)
 
 
 class KataGoNet(nn.Module):
-    """Its layers are numbered in the order of KataGo's file. Batch norm is a scale and a bias."""
+    """The module of a KataGo network.
+
+    Its layers are numbered in the order of KataGo's file. Batch norm is a scale and a bias.
+    """
 
     config: KataGo
 
     @nn.compact
     def __call__(self, planes: Array, scalars: Array) -> tuple[Any, ...]:
-        config, activate = self.config, _ACTIVATIONS[self.config.activation]
+        config = self.config
+        activate = _ACTIVATIONS[self.config.activation]
         names = (f"layer_{number}" for number in range(2**20))
 
         def linear(inputs: Array, width: int, *, bias: bool = False) -> Array:
@@ -97,7 +104,8 @@ class KataGoNet(nn.Module):
 
         def blocks(trunk: Array, words: Iterator[str]) -> Array:
             for word in iter(lambda: next(words, ")"), ")"):
-                inputs, (width, *pooled) = normed(trunk), map(int, word.rstrip("(").split("+"))
+                inputs = normed(trunk)
+                width, *pooled = map(int, word.rstrip("(").split("+"))
                 if word.endswith("("):
                     trunk += linear(normed(blocks(linear(inputs, width), words)), trunk.shape[-1])
                     continue

@@ -16,18 +16,22 @@ from alphazero_jax.models.katago import LEAD_UNIT, MOST_CHANNELS, KataGo
 from alphazero_jax.models.model import Network
 
 VERSIONS = range(8, 17)
-MOST_WEIGHTS, MOST_BLOCKS = 2**28, 256
+MOST_WEIGHTS = 2**28
+MOST_BLOCKS = 256
 _LONGEST_WORD = 256
 _LEAD = 2  # Its place among the outputs on the score.
 _ACTIVATIONS = {"ACTIVATION_RELU": "relu", "ACTIVATION_MISH": "mish"}
 
 
 class _Unknown(Exception):
-    """Something that KataGo may well read, and we do not."""
+    """An error about something that KataGo may well read, and we do not."""
 
 
 def is_katago_file(path: Path) -> bool:
-    """A browser may have unpacked it. Our own files have a brace after eight bytes."""
+    """Returns whether a file looks like one of KataGo's networks.
+
+    A browser may have unpacked it. Our own files have a brace after eight bytes.
+    """
     with path.open("rb") as file:
         start = file.read(9)
     return start[:2] == b"\x1f\x8b" or (path.suffix == ".bin" and start[8:] != b"{")
@@ -49,10 +53,15 @@ def read_katago(path: Path) -> Network:
 
 
 class _Reader:
-    """Each method reads one part, and adds its weights to `layers` as `KataGoNet` has them."""
+    """A reader of KataGo's file format.
+
+    Each method reads one part, and adds its weights to `layers` as `KataGoNet` has them.
+    """
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self.stream, self.weights, self.version = stream, 0, 0
+        self.stream = stream
+        self.weights = 0
+        self.version = 0
         self.layers: list[dict[str, np.ndarray]] = []
         self.activations: set[str] = set()
 
@@ -100,7 +109,8 @@ class _Reader:
         return ",".join(self.block(is_nested=is_nested) for _ in range(count))
 
     def block(self, *, is_nested: bool) -> str:
-        kind, _ = self.word(), self.word()
+        kind = self.word()
+        _ = self.word()
         is_bottleneck = kind == "nested_bottleneck_block" and not is_nested
         if not (is_bottleneck or kind in ("ordinary_block", "gpool_block")):
             raise _Unknown(f"with a block of the kind {kind}")
@@ -167,7 +177,8 @@ class _Reader:
         """Reads a batch norm and the activation after it."""
         _, channels, epsilon = self.word(), *self.numbers(1), float(self.word())
         has_scale, has_bias = self.numbers(2)
-        mean, variance = self.floats(channels), self.floats(channels) + epsilon
+        mean = self.floats(channels)
+        variance = self.floats(channels) + epsilon
         if not (variance > 0).all():
             raise ValueError("a variance is not positive")
         scale = (self.floats(channels) if has_scale else 1) / np.sqrt(variance)

@@ -35,7 +35,8 @@ def hidden_matrices(model: Model, game: Game) -> tuple[str, ...]:
     Those multiply the features on their way to another such product. So the output layers are not
     among them, and nor are biases, scales and embeddings.
     """
-    shapes, inputs = model.param_shapes(game), model.input_shapes(game)
+    shapes = model.param_shapes(game)
+    inputs = model.input_shapes(game)
 
     def named(path: tuple[Any, ...], array: Any) -> _Source:
         is_matrix = path[0] == "params" and array.ndim >= 2

@@ -16,7 +16,8 @@ from alphazero_jax.games.go.position import true_eyes
 from alphazero_jax.models.model import Evaluation, Inputs, Model, Params
 
 Tables = dict[str, Array]
-_NAKADE_SLOTS, _EXCLUDED = 8192, -1e3
+_NAKADE_SLOTS = 8192
+_EXCLUDED = -1e3
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,7 +32,7 @@ class LinearPolicies(Model):
 
     @classmethod
     def of(cls, **policies: dict[str, int]) -> "LinearPolicies":
-        """Each policy gets the tables that all have, and its own."""
+        """Returns policies that each have the tables that all share, and their own."""
         shared = {"saves": 1, "neighbour": len(SQUARE), "nakade": _NAKADE_SLOTS}
         return cls(sizes=tuple((n, tuple((shared | own).items())) for n, own in policies.items()))
 

@@ -44,7 +44,7 @@ def in_mode(module: nn.Module, training: bool) -> nn.Module:
 
 
 def with_fast_convolutions() -> contextlib.AbstractContextManager[None]:
-    """Inside it, each `nn.Conv` has a gradient that stays fast in a loop on a CPU."""
+    """Returns a context in which each `nn.Conv` has a gradient that stays fast in a CPU's loop."""
 
     def intercept(call: Callable[..., Any], arguments: Any, keywords: Any, context: Any) -> Any:
         layer = context.module
@@ -60,12 +60,13 @@ def with_fast_convolutions() -> contextlib.AbstractContextManager[None]:
 def fast_convolution(
     inputs: Array, kernel: Array, strides: Any, padding: Any, **options: Any
 ) -> Array:
-    """As `lax.conv_general_dilated`, on the layout that `nn.Conv` gives it."""
+    """Convolves as `lax.conv_general_dilated` does, on the layout that `nn.Conv` gives it."""
 
     def plain(inputs: Array, kernel: Array) -> Array:
         return jax.lax.conv_general_dilated(inputs, kernel, strides, padding, **options)
 
-    side, steps = len(kernel), (*strides, *options["lhs_dilation"], *options["rhs_dilation"])
+    side = len(kernel)
+    steps = (*strides, *options["lhs_dilation"], *options["rhs_dilation"])
     is_square = kernel.ndim == 4 and kernel.shape[1] == side and side % 2 == 1
     keeps_the_board = padding == "SAME" or list(padding) == [(side // 2, side // 2)] * 2
     if is_square and keeps_the_board and {*steps, options["feature_group_count"]} == {1}:
@@ -77,7 +78,7 @@ def fast_convolution(
 
 
 def _by_patches(strides: Any, padding: Any, dilation: Any, inputs: Array, kernel: Array) -> Array:
-    """Any other shape of kernel, as a sum of one matrix product for each of its offsets."""
+    """Convolves with any shape of kernel, as a sum of one matrix product for each offset."""
     window = [(side - 1) * step + 1 for side, step in zip(kernel.shape[:-2], dilation, strict=True)]
     if isinstance(padding, str):
         padding = jax.lax.padtype_to_pads(inputs.shape[1:-1], window, strides, padding)

@@ -22,11 +22,14 @@ from alphazero_jax.models.towers import Tower
 from alphazero_jax.platforms import by_platform, fusion_barrier
 
 _ZEROS = nn.initializers.zeros
-_KERNELS, _PAIR_CHANNELS = 16, 12
+_KERNELS = 16
+_PAIR_CHANNELS = 12
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Mixer(Tower):
+    """A tower for any game, whose blocks mix the squares and then the channels."""
+
     name = "mixer"
 
     def module_for(self, game: Game) -> nn.Module:
@@ -34,7 +37,7 @@ class Mixer(Tower):
 
 
 class Linear(nn.Module):
-    """`[C, ...]` to `[features, ...]`. Muon knows the weights by their name."""
+    """A linear layer from `[C, ...]` to `[features, ...]`."""
 
     features: int
     gain: float
@@ -48,7 +51,7 @@ class Linear(nn.Module):
 
 
 def channels_first(features: Array) -> Array:
-    """`[B, H, W, C]` to `[C, B, N]`."""
+    """Returns `[B, H, W, C]` features as `[C, B, N]`."""
     return jax.lax.collapse(features, 1, 3).transpose(2, 0, 1)
 
 
@@ -71,7 +74,7 @@ def offsets(size: int, farthest: int) -> np.ndarray:
 
 
 def _total(features: Array) -> Array:
-    """`[C, B, N]` to `[C, B]`: the sum over the squares, over the root of their number."""
+    """Returns `[C, B]` the sum of `[C, B, N]` over the squares, over the root of their number."""
     squares = features.shape[-1]
     return features @ jnp.full(squares, squares**-0.5, features.dtype)
 
@@ -97,7 +100,8 @@ class _BlockWeights(nn.Module):
         gains = {"own": 0.7, "others": 0.7, "second": 0}
         own, others, second = (_Square(gain, name=name)(channels) for name, gain in gains.items())
 
-        reach, squares = _reach(*self.board), math.prod(self.board)
+        reach = _reach(*self.board)
+        squares = math.prod(self.board)
         count = math.gcd(channels, _KERNELS)
         kernels = self.param("kernels", nn.initializers.normal(0.25), (count, *reach.shape))
         rows, columns = (offsets(size, size - 1).astype(kernels.dtype) for size in self.board)
@@ -140,9 +144,10 @@ def _in_turn(trunk: Array, blocks: list[_Block]) -> Array:
 
 @jax.custom_jvp
 def _as_a_loop(trunk: Array, blocks: list[_Block]) -> Array:
-    """On a GPU, XLA fuses a sum into a product only if its other term is an argument of a loop.
+    """Applies the blocks in one loop.
 
-    So each step hands the next one its terms, and no sum takes a pass over the features.
+    On a GPU, XLA fuses a sum into a product only if its other term is an argument of a loop. So
+    each step hands the next one its terms, and no sum takes a pass over the features.
     """
 
     def step(terms: tuple[Array, ...], pair: tuple[_Block, _Block]) -> tuple[Any, None]:
@@ -154,7 +159,8 @@ def _as_a_loop(trunk: Array, blocks: list[_Block]) -> Array:
     def stacked(blocks: list[_Block]) -> Any:
         return jax.tree.map(lambda *each: jnp.stack(each), *blocks)
 
-    rows, first = trunk.reshape(len(trunk), -1), blocks[0]
+    rows = trunk.reshape(len(trunk), -1)
+    first = blocks[0]
     pairs = stacked(blocks), stacked([*blocks[1:], first])
     (rows, _, _), _ = jax.lax.scan(step, (rows, first.own @ rows, first.bias), pairs)
     return rows.reshape(trunk.shape)
@@ -186,7 +192,7 @@ class MixerNet(nn.Module):
 
     @nn.nowrap
     def embedded(self, planes: Array, scalars: Array | None) -> Array:
-        """`[B, H, W, planes]` to `[C, B, N]`."""
+        """Returns the `[C, B, N]` features of `[B, H, W, planes]` inputs."""
         planes = channels_first(planes)
         trunk = Linear(self.channels, min(len(planes) ** 0.5 / 3, 2), name="stem")(planes)
         trunk += self.param("squares", _ZEROS, (self.channels, 1, planes.shape[-1]))
@@ -196,6 +202,7 @@ class MixerNet(nn.Module):
 
     @nn.nowrap
     def tower(self, trunk: Array, board: tuple[int, int]) -> Array:
+        """Returns the `[C, B, N]` features after all blocks."""
         names = [f"block_{number}" for number in range(1, self.blocks + 1)]
         if self.block is None:
             blocks = [_BlockWeights(board, name=name)(len(trunk)) for name in names]
@@ -208,6 +215,7 @@ class MixerNet(nn.Module):
     def predicted(
         self, trunk: Array, board: tuple[int, int]
     ) -> tuple[Array, Array, dict[str, Any]]:
+        """Returns the logits, the value and the other outputs of `[C, B, N]` features."""
         trunk = nn.relu(trunk)
         totals = _total(trunk)
         totals -= totals.mean(axis=0)
@@ -232,8 +240,12 @@ class MixerNet(nn.Module):
 
     @nn.nowrap
     def _on_the_board(self, trunk: Array, layout: MoveLayout, prefix: str) -> Array:
-        """A piece's move also gets the product of its two squares' features, as in Leela Chess."""
-        (_, count, squares), kinds = trunk.shape, int(layout.kinds.max()) + 1
+        """Returns `[B, A]` logits, each read off the squares of its move.
+
+        A piece's move also gets the product of its two squares' features, as in Leela Chess.
+        """
+        _, count, squares = trunk.shape
+        kinds = int(layout.kinds.max()) + 1
         by_kind = Linear(kinds, 0, "kernel", name=prefix + "kinds")(trunk).transpose(1, 0, 2)
         if not layout.moves_pieces:
             return _columns(by_kind, layout.kinds[:, None] * squares + layout.squares).sum(axis=-1)

@@ -51,10 +51,12 @@ class Evaluation(struct.PyTreeNode):
 
     @property
     def ownership(self) -> Array | None:
+        """`[B, P]` the expected owner of each point, 1 for the mover; or None."""
         return self.outputs.get("ownership")
 
     @property
     def score(self) -> Array | None:
+        """`[B]` the mover's expected lead; or None."""
         return self.outputs.get("score")
 
 
@@ -102,7 +104,7 @@ class Model(Settings):
 
     @property
     def architecture(self) -> str:
-        """Its name in flags and files, which for a user's code is `FILE.py:CLASS`."""
+        """The model's name in flags and files, which for a user's code is `FILE.py:CLASS`."""
         if not is_ours(type(self)):
             return source_of(type(self))
         return source_of(getattr(self.module, "wrapped", type(self.module)))
@@ -128,7 +130,7 @@ class Model(Settings):
         return inputs
 
     def for_player(self, network: "Network", keys: Flags) -> "Network":
-        """Returns a network of this model as it plays, by any keys of its own in a player's text."""
+        """Returns a network of this model as it plays, by the model's keys in a player's text."""
         return network
 
     def search_extensions(self, keys: Flags) -> tuple[Any, ...]:
@@ -140,6 +142,7 @@ class Model(Settings):
         return states.legal_action_mask
 
     def module_for(self, game: Game) -> nn.Module:
+        """Returns the Flax module that plays this game."""
         if self.module is None:
             raise UserError("this model has no module; give it one, as in Model(MyModule())")
         return self.module
@@ -189,7 +192,10 @@ class Model(Settings):
     def apply_in_training(
         self, game: Game, params: Params, inputs: Inputs, key: Array, axis_name: str | None = None
     ) -> tuple[Evaluation, Params]:
-        """Also returns the new batch statistics, which are over the devices of `axis_name`."""
+        """Returns the evaluation in training mode, and the new batch statistics.
+
+        Those are over the devices of `axis_name`.
+        """
         modes = {"training": True, "axis_name": axis_name}
         with linen.with_fast_convolutions():
             return self.call(game, params, inputs, modes, mutable=["batch_stats"], rngs=key)
@@ -204,7 +210,10 @@ class Model(Settings):
     def call(
         self, game: Game, params: Params, inputs: Inputs, modes: dict[str, Any], **options: Any
     ) -> tuple[Evaluation, Params]:
-        """Behind both kinds of `apply`. The `modes` go to the module, and the `options` to Flax."""
+        """Calls the module, and returns its evaluation and its batch statistics.
+
+        The `modes` go to the module, and the `options` to Flax.
+        """
         module = linen.in_mode(self.module_for(game), modes.get("training", False))
         count = len(inputs["planes"])
         planes, keywords = _arguments(module, inputs | modes)
@@ -245,7 +254,7 @@ class Network(struct.PyTreeNode):
             on_any_size = self.config.plays_any_size and is_go(self.game) and is_go(game.source)
             fits = game.source == self.game or on_any_size
         if not fits:
-            was = "an earlier form of " * (game.source == self.game)
+            was = "an earlier form of " if game.source == self.game else ""
             raise UserError(
                 f"{name} is a network for {was}{self.game}, not {game.source}; set the game to that"
             )
@@ -259,7 +268,7 @@ class Network(struct.PyTreeNode):
                 raise UserError(f"{name} has no {self.config.lack_of(part)}")
 
     def fits(self, game: Game) -> bool:
-        """Whether each part that it has is whole, and in the shapes that the model gives it."""
+        """Returns whether each of its parts is whole, and in the shapes that the model gives it."""
         held, wanted = map(_shapes, (self.params, self.config.param_shapes(game)))
         part_of = self.config.part_of
         begun = set(map(part_of, held))

@@ -22,7 +22,11 @@ _ZEROS = nn.initializers.zeros
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Pooled(Tower):
-    name, square_outputs, plays_any_size = "pooled", ("ownership",), True
+    """A residual tower with global pooling, which in Go plays on any size of board."""
+
+    name = "pooled"
+    square_outputs = ("ownership",)
+    plays_any_size = True
     pooling_every: int = setting(0, "Every n-th block pools the board; 0 for none.", low=0)
     counting: bool = setting(False, "The value and the score start from the sum of the ownership.")
 
@@ -33,7 +37,7 @@ class Pooled(Tower):
 
 
 def pool(features: Array) -> Array:
-    """`[B, H, W, C]` to `[B, 2C]`: each channel's mean and maximum."""
+    """Returns `[B, 2C]` the mean and the maximum of each channel of `[B, H, W, C]`."""
     return jnp.concatenate([features.mean(axis=(1, 2)), features.max(axis=(1, 2))], axis=-1)
 
 
@@ -54,9 +58,10 @@ class _Block(nn.Module):
 
 
 class PooledResNet(nn.Module):
-    """In Go, policy and ownership per point; pass, value and score from the pooled board.
+    """A residual network with global pooling.
 
-    Any other game gives its `moves` and `Game.board_turns`, and gets a policy and a value.
+    In Go, policy and ownership per point; pass, value and score from the pooled board. Any other
+    game gives its `moves` and `Game.board_turns`, and gets a policy and a value.
     """
 
     blocks: int
@@ -89,19 +94,24 @@ class PooledResNet(nn.Module):
 
         per_point = nn.Dense(2, kernel_init=_ZEROS, name="points")(trunk)
         placements, ownership = per_point.reshape(len(trunk), -1, 2).transpose(2, 0, 1)
-        ownership, unit = jnp.tanh(ownership), score_unit(placements.shape[-1])
+        ownership = jnp.tanh(ownership)
+        unit = score_unit(placements.shape[-1])
         board = nn.Dense(3 + self.counting, kernel_init=_ZEROS, name="board")(summary).T
         passing, value, score = board[:3]
         if self.counting:  # One result per game is too noisy a teacher for every point's owner.
             count = jax.lax.stop_gradient(ownership.sum(axis=1)) / unit
             count += 0 if scalars is None else scalars[:, 0]
-            value, score = value + nn.softplus(board[3] + 1) * count, score + count
+            value = value + nn.softplus(board[3] + 1) * count
+            score = score + count
         logits = jnp.concatenate([placements, passing[:, None]], axis=-1)
         outputs = {"ownership": ownership, "score": score * unit, "features": trunk}
         return logits, jnp.tanh(value), outputs
 
     def _summary(self, trunk: Array, scalars: Array | None) -> Array:
-        """`[B, 2C]`. On large boards, noisy results would switch every plain ReLU off for good."""
+        """Returns `[B, 2C]` features of the whole board.
+
+        On large boards, noisy results would switch every plain ReLU off for good.
+        """
         pooled = jax.nn.standardize(pool(trunk)) if self.counting else pool(trunk)
         if scalars is not None:
             pooled = jnp.concatenate([pooled, scalars], axis=-1)

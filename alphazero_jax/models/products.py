@@ -45,7 +45,8 @@ def outer_sums(left: Array, right: Array, dtype: str) -> Array:
 
     A CPU is faster if the narrower one is stored transposed.
     """
-    left, right = packed(_rows(left), dtype), packed(_rows(right), dtype)
+    left = packed(_rows(left), dtype)
+    right = packed(_rows(right), dtype)
     if left.shape[1] > right.shape[1]:
         turned: Array = jax.lax.optimization_barrier(outer_sums(right, left, dtype))
         return turned.T

@@ -92,9 +92,13 @@ def convolve(
 def _convolve_backwards(
     rings: Rings, dtype: str, saved: tuple[Array, Chains | None, Array], upstream: Array
 ) -> tuple[Array, None, Array]:
-    """Spreading is symmetric, so it is its own transpose, and one serves both gradients."""
+    """Returns the gradients of the features and the matrix.
+
+    Spreading is symmetric, so it is its own transpose, and one serves both gradients.
+    """
     features, chains, matrix = saved
-    channels, outputs = features.shape[-1], matrix.shape[-1]
+    channels = features.shape[-1]
+    outputs = matrix.shape[-1]
     seen = spread(rings, upstream, chains, dtype)
     transposed = matrix.reshape(-1, channels, outputs).swapaxes(1, 2).reshape(-1, channels)
     sums = outer_sums(features, seen, dtype)

@@ -23,7 +23,7 @@ PLANES_WITH_AGES = ("standard", "extended")
 
 
 def score_unit(points: int) -> float:
-    """The lead that counts as 1 inside a network, so that weights carry over between sizes."""
+    """Returns the lead that a network counts as 1, so that weights carry over between sizes."""
     return points / 4
 
 
@@ -53,7 +53,9 @@ class GoModel(Model):
             if self.planes == "tactical" and game.tactics:
                 return jax.vmap(game.tactics)(states)
             raise UserError(f"{game.name} has no {self.planes} planes; set them to observation")
-        planes, positions, more = states.observation, game.positions(states), {}
+        planes = states.observation
+        positions = game.positions(states)
+        more = {}
         if self.planes == "tactical":
             planes = jax.vmap(tactical_planes)(positions)
         elif self.planes == "chains":
@@ -109,5 +111,5 @@ def reads_komi(model: Model, game: Game) -> bool:
 
 
 def judges_territory(model: Model, game: Game) -> bool:
-    """Whether the network has heads for ownership and score."""
+    """Returns whether the network has heads for ownership and score."""
     return isinstance(game, GoGame) and "ownership" in model.square_outputs

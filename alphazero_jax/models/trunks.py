@@ -23,17 +23,22 @@ from alphazero_jax.models.mixer import MixerNet, channels_first, channels_last, 
 from alphazero_jax.models.pooled import PooledResNet, pool
 from alphazero_jax.models.towers import Tower
 
-_KEEP_VARIANCE, _ZEROS = nn.initializers.he_normal(), nn.initializers.zeros
+_KEEP_VARIANCE = nn.initializers.he_normal()
+_ZEROS = nn.initializers.zeros
 _FARTHEST = 8  # Squares that are farther apart than this share one bias.
 _Block = Callable[..., nn.Module]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Trunk(Tower):
-    square_outputs, plays_any_size = ("ownership",), True
+    square_outputs = ("ownership",)
+    plays_any_size = True
 
     def with_heads(self, game: Game, block: _Block) -> nn.Module:
-        """`block` is told whether it is to pool the board, as every second one is in Go."""
+        """Returns a tower of such blocks under our heads.
+
+        `block` is told whether it is to pool the board, as every second one is in Go.
+        """
         if isinstance(game, GoGame):
             return PooledResNet(self.blocks, self.channels, 2, counting=True, block=block)
         return MixerNet(self.blocks, self.channels, game, functools.partial(_Transposed, block))
@@ -41,6 +46,8 @@ class _Trunk(Tower):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Bottleneck(_Trunk):
+    """A tower of nested bottleneck blocks."""
+
     name = "bottleneck"
 
     def module_for(self, game: Game) -> nn.Module:
@@ -49,6 +56,8 @@ class Bottleneck(_Trunk):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Transformer(_Trunk):
+    """A tower of attention over the squares."""
+
     name = "transformer"
     heads: int = setting(2, "Heads of attention, which share the channels.", low=1, high=256)
 
@@ -71,7 +80,7 @@ class _Transposed(nn.Module):
 
 
 class _Pointwise(nn.Module):
-    """Muon knows the weights by their name."""
+    """A linear layer on each square's channels."""
 
     features: int
     kernel_init: nn.initializers.Initializer = _KEEP_VARIANCE
@@ -102,7 +111,7 @@ class _NestedBlock(nn.Module):
 
 
 class _AttentionBlock(nn.Module):
-    """Attention over the squares with a learned bias for each offset, and then two layers."""
+    """A block of attention over the squares, with a bias for each offset, and two layers."""
 
     heads: int
 
@@ -124,7 +133,8 @@ class _AttentionBlock(nn.Module):
         apart = np.arange(-_FARTHEST, _FARTHEST + 1)
         distance = np.maximum(abs(apart[:, None]), abs(apart))
         table = self.param("offsets", nn.initializers.normal(0.25), (self.heads, *distance.shape))
-        rows, columns = offsets(height, _FARTHEST), offsets(width, _FARTHEST)
+        rows = offsets(height, _FARTHEST)
+        columns = offsets(width, _FARTHEST)
         table = 4 * table - 2 * np.log1p(distance)
         spread = jnp.einsum("kij,iab,jcd->kacbd", table, rows, columns)
         return spread.reshape(self.heads, height * width, -1)

@@ -15,7 +15,7 @@ _LEAST_POINTS = 500  # With fewer, transforming the kernel costs more than it sa
 
 
 class WinogradConv(nn.Module):
-    """`nn.Conv` without a bias on square `[H, W, B, C]` boards. Only a CPU needs the help."""
+    """A convolution without a bias on square `[H, W, B, C]` boards, by Winograd on a CPU."""
 
     features: int
     side: int = 3
@@ -35,10 +35,14 @@ def _direct(inputs: Array, kernel: Array) -> Array:
 
 
 def winograd(inputs: Array, kernel: Array) -> Array:
-    """Every step is a matrix product, which is what XLA runs best."""
+    """Convolves `[H, W, B, C]` inputs with a 3x3 kernel by Winograd's method.
+
+    Every step is a matrix product, which is what XLA runs best.
+    """
     size, _, batch, channels = inputs.shape
     there, of_kernel, back = _transforms(size)
-    nodes, tiles = len(of_kernel), len(there) // len(of_kernel)
+    nodes = len(of_kernel)
+    tiles = len(there) // len(of_kernel)
 
     def on_both_axes(matrix: np.ndarray, board: Array) -> Array:
         rows = (matrix @ board.reshape(len(board), -1)).reshape(len(matrix), len(board), -1)
@@ -55,14 +59,16 @@ def winograd(inputs: Array, kernel: Array) -> Array:
 def _transforms(size: int) -> tuple[np.ndarray, ...]:
     """Returns the matrices from a line of the board to its tiles, for a kernel, and back."""
     side = min((3, 4), key=lambda side: (side + 2) * -(-size // side))
-    nodes, tiles = side + 2, -(-size // side)
+    nodes = side + 2
+    tiles = -(-size // side)
 
     def powers(count: int) -> np.ndarray:  # The last node is infinity.
         return np.vstack(
             [np.vander(_NODES[: nodes - 1], count, increasing=True), np.eye(count)[-1]]
         )
 
-    there, back = np.zeros((nodes, tiles, tiles * side + 2)), np.zeros((tiles * side, nodes, tiles))
+    there = np.zeros((nodes, tiles, tiles * side + 2))
+    back = np.zeros((tiles * side, nodes, tiles))
     for tile in range(tiles):
         there[:, tile, tile * side :][:, :nodes] = np.linalg.inv(powers(nodes)).T
         back[tile * side :][:side, :, tile] = powers(side).T

@@ -75,7 +75,7 @@ def recipe(game: az.Game, scale: az.Scale, flags: az.Flags) -> az.Method:
 
 
 def is_on_records(flags: az.Flags) -> bool:
-    """Returns whether the run learns from records alone, and so need not shrink to get its games."""
+    """Returns whether the run learns from records alone, and so need not shrink for self-play."""
     return "records" in flags and "mix.games" not in flags
 
 

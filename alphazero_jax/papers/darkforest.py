@@ -34,7 +34,7 @@ def darkfores1(game: az.Game, scale: az.Scale, flags: az.Flags) -> az.Method:
 
 
 def darkfores2(game: az.Game, scale: az.Scale, flags: az.Flags) -> az.Method:
-    """Returns that with fine-tuning. The last variant differs only in the games that it was given."""
+    """Returns `darkfores1` with fine-tuning, which is the paper's last variant."""
     method = darkfores1(game, scale, flags)
     rollout, supervised = method.stages
     assert isinstance(supervised, az.Supervised)
@@ -298,8 +298,10 @@ class BestFew:
         if not self.hurried:
             return az.Evaluation(self._admitted(self.network(params, key, states).logits), result)
         # The whole part of the share is left out of the network's batch. The fraction is drawn.
-        count, (order_key, share_key, key) = len(result), jax.random.split(key, 3)
-        order, share = jax.random.permutation(order_key, count), self.hurried * count
+        count = len(result)
+        order_key, share_key, key = jax.random.split(key, 3)
+        order = jax.random.permutation(order_key, count)
+        share = self.hurried * count
         asked = order[int(share) :]
         logits = self.network(params, key, jax.tree.map(lambda field: field[asked], states)).logits
         logits = jnp.zeros(states.legal_action_mask.shape).at[asked].set(self._admitted(logits))

@@ -67,7 +67,7 @@ class PgxExample(az.Tower):
 
 
 class ResNetV2(nn.Module):
-    """Pre-activation blocks, batch norm and dense heads, for one board size."""
+    """A ResNet with pre-activation blocks, batch norm and dense heads, for one board size."""
 
     blocks: int
     channels: int

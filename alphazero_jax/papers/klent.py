@@ -57,7 +57,7 @@ def recipe(game: az.Game, scale: az.Scale) -> az.Method:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Klent(az.Tower):
-    """`mixer` with the output `q` `[B, A]`. Its value is the mean of that under its policy."""
+    """A `mixer` with the output `q` `[B, A]`, whose value is the mean of that under its policy."""
 
     name = "klent"
     reads_illegal_logits = True

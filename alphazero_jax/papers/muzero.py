@@ -159,6 +159,8 @@ class MuZero(az.Tower):
 
 
 class MuZeroNet(az.MixerNet):
+    """MuZero's representation, dynamics and prediction as one module."""
+
     @nn.compact
     def __call__(
         self,
@@ -167,7 +169,8 @@ class MuZeroNet(az.MixerNet):
         move: Array | None = None,
         later: Array | None = None,
     ) -> tuple[Any, ...]:
-        count, board = len(planes), (planes.shape[1], planes.shape[2])
+        count = len(planes)
+        board = (planes.shape[1], planes.shape[2])
         dynamics = _Dynamics(self.blocks, self.channels, self.game, name="dynamics")
         if move is None:
             states = [_scaled(self.tower(self.embedded(planes, scalars), board))]
@@ -195,7 +198,8 @@ class _Dynamics(az.MixerNet):
     @nn.nowrap
     def _drawn(self, moves: Array, squares: int) -> Array:
         """Returns `[C, B, N]`: each move's kind on its squares, or else on the whole board."""
-        normal, layout = nn.initializers.normal(1.0), self.game.layout
+        normal = nn.initializers.normal(1.0)
+        layout = self.game.layout
         if layout is None:
             table = self.param("moves", normal, (self.game.num_actions, self.channels, squares))
             return jnp.take(table, moves, axis=0).swapaxes(0, 1)
@@ -243,7 +247,9 @@ class UnrolledHead(az.Head):
         """Returns `[T, K]` moves, and what is to be learned about the position after each."""
         length = len(discounts)
         times = jnp.arange(length)[:, None] + jnp.arange(self.steps + 1)
-        is_stored, now, after = times < length, times[:, :-1] % length, times[:, 1:] % length
+        is_stored = times < length
+        now = times[:, :-1] % length
+        after = times[:, 1:] % length
         turns = jnp.cumprod(discounts[now], axis=1)  # 0 once the game is over.
         before = jnp.pad(turns[:, :-1], ((0, 0), (1, 0)), constant_values=1)
         rewards = jnp.cumsum(before * records["value"]["reward"][now], axis=1)

@@ -17,7 +17,10 @@ _VALUE_UNITS = 256
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DualRes(Tower):
-    """The names say whether the heads share a tower, and whether it is residual."""
+    """AlphaGo Zero's network: one residual tower under both heads.
+
+    The names of its variants say whether the heads share a tower, and whether it is residual.
+    """
 
     name = "dual_res"
 
@@ -27,14 +30,20 @@ class DualRes(Tower):
 
 
 class SepRes(DualRes):
+    """Residual towers, one for the policy and one for the value."""
+
     name = "sep_res"
 
 
 class DualConv(DualRes):
+    """One plain convolutional tower under both heads."""
+
     name = "dual_conv"
 
 
 class SepConv(DualRes):
+    """Plain convolutional towers, one for the policy and one for the value."""
+
     name = "sep_conv"
 
 
@@ -68,7 +77,7 @@ class ZeroNet(nn.Module):
             return norm(Conv3x3(self.channels, use_bias=False)(features))
 
         def squeeze(features: Array, count: int) -> Array:
-            """A 1x1 convolution, flattened for a fully connected layer."""
+            """Applies a 1x1 convolution, and flattens the result for a fully connected layer."""
             squeezed = nn.relu(norm(nn.Dense(count, use_bias=False)(features)))
             return squeezed.reshape(len(features), -1)
 

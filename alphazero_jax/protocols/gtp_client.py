@@ -8,6 +8,8 @@ class RefusedError(EngineError):
 
 
 class GtpClient(EngineProcess):
+    """A process that speaks GTP."""
+
     def ask(self, command: str, timeout: float | None = None) -> str:
         """Returns the text of the reply to `command`. `timeout` replaces the usual one."""
         reply = ""

@@ -30,11 +30,12 @@ class Inbox:
     def __init__(self, source: BinaryIO, parse: Callable[[bytes], Command | None]) -> None:
         self._parse = parse
         self._waiting: collections.deque[Command] = collections.deque()
-        self._changed, self._is_closed = threading.Condition(), False
+        self._changed = threading.Condition()
+        self._is_closed = False
         threading.Thread(target=self._read, args=(source,), daemon=True).start()
 
     def has_news(self) -> bool:
-        """Whether a line is waiting, or none will come."""
+        """Returns whether a line is waiting, or none will come."""
         return bool(self._waiting) or self._is_closed
 
     def has_ended(self) -> bool:
@@ -63,7 +64,7 @@ class Inbox:
 
     @contextlib.contextmanager
     def closed_on_error(self) -> Iterator[None]:
-        """For work in another thread, whose error then need not wait for a command."""
+        """Closes the inbox if the block fails, so that a thread's error is seen at once."""
         try:
             yield
         except Exception:

@@ -35,7 +35,8 @@ class EngineProcess:
     """One running engine. `command` is a list of arguments and never reaches a shell."""
 
     def __init__(self, name: str, command: Sequence[str], timeout: float) -> None:
-        self._name, self._timeout = name, timeout
+        self._name = name
+        self._timeout = timeout
         try:
             # Its own session keeps Ctrl-C from it, and lets `close` end its children too.
             self._process = subprocess.Popen(
@@ -72,7 +73,9 @@ class EngineProcess:
     def fault(self, what: str, kind: type[EngineError] = EngineError) -> EngineError:
         """Quotes the engine's last words, which usually give the cause."""
         last = " ".join(self._stderr.decode(errors="replace").split())
-        return kind(self._name, what + f" (its stderr ends with {last!r})" * bool(last))
+        if last:
+            what += f" (its stderr ends with {last!r})"
+        return kind(self._name, what)
 
     def close(self) -> None:
         """Asks the engine to quit, and kills it if it does not."""

@@ -13,6 +13,8 @@ _MOST_GREETING = 10_000
 
 
 class UciClient(EngineProcess):
+    """A process that speaks UCI or USI."""
+
     def greet(self, protocol: str, options: Iterable[tuple[str, str]]) -> None:
         """Sets the options. An engine would pass over a wrong one, so they are checked here."""
         lines = itertools.takewhile(f"{protocol}ok".__ne__, self.lines_after(protocol))

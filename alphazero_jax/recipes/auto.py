@@ -39,7 +39,8 @@ def default_keys(
 
 
 def _predicts_the_score(network: Network) -> bool:
-    model, game = network.config, make_game(network.game)
+    model = network.config
+    game = make_game(network.game)
     if not judges_territory(model, game):
         return False
     predict = functools.partial(model.apply, game)

@@ -20,7 +20,7 @@ def default_keys(use: Use, game: str) -> str:
 
 
 def default_player(use: Use, game: str) -> str:
-    """Returns the text of a player with our network for a game, or with playouts if we have none."""
+    """Returns the text of a player with our network for a game, or else with playouts."""
     if not (network := bundled_name(game)):
         return _WITHOUT_A_NETWORK
     return ",".join(filter(None, [f"auto:net={network}", default_keys(use, game)]))

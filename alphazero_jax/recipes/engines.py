@@ -12,7 +12,8 @@ from alphazero_jax.game_names import PROTOCOLS
 ENGINE_KINDS = ("gnugo", "stockfish", *PROTOCOLS)
 _COMMAND = Setting("A command line.", optional=True)
 _ELO = Setting("The strength to which it holds itself.", low=1, kind=int, optional=True)
-_OPTION, _PREFIX = Setting("One of the engine's own options."), "option."
+_OPTION = Setting("One of the engine's own options.")
+_PREFIX = "option."
 
 
 def build_engine(kind: str, keys: Flags) -> Engine:

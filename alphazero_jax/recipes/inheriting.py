@@ -98,7 +98,8 @@ def require_same_system(
     described: Mapping[str, Any], stored: Mapping[str, Any], owner: str = "the stored run"
 ) -> None:
     absent = dict.fromkeys(name for name in stored if name.startswith("system."))
-    ours, theirs = absent | dict(described), dict.fromkeys(described) | dict(stored)
+    ours = absent | dict(described)
+    theirs = dict.fromkeys(described) | dict(stored)
     refuse_conflicts(ours, theirs, owner, "use a new workdir")
 
 

@@ -113,7 +113,10 @@ def sit_down(
 
 
 def match_config(settings: Mapping[str, object] | None) -> MatchConfig:
-    """Given openings are played once each, unless the settings say how many pairs."""
+    """Returns the config of a match with these settings.
+
+    Given openings are played once each, unless the settings say how many pairs.
+    """
     config = MatchConfig.of(settings or {})
     if "pairs" not in (settings or {}) and (config.openings or config.position):
         count = len(read_book(config.openings)) if config.openings else 1
@@ -130,7 +133,8 @@ def bind_to_game(
 
     The game is the one in the settings, or else the first that a player or its network has.
     """
-    given, ours = dict(settings or {}), [each for each in players if isinstance(each, Player)]
+    given = dict(settings or {})
+    ours = [each for each in players if isinstance(each, Player)]
     named = given.pop("game", None) or next((each.game for each in ours if each.game), None)
     spoken = (PROTOCOLS[each.protocol] for each in players if isinstance(each, Engine))
     implied = [each.network.game for each in ours if each.network] + [

@@ -30,9 +30,13 @@ NETWORK_KINDS = ("policy", *SEARCH_KINDS)
 _OF_A_NETWORK = "random_symmetry", "uncertainty", "score_utility"
 _COMMAND = re.compile(r"""^((?:'[^']*'|"[^"]*"|[^,])*)""")  # Up to a comma outside quotes.
 _OWN_PLAYER = re.compile(r"(?P<source>(?:[^:]+\.py|__main__):\w+)(?:[:,](?P<keys>.*))?")
-_TEXT = Setting("A name.", optional=True)
+_NET = Setting("The network: a bundled name, a run's directory or a file.", optional=True)
+_ARCHITECTURE = Setting("The FILE.py:CLASS of a network with your own module.", optional=True)
+_RULE = Setting("Your own rule, as FILE.py:CLASS.", optional=True)
 # More simulations per second than any search makes. A timed player's tree has room for them.
-_FASTEST_CORE, _FASTEST_CORE_WITHOUT_NETWORK, _FASTEST_ACCELERATOR = 20_000, 80_000, 2_000_000
+_FASTEST_CORE = 20_000
+_FASTEST_CORE_WITHOUT_NETWORK = 80_000
+_FASTEST_ACCELERATOR = 2_000_000
 
 
 @checks_arguments
@@ -45,7 +49,10 @@ def make_player(text: str, network: Network | None = None) -> Player | Engine:
 
 @checks_arguments
 def as_player(player: str | Player | Network) -> Player | Engine:
-    """A network alone plays as `gumbel`, or as `policy` if it has no value."""
+    """Returns the player that a text, a player or a network stands for.
+
+    A network alone plays as `gumbel`, or as `policy` if it has no value.
+    """
     if isinstance(player, Network):
         has_value = "value" in player.config.parts(player.params)
         return make_player("gumbel" if has_value else "policy", player)
@@ -61,7 +68,8 @@ def split_player(text: str) -> tuple[str, dict[str, object]]:
     """Returns the kind and the keys, which are not checked yet."""
     kind, _, rest = text.partition(":")
     if own := _OWN_PLAYER.fullmatch(text):
-        kind, rest = own["source"], own["keys"] or ""
+        kind = own["source"]
+        rest = own["keys"] or ""
     elif kind not in (kinds := ("random", *NETWORK_KINDS, *ENGINE_KINDS)):
         raise unknown("player", kind, kinds)
     if kind == "gtp":
@@ -94,8 +102,8 @@ def build_player(
         player = build_engine(kind, keys)
     elif kind != "random":
         keys.explain(["net"], "stands beside a network in memory")
-        source = keys.read("net", _TEXT) if network is None else None
-        network = load(source, keys.read("architecture", _TEXT)) if source else network
+        source = keys.read("net", _NET) if network is None else None
+        network = load(source, keys.read("architecture", _ARCHITECTURE)) if source else network
         network = network and network.config.for_player(network, keys)
         player = _with_network(kind, keys, network)
         if player.network:
@@ -124,7 +132,7 @@ def _with_network(kind: str, keys: Flags, network: Network | None) -> Player:
         plays_the_game = all(each.plays_the_game for each in extensions)
         keys.fitted |= auto.default_keys(network, keys.given, plays_the_game=plays_the_game)
         kind = "puct"
-    if kind == "search" and not names_code(keys.read("rule", _TEXT) or ""):
+    if kind == "search" and not names_code(keys.read("rule", _RULE) or ""):
         raise UserError("it needs a rule's file and class, as in rule=my_rule.py:MyRule")
     rule = keys.build(RULES.get(kind) or load_class(keys.resolved["rule"], Rule))
     start = {"rule": rule, "extensions": extensions, "network": network}

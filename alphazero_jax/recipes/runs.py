@@ -255,9 +255,10 @@ def _read_device(flags: Flags, run: Run) -> None:
 
 
 def _replace_totals(flags: Flags, stages: Collection[str], shares: Mapping[str, float]) -> None:
-    """Either total replaces both earlier ones, and a run's total replaces those of its stages.
+    """Hands the totals that were given on to the stages.
 
-    With `shares`, the run's total is for those stages alone.
+    Either total replaces both earlier ones, and a run's total replaces those of its stages. With
+    `shares`, the run's total is for those stages alone.
     """
 
     def given(prefix: str) -> dict[str, Any]:

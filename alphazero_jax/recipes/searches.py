@@ -103,7 +103,10 @@ def _part(
 def _extensions(
     flags: Flags, prefix: str, current: Collection[Extension], unread: Collection[str]
 ) -> list[Extension]:
-    """Two of ours are switched by flags of their own, and come first."""
+    """Returns a search's extensions as the flags change them.
+
+    Two of ours are switched by flags of their own, and come first.
+    """
     switched = ScoreObjective(), ScoreUtility()
     others = [flags.apply(each, prefix) for each in current if each not in switched]
     names = flags.read_if_set(prefix + "extensions", _EXTENSIONS)

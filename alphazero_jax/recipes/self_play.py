@@ -221,7 +221,10 @@ def _adjudicator(current: Adjudicator, flags: Flags, has_territory: bool) -> Adj
 
 
 def _dtype(current: str, flags: Flags) -> str:
-    """The setting is stored as it was asked for, so a run can move between devices."""
+    """Returns the precision of self-play.
+
+    The setting is stored as it was asked for, so a run can move between devices.
+    """
     asked = flags.read("selfplay.precision", _PRECISION, current)
     if asked in ("float32", "auto", *runtime.half_dtypes()):
         return str(asked)

@@ -21,17 +21,20 @@ _USED = 0.8  # Of the memory. Matches and the allocator's gaps need the rest.
 _SURELY_FITS = 0.25  # The share of it below which the estimate is not checked.
 _MOST_HALVINGS = 12
 # A run needs both to learn, and two CPU cores give `fast` as many in ten minutes.
-_LEAST_STEPS, _LEAST_ITERATIONS = 20_000, 500
+_LEAST_STEPS = 20_000
+_LEAST_ITERATIONS = 500
 _LEAST_BATCH, _LEAST_GAMES, _LEAST_MOVES = 32, 32, 4  # The first two are for each device.
 _BUSY_GAMES = 256  # With fewer, an accelerator mostly waits between the moves of any search.
 # What an accelerator takes to launch a round of a search, or a gradient step, of any size.
 _LAUNCH_SECONDS = 1e-3
 _LAUNCH_SHARE = 0.2  # The most of a run's time that either may take.
-_TIMED_SECONDS, _TIMED_ON_A_CPU, _TIMED_ON_AN_ACCELERATOR = 0.5, 256, 8192
+_TIMED_SECONDS = 0.5
+_TIMED_ON_A_CPU = 256
+_TIMED_ON_AN_ACCELERATOR = 8192
 
 
 def make_sized_run(flags: Flags, *, times: bool = False, **more: Any) -> Run:
-    """As `make_run`, but it lowers a new run's sizes, apart from those that the user gave.
+    """Returns the run of `make_run`, with those sizes fitted that the user did not give.
 
     `config.json` then holds them, so a resumed run is the same on any device. Unless it `times` the
     device or is told its speed, only an estimate of its memory counts.
@@ -46,7 +49,8 @@ def make_sized_run(flags: Flags, *, times: bool = False, **more: Any) -> Run:
         return make_run(Flags(flags.given), sizes=sizes, **more)
 
     run = trial()
-    stage, speed = run.stages.get(SelfPlayStage.name), run.settings.get("device.speed")
+    stage = run.stages.get(SelfPlayStage.name)
+    speed = run.settings.get("device.speed")
     if isinstance(stage, SelfPlayStage) and "device.speed" in run.settings and (times or speed):
         speed = speed or float(f"{_teraflops(stage.system):.2g}")
         sizes |= {"device.speed": speed} | _for_speed(stage, run.settings["minutes"], speed)
@@ -72,7 +76,8 @@ def _needs(run: Run, usable: float, *, asks_the_compiler: bool) -> dict[str, int
     stages = run.placed(on_all_devices=True, must_fit=False).stages
     estimates = {name: stages[name].cost().memory for name in run.wanted}
     largest = max(estimates, key=lambda name: sum(estimates[name].values()))
-    stage, needs = stages[largest], estimates[largest]
+    stage = stages[largest]
+    needs = estimates[largest]
     estimate = sum(needs.values())
     is_near = _SURELY_FITS * usable < estimate <= usable
     if not (asks_the_compiler and is_near and isinstance(stage, SelfPlayStage)):
@@ -82,9 +87,15 @@ def _needs(run: Run, usable: float, *, asks_the_compiler: bool) -> dict[str, int
 
 
 def _for_speed(stage: SelfPlayStage, minutes: float, teraflops: float) -> dict[str, int]:
-    """A short run gets shorter iterations, and fewer games only if those fill the device."""
-    system, devices, cost = stage.system, jax.device_count(), stage.cost()
-    selfplay, seconds = system.selfplay, 60 * minutes
+    """Returns the sizes that suit a run of these minutes.
+
+    A short run gets shorter iterations, and fewer games only if those fill the device.
+    """
+    system = stage.system
+    devices = jax.device_count()
+    cost = stage.cost()
+    selfplay = system.selfplay
+    seconds = 60 * minutes
     evaluation_seconds = position_cost(system.model, system.game).flops / (teraflops * 1e12)
     evaluations = (cost.played + FLOPS_OF_A_STEP * cost.learned) / system.positions_per_iteration
     # These three are for one device.
@@ -128,7 +139,8 @@ def _lowered(
 
 def _teraflops(system: System) -> float:
     """Times the network alone, on one device's share of a round, if that surely fits."""
-    model, game = system.playing_model, system.game
+    model = system.playing_model
+    game = system.game
     leaves = (
         system.selfplay.games * getattr(system.player.innermost, "leaves", 1) // jax.device_count()
     )
@@ -145,7 +157,8 @@ def _teraflops(system: System) -> float:
     )
 
     jax.block_until_ready(run())
-    calls, started = 0, time.perf_counter()
+    calls = 0
+    started = time.perf_counter()
     while (seconds := time.perf_counter() - started) < _TIMED_SECONDS:
         calls += len(jax.block_until_ready([run() for _ in range(calls + 1)]))
     flops = calls * count * position_cost(model, game).flops

@@ -83,7 +83,10 @@ def train_run(
     profile: bool = False,
     started: float,
 ) -> None:
-    """`make` is asked again under the lock, if the directory holds a run by then."""
+    """Trains the run that `make` returns, in a work directory.
+
+    `make` is asked again under the lock, if the directory holds a run by then.
+    """
     if not workdir.holds_run():  # Every refusal comes before the directory is made.
         workdir.require_unused()
         run = _placed(make(), is_new=True)
@@ -169,7 +172,10 @@ def _rules_of(game: Game) -> dict[str, Any]:
 
 
 def _placed(run: Run, *, is_new: bool, must_fit: bool = True) -> Run:
-    """A recipe's sizes are fitted to the devices, so sizes that a user gives it must fit too."""
+    """Returns the run as it is placed on this process's devices.
+
+    A recipe's sizes are fitted to the devices, so sizes that a user gives it must fit too.
+    """
     is_fitted = is_new and run.settings["recipe"] != FROM_PYTHON
     if run.monitor.solved:
         if SelfPlayStage.name not in run.stages:

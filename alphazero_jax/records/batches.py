@@ -12,7 +12,7 @@ _MOVE = (1 << WHITE_BIT) - 1
 
 
 class GameBatch(struct.PyTreeNode):
-    """`G` games of at most `T` moves, and `K` positions of each.
+    """A batch of `G` games of at most `T` moves, and `K` positions of each.
 
     Attributes:
         moves: `[G, T]` the actions, which in Go are padded with passes.

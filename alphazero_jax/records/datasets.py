@@ -40,9 +40,10 @@ _CHUNK = 2**22
 
 @dataclasses.dataclass(frozen=True)
 class DataSet:
-    """`[N]` rows of `GAME`, and the `WORD`s that they point into. Neither is held in memory.
+    """A data set on disk: `[N]` rows of `GAME`, and the `WORD`s that they point into.
 
-    Outside Go, `game` names the game, a size is 0, a word is an action, and Black is the first player.
+    Outside Go, `game` names the game, a size is 0, a word is an action, and Black is the first
+    player.
     """
 
     games: np.ndarray
@@ -62,7 +63,8 @@ def open_data_set(path: Path) -> DataSet:
         require_version(header, FORMAT_VERSION, path / HEADER)
         arrays = []
         for name, dtype in _FILES.items():
-            count, file = int(header[name]), path / f"{name}.bin"
+            count = int(header[name])
+            file = path / f"{name}.bin"
             if _crc(file, count * dtype.itemsize) != header["checksums"][name]:
                 raise ValueError(f"{file.name} has the wrong checksum")
             arrays.append(np.memmap(file, dtype, "r", shape=count) if count else np.zeros(0, dtype))
@@ -81,7 +83,8 @@ class DataSetWriter:
 
     def __init__(self, path: Path, kept: int = 0) -> None:
         """Goes on after the first `kept` games of the data set in `path`."""
-        self._path, self._counts = path, {"games": kept, "moves": 0}
+        self._path = path
+        self._counts = {"games": kept, "moves": 0}
         if kept:
             games = open_data_set(path).games
             if len(games) < kept:
@@ -100,7 +103,8 @@ class DataSetWriter:
 
     def append(self, games: np.ndarray, words: Sequence[np.ndarray]) -> None:
         """Takes rows of `GAME`, whose `start` it fills in, and the words of each."""
-        lengths, games = np.array([len(each) for each in words], np.int64), games.copy()
+        lengths = np.array([len(each) for each in words], np.int64)
+        games = games.copy()
         games["start"] = self._counts["moves"] + np.cumsum(lengths) - lengths
         for name, array in (("games", games), ("moves", np.concatenate([[], *words]).astype(WORD))):
             with writing(self._path), self._file(name).open("ab") as file:
@@ -122,5 +126,6 @@ def _crc(path: Path, size: int) -> int:
     checksum = 0
     with path.open("rb") as file:
         while size > 0 and (chunk := file.read(min(size, _CHUNK))):
-            checksum, size = zlib.crc32(chunk, checksum), size - len(chunk)
+            checksum = zlib.crc32(chunk, checksum)
+            size = size - len(chunk)
     return checksum

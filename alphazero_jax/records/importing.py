@@ -52,6 +52,7 @@ class ImportResult:
     passed_over: int = 0
 
     def as_text(self) -> str:
+        """Returns the counts as the `records` command prints them."""
         text = f"Games read: {self.read:,}. Skipped: {self.skipped:,}."
         if self.passed_over:
             text += f" Other files passed over: {self.passed_over:,}."
@@ -64,6 +65,7 @@ class ImportResult:
 
     @property
     def left_out(self) -> str:
+        """The games that the data set does not have, in words."""
         return (
             f"{self.other_size:,} of another size, {self.low_rank:,} for their ranks, "
             f"{self.empty:,} without moves and {self.duplicates:,} duplicates"
@@ -119,11 +121,11 @@ def _readable(
         if reading.record:
             yield reading.record
     if not counts["read"]:
-        others = f", and {counts['skipped'] - 1:,} more were skipped" * (counts["skipped"] > 1)
-        cause = f"{first_reason}{others}" if first_reason else "there is no SGF file"
-        cause += f" (other files passed over: {counts['passed_over']:,})" * bool(
-            counts["passed_over"]
-        )
+        cause = first_reason or "there is no SGF file"
+        if counts["skipped"] > 1:
+            cause += f", and {counts['skipped'] - 1:,} more were skipped"
+        if counts["passed_over"]:
+            cause += f" (other files passed over: {counts['passed_over']:,})"
         raise UserError(f"no usable game: {cause}; name SGF records of Go")
 
 
@@ -132,7 +134,8 @@ def _kept(
 ) -> Iterator[tuple[tuple[object, ...], np.ndarray]]:
     """Yields a row of `GAME` and the words of each game that passes the filters."""
     sizes = [config.size] if config.size else GO_SIZES.values()
-    lowest, seen = read_rank(config.min_rank or ""), set()
+    lowest = read_rank(config.min_rank or "")
+    seen = set()
     for record in records:
         ranks = [read_rank(text) for text in (record.black_rank, record.white_rank)]
         if record.size not in sizes:
@@ -148,7 +151,8 @@ def _kept(
             # By its opening, so that copies which stop at different moves fall on one side.
             is_held_out = split_of(record) < config.held_out
             counts["held_out" if is_held_out else "training"] += 1
-            words, setup = _words(record), len(record.black_stones) + len(record.white_stones)
+            words = _words(record)
+            setup = len(record.black_stones) + len(record.white_stones)
             komi = np.nan if record.komi is None else record.komi
             outcome = UNKNOWN if record.points is None else 2 * record.points - 1
             known = [UNKNOWN if rank is None else rank for rank in ranks]
@@ -173,7 +177,8 @@ def split_of(record: GameRecord) -> float:
 
 def _fingerprint(record: GameRecord, moves: int | None = None) -> int:
     """Returns 64 bits for the stones and the first `moves` but passes, under any symmetry."""
-    turned, played = symmetries(record.size), np.array(record.moves)
+    turned = symmetries(record.size)
+    played = np.array(record.moves)
     setups = (np.sort(turned[:, list(s)]) for s in (record.black_stones, record.white_stones))
     rows = np.hstack([*setups, turned[:, played[played < record.size**2][:moves]]]).astype(WORD)
     digest = hashlib.sha256(bytes([record.size]) + min(row.tobytes() for row in rows)).digest()
@@ -194,7 +199,8 @@ def write_whole(
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
             raise UserError(f"{out} is not empty; delete it or choose another directory")
     first = next(games)  # A refusal makes no directory.
-    scratch, games = out.with_name(f".{out.name}.partial"), itertools.chain([first], games)
+    scratch = out.with_name(f".{out.name}.partial")
+    games = itertools.chain([first], games)
     require_writable(out.parent)
     with locked(scratch, by="import"):
         try:

@@ -31,7 +31,8 @@ _SMALLEST_SHOWN = 0.02
 @checks_arguments
 def plot_game(record: GameRecord, moves: int | None = None) -> Figure:
     """Returns a game after that many `moves`, or at its end, with each stone's move number."""
-    size, board = record.size, boards.Board(record.size)
+    size = record.size
+    board = boards.Board(record.size)
     setup = record.black_stones, record.white_stones
     board.apply_setup(*([to_row_column(stone, size) for stone in side] for side in setup), [])
     numbers = {}
@@ -62,14 +63,16 @@ def plot_judgement(network: Network, komi: float) -> Figure:
 
     figure = Figure(figsize=(8.8, 4.6), layout="constrained")
     first, second = figure.subplots(1, 2)
-    value = f", value {evaluation.value:+.2f}" * ("value" in network.config.parts(network.params))
+    has_value = "value" in network.config.parts(network.params)
+    value = f", value {evaluation.value:+.2f}" if has_value else ""
     draw_board(first, position.stones, size, f"Policy in %: {mover} to play{value}")
     for move in np.flatnonzero(policy[:-1] >= _SMALLEST_SHOWN).tolist():
         mark_move(first, move, size, f"{100 * policy[move]:.0f}", policy[move] / policy.max())
     source = "" if judges_territory(network.config, game) else " in playouts"
     draw_board(second, position.stones, size, f"Ownership{source}: a larger square is surer")
     for move, owner in enumerate(evaluation.outputs["ownership"] * position.sign):
-        side, color = 0.55 * abs(owner), "black" if owner > 0 else "white"
+        side = 0.55 * abs(owner)
+        color = "black" if owner > 0 else "white"
         x, y = np.subtract(_centre(move, size), side / 2)
         second.add_patch(Rectangle((x, y), side, side, fc=color, ec="grey", lw=0.4, zorder=3))
     return figure
@@ -77,7 +80,8 @@ def plot_judgement(network: Network, komi: float) -> Figure:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _judge_opening(game: GoGame, network: Network, komi: float) -> tuple[Position, Evaluation]:
-    evaluator, key = NetworkEvaluator(network.config, game), jax.random.key(0)
+    evaluator = NetworkEvaluator(network.config, game)
+    key = jax.random.key(0)
 
     def play(states: pgx.State, _: None) -> tuple[pgx.State, tuple[pgx.State, Evaluation]]:
         evaluation = evaluator(network.params, key, states)
@@ -126,7 +130,8 @@ def mark_move(axes: Axes, move: int, size: int, text: str, strength: float) -> N
 
 
 def draw_board(axes: Axes, stones: np.ndarray | Array, size: int, title: str) -> None:
-    lines, limits = np.arange(size), (-0.6, size - 0.4)
+    lines = np.arange(size)
+    limits = (-0.6, size - 0.4)
     axes.hlines(lines, 0, size - 1, color="#4a3a20", linewidth=0.7, zorder=1)
     axes.vlines(lines, 0, size - 1, color="#4a3a20", linewidth=0.7, zorder=1)
     axes.set(xlim=limits, ylim=limits, aspect="equal", facecolor=_WOOD)

@@ -32,7 +32,8 @@ _PANELS = {
     "pool_score": "Score against the pool",
     "entropy": "Entropy of the policy",
 }
-_COLUMNS, _SMOOTHED_POINTS = 4, 25
+_COLUMNS = 4
+_SMOOTHED_POINTS = 25
 
 
 def run_color(index: int) -> str:
@@ -47,7 +48,8 @@ def plot_metrics(*histories: Sequence[Metrics]) -> Figure:
     losses = {name: name.replace("_", " ").capitalize() for name in names}
     titles = {"policy_loss": "Policy loss"} | losses | _PANELS
     names = [name for name in titles if any(line.get(name) for line in lines)]
-    names = ["elo"] * (not names or any("stage" not in line for line in lines)) + names
+    if not names or any("stage" not in line for line in lines):
+        names.insert(0, "elo")
     rows = -(-len(names) // _COLUMNS)
     figure = Figure(figsize=(12, 2.8 * rows), layout="constrained")
     for place, name in enumerate(names, start=1):
@@ -68,7 +70,9 @@ def plot_metrics(*histories: Sequence[Metrics]) -> Figure:
 def plot_errors_by_move(runs: Mapping[str, Sequence[Mapping[str, Any]]]) -> Figure:
     """Returns value errors by move number. Each name has the `errors_by_move` of its seeds."""
     figure = Figure(figsize=(9, 4.4), layout="constrained")
-    axes, handles, labels = figure.subplots(), [], []
+    axes = figure.subplots()
+    handles = []
+    labels = []
 
     def draw(seeds: Sequence[Mapping[str, Any]], kind: str, label: str, **style: Any) -> None:
         both = (np.array([seed[each] for seed in seeds], float) for each in ("moves", kind))
@@ -90,7 +94,10 @@ def plot_errors_by_move(runs: Mapping[str, Sequence[Mapping[str, Any]]]) -> Figu
 def add_legend(
     axes: Axes | Figure, handles: Sequence[Any], labels: Iterable[str], **place: Any
 ) -> None:
-    """The labels are set afterwards, since a legend drops any that starts with an underscore."""
+    """Adds a legend whose labels stay plain text.
+
+    The labels are set afterwards, since a legend drops any that starts with an underscore.
+    """
     legend = axes.legend(handles, ["."] * len(handles), frameon=False, **place)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False)

@@ -23,13 +23,13 @@ def page(template: str, title: str, **values: Any) -> str:
 
 
 def is_page(content: bytes, title: str) -> bool:
-    """Whether `page` made it, with a title that matches that regular expression."""
+    """Returns whether `page` made it, with a title that matches that regular expression."""
     head = re.escape(page("page", "").partition("</title>")[0])
     return bool(re.match(f"{head}(?:{title})</title>".encode(), content))
 
 
 def svg(figure: Figure) -> bytes:
-    """The same figure gives the same bytes."""
+    """Returns a figure as SVG. The same figure gives the same bytes."""
     file = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "alphazero-jax"}):
         figure.savefig(file, format="svg", metadata={"Date": None})

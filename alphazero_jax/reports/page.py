@@ -68,7 +68,8 @@ def report(workdirs: Sequence[PathLike] | PathLike, out: PathLike | None = None)
     require_replaceable(path, "a report on runs", lambda old: html.is_page(old, _TITLES))
     runs = []
     for index, workdir in enumerate(folders):
-        settings, history = workdir.read_config(), read_metrics(workdir.path)
+        settings = workdir.read_config()
+        history = read_metrics(workdir.path)
         saved = newest_saved(workdir, stored_model) if is_go(settings["game"]) else None
         runs.append(_Run(workdir, settings, history, saved and saved[1], run_color(index)))
     write_atomically(path, _page(runs))
@@ -109,7 +110,8 @@ def _page(runs: Sequence[_Run]) -> str:
 
 
 def _summary(run: _Run) -> Iterator[Sequence[object]]:
-    ratings, minutes = snapshot_ratings(run.history), run.last.get("seconds", 0) / 60
+    ratings = snapshot_ratings(run.history)
+    minutes = run.last.get("seconds", 0) / 60
     counts = (f"{run.last.get(name, 0):,}" for name in ("iteration", "games", "positions"))
     newest = max((name for name in ratings if isinstance(name, int)), default=0)
     elo = ratings[newest].as_text() if newest else "not rated"
@@ -137,7 +139,8 @@ def _gate_and_resignation(run: _Run) -> Iterator[Sequence[object]]:
     if run.last.keys() & {"promotions", "resign_threshold"}:
         gates = [line for line in run.history if "promoted" in line]
         passed = [str(line["iteration"]) for line in gates if line["promoted"]]
-        tested, false = run.last.get("resignations_tested"), run.last.get("false_resignations", 0)
+        tested = run.last.get("resignations_tested")
+        false = run.last.get("false_resignations", 0)
         rate = "not measured: no game that played on fell below a threshold in force"
         if tested:
             rate = f"{score_text(false / tested, tested)}: {false} of {tested}"
@@ -147,7 +150,8 @@ def _gate_and_resignation(run: _Run) -> Iterator[Sequence[object]]:
 
 
 def _patterns(run: _Run, kind: str) -> Figure | None:
-    lines, size = read_lines(run.workdir.openings_file), GO_SIZES.get(run.settings["game"])
+    lines = read_lines(run.workdir.openings_file)
+    size = GO_SIZES.get(run.settings["game"])
     return plot_patterns(lines, kind, run.history, size, run.color)
 
 

@@ -13,7 +13,8 @@ from alphazero_jax.reports.boards import draw_sequence
 from alphazero_jax.reports.curves import style_panel
 from alphazero_jax.storage.metrics import Metrics
 
-_SHOWN, _PERIODS = 6, 12
+_SHOWN = 6
+_PERIODS = 12
 
 
 def plot_patterns(
@@ -42,7 +43,8 @@ def plot_patterns(
     commonest = sorted(shares, key=lambda pattern: -shares[pattern].max())[:_SHOWN]
 
     figure = Figure(figsize=(12, 4.2 if size else 2.4), layout="constrained")
-    grid, first = figure.add_gridspec(2 if size else 1, _SHOWN), None
+    grid = figure.add_gridspec(2 if size else 1, _SHOWN)
+    first = None
     for place, pattern in enumerate(sorted(commonest, key=lambda name: shares[name].argmax())):
         axes = figure.add_subplot(grid[-1, place], sharey=first)
         axes.plot(times, shares[pattern], ".-", color=color)
@@ -58,7 +60,10 @@ def plot_patterns(
 
 
 def _stones(pattern: str, size: int) -> list[tuple[int, int]]:
-    """An opening's moves alternate from Black, and a corner's name their colour, as in `W:C3`."""
+    """Returns the point and the sign of each stone of a pattern.
+
+    An opening's moves alternate from Black, and a corner's name their colour, as in `W:C3`.
+    """
     stones = []
     for number, (color, _, vertex) in enumerate(move.rpartition(":") for move in pattern.split()):
         stones.append((from_vertex(vertex, size), 1 if (color or "BW"[number % 2]) == "B" else -1))

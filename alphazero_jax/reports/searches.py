@@ -40,7 +40,8 @@ def plot_visits(*results: SearchResult) -> Figure:
     rows = -(-len(results) // columns)
     figure = Figure(figsize=(4.4 * columns, 4.8 * rows), layout="constrained")
     for number, result in enumerate(results, start=1):
-        axes, visits = figure.add_subplot(rows, columns, number), result.visits
+        axes = figure.add_subplot(rows, columns, number)
+        visits = result.visits
         title = f"{result.player}\nplays {result.move}"
         if result.size is None or result.stones is None:
             _draw_bars(axes, result, title)
@@ -70,7 +71,8 @@ def plot_tree(result: SearchResult, moves: int = 30) -> Figure:
     """Returns the most visited `moves` of a search tree, coloured by their mean result."""
     root = _most_visited(result, moves)
     branches = _arrange(root, rows=itertools.count())
-    depth, height = max(each.depth for each in branches), max(each.row for each in branches)
+    depth = max(each.depth for each in branches)
+    height = max(each.row for each in branches)
     figure = Figure(figsize=(3.2 + 1.05 * depth, 2.2 + 0.3 * height), layout="constrained")
     axes = figure.subplots()
     colors = ScalarMappable(Normalize(-1, 1), matplotlib.colormaps["RdBu"])

@@ -8,7 +8,9 @@ from jax import Array
 
 from alphazero_jax.search.rules.rule import Node
 
-_CLEAR_GAP, _DOUBT, _TINY = 0.15, 0.25, 1e-20
+_CLEAR_GAP = 0.15
+_DOUBT = 0.25
+_TINY = 1e-20
 
 
 class Backup(abc.ABC):
@@ -24,7 +26,7 @@ class Backup(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class WeightedMean(Backup):
-    """(w U + sum of W Q) / (w + sum of W), worked out anew from the children each time."""
+    """The mean (w U + sum of W Q) / (w + sum of W), worked out anew from the children each time."""
 
     def value(self, node: Node) -> Array:
         total = node.raw_weight * node.raw_value + (node.weights * node.q).sum()
@@ -51,8 +53,12 @@ class PrunedMean(WeightedMean):
 
 
 def _without_excess(node: Node) -> Array:
-    """A move that is worse than the likelier ones keeps little over twice its prior's share."""
-    weights, prior = jnp.float32(node.weights), node.prior * (node.weights > 0)
+    """Returns the children's weights without the visits that only refuted them.
+
+    A move that is worse than the likelier ones keeps little over twice its prior's share.
+    """
+    weights = jnp.float32(node.weights)
+    prior = node.prior * (node.weights > 0)
     is_likelier = jnp.float32(prior > prior[:, None])
     weight, total, mass = (is_likelier @ each for each in (weights, weights * node.q, prior))
     gaps = jnp.where(weight > 0, jnp.maximum(total / (weight + _TINY) - node.q, 0), 0)

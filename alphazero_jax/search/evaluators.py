@@ -83,7 +83,10 @@ class PlayoutEvaluator:
 
 @dataclasses.dataclass(frozen=True)
 class SharedEvaluator:
-    """Inside `on_each_device`, where all have the same states, each device judges its share."""
+    """An evaluator that divides its batch among the devices.
+
+    Inside `on_each_device`, where all have the same states, each device judges its share.
+    """
 
     evaluator: Evaluator
     devices: int

@@ -30,12 +30,15 @@ def expand(
 def evaluate(
     game: Game, evaluator: Evaluator, params: Params, key: Array, states: pgx.State
 ) -> tuple[Leaf, dict[str, Any]]:
-    found, legal, moves = evaluator(params, key, states), states.legal_action_mask, None
+    found = evaluator(params, key, states)
+    legal = states.legal_action_mask
+    moves = None
     played = jnp.zeros(legal.shape, jnp.int8) if found.played is None else found.played
     if game.listed_moves:
         moves = jax.vmap(list_moves, (0, None))(legal, game.listed_moves)
         legal = moves < game.num_actions
     logits = mask_logits(jax.vmap(listed)(found.logits, moves), legal)
-    kept, value = game.stripped(states), found.value.astype(jnp.float32)
+    kept = game.stripped(states)
+    value = found.value.astype(jnp.float32)
     more = found.estimate, found.expands, moves, scalar_outputs(found)
     return Leaf(kept, logits, value, played, *more), found.outputs

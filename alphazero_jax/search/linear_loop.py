@@ -67,7 +67,7 @@ class _Round(struct.PyTreeNode):
 
 @dataclasses.dataclass(frozen=True)
 class LinearLoop(TreeLoop):
-    """Our tree loop, in which a simulation touches the nodes on its path alone."""
+    """The default tree loop, in which a simulation touches the nodes on its path alone."""
 
     name = "linear"
 
@@ -108,7 +108,8 @@ class _Rounds:
 
         def run_round(index: Array, carry: tuple[mctx.Tree, Any]) -> tuple[mctx.Tree, Any]:
             counts = index * self.leaves + jnp.arange(self.leaves) < simulations
-            (trees, pending), round_key = carry, jax.random.fold_in(key, index)
+            trees, pending = carry
+            round_key = jax.random.fold_in(key, index)
             if before_round:
                 round_key, other_key = jax.random.split(round_key)
                 trees = before_round(other_key, trees)
@@ -142,10 +143,12 @@ class _Rounds:
     def _leave_root(
         self, counts: Array, key: Array, number: Array, tree: mctx.Tree, pending: Array | None
     ) -> tuple[mctx.Tree, _Round]:
-        node, root = self._offered(node_at(tree, ROOT)), tree.extra_data.root
+        node = self._offered(node_at(tree, ROOT))
+        root = tree.extra_data.root
         seeded = node.replace(seeds=(key, number, ROOT, root.spent.sum()))
         if self.leaves > 1 and (chosen := self.rule.select_together(seeded, root, self.leaves)):
-            moves, counts = jnp.int32(chosen[0]), counts & chosen[1]
+            moves = jnp.int32(chosen[0])
+            counts = counts & chosen[1]
             spent = root.spent.at[moves].add(jnp.int32(counts))
         else:
             spent, moves = self._choose_in_turn(node, root, counts, (key, number, ROOT))
@@ -171,7 +174,8 @@ class _Rounds:
 
     def _step_down(self, key: Array, number: Array, tree: mctx.Tree, round: _Round) -> _Round:
         """Simulations that reach the same node choose there in turn, as if they ran one by one."""
-        children, pending = _children(tree, round), round.pending
+        children = _children(tree, round)
+        pending = round.pending
 
         def choose(child: Array) -> Array:
             earlier = 0 if pending is None else pending[child].sum()
@@ -199,16 +203,19 @@ class _Rounds:
         return node.replace(visits=node.visits + losses, q=q, count=count, spread=spread)
 
     def _add_leaves(self, tree: mctx.Tree, round: _Round, found: Found) -> mctx.Tree:
-        edges, (leaves, _, discounts) = (round.nodes, round.moves), found
+        edges = (round.nodes, round.moves)
+        leaves, _, discounts = found
         same_edge = same(round.nodes) & same(round.moves) & round.counts
         is_due = tree.children_visits[edges] + same_edge.sum(axis=1) > self.threshold
         if leaves.expands is not None:
-            is_due, same_edge = is_due & leaves.expands, same_edge & leaves.expands
+            is_due = is_due & leaves.expands
+            same_edge = same_edge & leaves.expands
         goes_on = round.counts & (discounts != 0)
         is_new = goes_on & is_due & is_first(same_edge)
         keys = leaves.stats.key if leaves.stats else None
         if keys is not None:
-            known, twins = graph.find(tree, keys), same(keys[:, 0]) & same(keys[:, 1])
+            known = graph.find(tree, keys)
+            twins = same(keys[:, 0]) & same(keys[:, 1])
             is_new &= (known == NO_NODE) & is_first(twins & is_new)
         played = jax.vmap(listed)(leaves.played, leaves.moves)
         tallies = jax.vmap(self.rule.tally)(leaves.value, played)
@@ -224,7 +231,8 @@ class _Rounds:
         self, tree: mctx.Tree, round: _Round, below: Array, played: Array, estimates: _Estimates
     ) -> tuple[mctx.Tree, _Round, Array, Array, _Estimates]:
         """Backs up a level. `below` `[K]`, `played` `[K, A]` and more are for the next mover."""
-        is_climbing, moves = round.nodes != NO_NODE, round.moves
+        is_climbing = round.nodes != NO_NODE
+        moves = round.moves
         nodes = jnp.where(is_climbing, round.nodes, len(tree.parents))  # Writes there are dropped.
         edges = nodes, moves
         discounts = tree.children_discounts[edges]
@@ -272,7 +280,10 @@ class _Rounds:
 def _weighted_estimates(
     tree: mctx.Tree, round: _Round, estimates: Array | None, discounts: Array
 ) -> _Estimates:
-    """A position's estimate counts at its first visit alone, and the end of a game at each."""
+    """Returns the weights and the weighted values of a round's estimates.
+
+    A position's estimate counts at its first visit alone, and the end of a game at each.
+    """
     if estimates is None:
         return None
     is_new = is_first(same(round.nodes) & same(round.moves))
@@ -297,11 +308,14 @@ def _children(tree: mctx.Tree, round: _Round) -> Array:
 
 
 def _each(function: Callable[[Array], Array], values: Array) -> Array:
-    """`vmap`, but without an axis of length one, which slows XLA's reductions on a CPU."""
+    """Maps as `vmap` does, but without an axis of length one, which slows a CPU's reductions."""
     return function(values[0])[None] if len(values) == 1 else jax.vmap(function)(values)
 
 
 def until_done(goes_on: Callable[[_T], Array], step: Callable[[_T], _T], start: _T) -> _T:
-    """A GPU sends each test of a loop to the host, so it takes some steps per test."""
+    """Repeats `step` while `goes_on` holds for any entry.
+
+    A GPU sends each test of a loop to the host, so it takes some steps per test.
+    """
     steps = repeated_on_a_gpu(step, _STEPS_PER_TEST)
     return jax.lax.while_loop(lambda carry: goes_on(carry).any(), steps, start)

@@ -26,20 +26,23 @@ def list_moves(legal: Array, width: int) -> Array:
     )
     words = fusion_barrier((fours << np.arange(0, _WORD, 4, dtype=np.uint32)).sum(axis=1))
     counts = jnp.int32(jax.lax.population_count(words))
-    totals, ranks = _running_sums(counts), jnp.arange(width)
+    totals = _running_sums(counts)
+    ranks = jnp.arange(width)
     which = fusion_barrier(_running_sums(jnp.zeros(width).at[totals].add(1, mode="drop")))
-    word, left = fusion_barrier(words[which]), fusion_barrier(ranks - (totals - counts)[which])
+    word = fusion_barrier(words[which])
+    left = fusion_barrier(ranks - (totals - counts)[which])
     place = jnp.zeros_like(ranks)
     for half in (16, 8, 4, 2, 1):
         below = jnp.int32(jax.lax.population_count(word >> jnp.uint32(place) & (1 << half) - 1))
-        place, left = place + half * (left >= below), left - below * (left >= below)
+        place = place + half * (left >= below)
+        left = left - below * (left >= below)
     return fusion_barrier(
         jnp.int16(jnp.where(ranks < totals[-1], _WORD * which + place, len(legal)))
     )
 
 
 def _running_sums(counts: Array) -> Array:
-    """As a product, which is several times quicker than `cumsum`."""
+    """Returns the cumulative sums by a product, which is several times quicker than `cumsum`."""
     earlier = np.tri(len(counts), dtype=np.float32).T
     return jnp.int32(jnp.dot(jnp.float32(counts), earlier, precision="highest"))
 
@@ -50,7 +53,7 @@ def listed(values: Array, moves: Array | None, blank: float = 0) -> Array:
 
 
 def unlisted(values: Array, moves: Array | None, actions: int, blank: float = 0) -> Array:
-    """The inverse of `listed`."""
+    """Returns the values of listed moves by action, which is the inverse of `listed`."""
     if moves is None:
         return values
     return jnp.full(actions, blank, values.dtype).at[moves].set(values, mode="drop")

@@ -56,8 +56,10 @@ class NodeStats(struct.PyTreeNode):
 
 def with_current_children(node: Node, tree: mctx.Tree, index: Array | int) -> Node:
     """Returns the node with what its children hold now. In a graph, others may change them."""
-    stats, children = tree.extra_data.stats, tree.children_index[index]
-    rewards, discounts = tree.children_rewards[index], tree.children_discounts[index]
+    stats = tree.extra_data.stats
+    children = tree.children_index[index]
+    rewards = tree.children_rewards[index]
+    discounts = tree.children_discounts[index]
     ends = (node.visits > 0) & (discounts == 0)
 
     def below(rows: Array, otherwise: Array | float, nodes: Array = children) -> Array:
@@ -80,16 +82,19 @@ def with_current_children(node: Node, tree: mctx.Tree, index: Array | int) -> No
     if stats.bounds is None:
         return node.replace(q=q, spread=spread)
     own = proving_children(tree, index)
-    low, high = below(stats.bounds.low, -1, own), below(stats.bounds.high, 1, own)
+    low = below(stats.bounds.low, -1, own)
+    high = below(stats.bounds.high, 1, own)
     low, high = jnp.where(discounts < 0, -high, low), jnp.where(discounts < 0, -low, high)
-    low, high = jnp.where(ends, rewards, low), jnp.where(ends, rewards, high)
+    low = jnp.where(ends, rewards, low)
+    high = jnp.where(ends, rewards, high)
     bounds = Bounds(low, high, 1 + below(stats.bounds.plies, 0, own))
     return node.replace(q=q, spread=spread, bounds=bounds)
 
 
 def proving_children(tree: mctx.Tree, index: Array | int) -> Array:
     """Returns `[A]` a node's children, but not those whose proofs rest on another history."""
-    stats, children = tree.extra_data.stats, tree.children_index[index]
+    stats = tree.extra_data.stats
+    children = tree.children_index[index]
     if stats is None or stats.shares_proofs:
         return children
     return jnp.where(tree.parents[children] == index, children, mctx.Tree.UNVISITED)

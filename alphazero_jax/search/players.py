@@ -91,6 +91,7 @@ class Player(Settings, abc.ABC):
         return memory
 
     def replace(self, **changes: Any) -> Self:
+        """Returns a copy with these fields changed."""
         return replaced(self, **changes)
 
     def for_self_play(self) -> Self:
@@ -98,6 +99,7 @@ class Player(Settings, abc.ABC):
         return self
 
     def without_noise(self) -> Self:
+        """Returns the player without the exploration of self-play."""
         return self
 
     @property
@@ -115,11 +117,13 @@ class Player(Settings, abc.ABC):
         return self.network and self.network.params
 
     def own_game(self) -> Game:
+        """Returns its game, and refuses if it has none."""
         if self.game is None:
             raise UserError(f"this {type(self).__name__} has no game; give it game=make_game(...)")
         return self.game
 
     def own_evaluator(self, *, random_symmetry: bool = False) -> Evaluator:
+        """Returns its evaluator, or else its network's, or else random playouts."""
         if self.evaluator or not self.network:
             return self.evaluator or PlayoutEvaluator(self.own_game())
         turns = random_symmetry and not self.network.config.is_isotropic

@@ -25,7 +25,11 @@ _OF_AN_OPEN_GAME = 0.3
 
 @dataclasses.dataclass(frozen=True)
 class Recomputing:
-    """Static. `Search` describes the fields. Apart from `with_new_stats`, methods take one tree."""
+    """The backup of a search that works out each node's value anew from its children.
+
+    It is static, and `Search` describes its fields. Apart from `with_new_stats`, its methods take
+    one tree.
+    """
 
     backup: Backup
     solver: bool = False
@@ -59,7 +63,8 @@ class Recomputing:
     def started(self, tree: mctx.Tree, root: Leaf) -> mctx.Tree:
         """Readies a tree that may have been kept. In a graph, another game may have made it."""
         if self.graph:
-            old, allowed = tree.children_prior_logits[ROOT], root.logits > EXCLUDED
+            old = tree.children_prior_logits[ROOT]
+            allowed = root.logits > EXCLUDED
             logits = jnp.where(allowed & (old > EXCLUDED), old, root.logits)
             tree = tree.replace(
                 embeddings=jax.tree.map(
@@ -116,7 +121,10 @@ class Recomputing:
 
 
 def _weight(leaves: Leaf) -> Array:
-    """A network that predicts no error of its own is trusted where it is sure who wins."""
+    """Returns each leaf's weight, which falls with its uncertainty.
+
+    A network that predicts no error of its own is trusted where it is sure who wins.
+    """
     guess = _OF_AN_OPEN_GAME * jnp.maximum(1 - leaves.value**2, 0)
     uncertainty = jnp.abs(leaves.outputs.get("uncertainty", guess))
     return _USUAL_UNCERTAINTY / (uncertainty + _USUAL_UNCERTAINTY / _MOST_WEIGHT)

@@ -83,17 +83,17 @@ class _Levels:
         """Splits `simulations` more over each of a batch of trees, whatever they hold."""
 
         def evaluate(carry: tuple[_Work, Array]) -> tuple[_Work, Array]:
-            work, (key, own_key) = carry[0], jax.random.split(carry[1])
+            work = carry[0]
+            key, own_key = jax.random.split(carry[1])
             nodes, moves = jax.vmap(self._next_edges)(work)
             real = jnp.where(nodes < trees.parents.shape[1], nodes, ROOT)
             found = expanded(expand, own_key, work.tree, real, moves)
             return jax.vmap(self._add_leaves)(work, nodes, moves, found), key
 
-        nothing, (key, split_key) = jnp.zeros_like(trees.parents), jax.random.split(key)
-        keys, budgets = (
-            jax.random.split(split_key, len(nothing)),
-            nothing.at[:, ROOT].set(simulations),
-        )
+        nothing = jnp.zeros_like(trees.parents)
+        key, split_key = jax.random.split(key)
+        keys = jax.random.split(split_key, len(nothing))
+        budgets = nothing.at[:, ROOT].set(simulations)
         work = _Work(trees, keys, budgets, 0 * trees.children_visits, nothing, nothing > 0)
         work = until_done(lambda work: work.budgets > 0, jax.vmap(self._pass_down), work)
         work, _ = until_done(lambda carry: carry[0].waiting > 0, evaluate, (work, key))
@@ -112,7 +112,8 @@ class _Levels:
             return self.rule.split(node, budget) * (index < len(tree.parents))
 
         tree = work.tree
-        shares, children = jax.vmap(split)(nodes, budgets), tree.children_index[nodes]
+        shares = jax.vmap(split)(nodes, budgets)
+        children = tree.children_index[nodes]
         owed = shares * (children == NO_NODE)
         tree = tree.replace(
             children_visits=tree.children_visits.at[nodes].add(shares),
@@ -134,7 +135,8 @@ class _Levels:
         return nodes.at[rows].get(mode="fill", fill_value=len(work.waiting)), moves
 
     def _add_leaves(self, work: _Work, nodes: Array, moves: Array, found: Found) -> _Work:
-        edges, (leaves, _, discounts) = (nodes, moves), found
+        edges = (nodes, moves)
+        leaves, _, discounts = found
         is_new = (nodes < len(work.waiting)) & (discounts != 0)
         tree, slots = attach(work.tree, edges, is_new, found, None)
         tree = tree.replace(children_values=tree.children_values.at[edges].set(leaves.value))

@@ -18,16 +18,17 @@ from alphazero_jax.errors import UserError, unknown
 from alphazero_jax.games.game import Game
 from alphazero_jax.platforms import fusion_barrier
 from alphazero_jax.runtime import REPLICATED, on_each_device, tree_bytes
-from alphazero_jax.search import leaves, solver
+from alphazero_jax.search import leaves
 from alphazero_jax.search.backups import Backup, RunningMean, WeightedMean
+from alphazero_jax.search.concluding import decision_of
 from alphazero_jax.search.evaluators import EXCLUDED, Evaluator, SharedEvaluator
 from alphazero_jax.search.extension import Extension
 from alphazero_jax.search.linear_loop import LinearLoop
-from alphazero_jax.search.listing import listed, unlisted
+from alphazero_jax.search.listing import listed
 from alphazero_jax.search.lookahead import with_final_moves
 from alphazero_jax.search.loops import TreeLoop
 from alphazero_jax.search.mctx_loop import MctxLoop
-from alphazero_jax.search.players import Decision, Memory, Player, sample
+from alphazero_jax.search.players import Decision, Memory, Player
 from alphazero_jax.search.recomputing import Recomputing
 from alphazero_jax.search.rules.gumbel import Gumbel
 from alphazero_jax.search.rules.rule import Node, Root, Rule
@@ -37,13 +38,9 @@ from alphazero_jax.search.tree import (
     Expand,
     Found,
     Leaf,
-    action_of,
-    by_action,
     child_of,
     empty_tree,
     fill_nodes,
-    moves_at,
-    node_at,
     subtree,
 )
 
@@ -55,7 +52,7 @@ _T = TypeVar("_T")
 
 
 class _KeptTrees(struct.PyTreeNode):
-    """`[B]` trees, and the node of each that the game has reached, or `NO_NODE`."""
+    """The memory of a search: `[B]` trees, and each one's current node or `NO_NODE`."""
 
     trees: mctx.Tree
     current: Array
@@ -189,35 +186,7 @@ class Search(Player):
 
     def conclude(self, key: Array, states: pgx.State, trees: mctx.Tree) -> Decision:
         """Decides from the searched `trees` of a batch of states."""
-
-        def by_rule(number: Array, tree: mctx.Tree) -> tuple[Decision, Array]:
-            node, root = node_at(tree, ROOT, key, number), tree.extra_data.root
-            finish = (
-                functools.partial(solver.concluded, self.rule)
-                if self.solver
-                else self.rule.conclude
-            )
-            (move, policy), q = finish(node, root), self.move_values(node)
-            # The root's own mean also counts the visits that were spent on refuted moves.
-            value = jnp.average(q, weights=jnp.where(node.visits > 0, policy + 1e-12, 0.0))
-            found = Decision(move, policy, value, best_value=jnp.maximum(node.value, q[move]))
-            if self.solver:
-                proof = solver.proved(node, tree.extra_data.stats.is_whole[ROOT])
-                value = jnp.where(node.visits[move] > 0, value, node.value)
-                bounds = jnp.stack([proof.low, proof.high])
-                found = found.replace(value=jnp.clip(value, *bounds), bounds=bounds)
-            # Not what the target prunes.
-            return found, jnp.where(policy > 0, self.rule.shares(node, root), 0)
-
-        found, shares = jax.vmap(by_rule)(jnp.arange(len(states.rewards)), trees)
-        move = found.move
-        if self.temperature:
-            sampled = sample(key, jnp.log(shares), self.temperature)
-            is_early = states._step_count < self.temperature_moves
-            move = jnp.where(is_early & shares.any(axis=-1), sampled, move)
-        move, policy, spread = jax.vmap(self._by_action)(move, found.policy, trees)
-        decision = found.replace(move=move, policy=policy, tree=spread)
-        return self._extended("decision", decision, trees)
+        return self._extended("decision", decision_of(self, key, states, trees), trees)
 
     def init(self, states: pgx.State) -> Memory:
         if not self.reuse_tree:
@@ -231,7 +200,8 @@ class Search(Player):
         return memory.replace(current=jax.vmap(child_of)(memory.trees, memory.current, moves))
 
     def for_self_play(self) -> Self:
-        rule, usual = self.rule, self.rule.self_play_temperature
+        rule = self.rule
+        usual = self.rule.self_play_temperature
         noise = {name: v for name, v in rule.self_play_noise.items() if getattr(rule, name) is None}
         return self._with_noise(noise, usual if self.temperature is None else self.temperature)
 
@@ -282,7 +252,8 @@ class Search(Player):
 
     def empty_trees(self, states: pgx.State) -> mctx.Tree:
         """Returns a tree without nodes for each state."""
-        game, count = self.own_game(), len(states.rewards)
+        game = self.own_game()
+        count = len(states.rewards)
         logits = jnp.zeros((count, game.listed_moves or game.num_actions))
         moves = jnp.int16(logits) if game.listed_moves else None
         like = Leaf(game.stripped(states), logits, logits[:, 0], jnp.int8(logits), moves=moves)
@@ -390,23 +361,6 @@ class Search(Player):
         rule = replaced(self.rule, **noise) if noise else self.rule
         return self.replace(rule=rule, temperature=temperature)
 
-    def _by_action(self, move: Array, policy: Array, tree: mctx.Tree) -> tuple[Any, ...]:
-        """A caller that has no use for the tree does not pay for spreading it out."""
-        game = self.own_game()
-        whole = by_action(tree, game.num_actions)
-        if game.strips_states:
-            states, lists = tree.embeddings, tree.extra_data.moves
-            legal = jax.vmap(unlisted, (0, 0, None))(lists >= 0, lists, game.num_actions)
-            seen = jax.vmap(game.env.observe)(states)
-            whole = whole.replace(
-                embeddings=states.replace(observation=seen, legal_action_mask=legal)
-            )
-        return (
-            action_of(tree, ROOT, move),
-            unlisted(policy, moves_at(tree, ROOT), game.num_actions),
-            whole,
-        )
-
     def _start(self, budget: Array | int, tree: mctx.Tree, leaf: Leaf, key: Array) -> mctx.Tree:
         """Gives an empty tree its root, and any tree the noise of a new search."""
         slot = jnp.where(tree.extra_data.size == 0, ROOT, len(tree.parents))
@@ -417,7 +371,8 @@ class Search(Player):
             tree = recomputing.started(tree, leaf)
         logits, noise = self.rule.prepare(key, tree.children_prior_logits[ROOT])
         logits = fusion_barrier(logits)  # Or else XLA would write it into a copy of the tree.
-        spent, budget = jnp.zeros(len(logits), jnp.int32), jnp.int32(budget)
+        spent = jnp.zeros(len(logits), jnp.int32)
+        budget = jnp.int32(budget)
         root = tree.extra_data.root.replace(noise=noise, spent=spent, budget=budget)
         return tree.replace(
             children_prior_logits=tree.children_prior_logits.at[ROOT].set(logits),

@@ -9,7 +9,8 @@ from alphazero_jax.search.rules.rule import Bounds, Node, Root, Rule, argmax
 
 def proved(node: Node, is_whole: Array) -> Bounds:
     """Returns a node's own bounds. A legal move that is never tried might still win."""
-    moves, best = _moves(node), best_proven(node)
+    moves = _moves(node)
+    best = best_proven(node)
     high = jnp.where(is_whole, moves.high.max(where=node.allowed, initial=-1), 1)
     return Bounds(moves.low[best], high, moves.plies[best])
 
@@ -34,15 +35,14 @@ def contending(node: Node) -> Node:
 
 
 def concluded(rule: Rule, node: Node, root: Root) -> tuple[Array, Array]:
-    """As `Rule.conclude`, but a proven move is played unless the rule's looks better."""
-    rest, best = contending(node), best_proven(node)
+    """Returns what `Rule.conclude` does, but with a proven move unless the rule's looks better."""
+    rest = contending(node)
+    best = best_proven(node)
     move, policy = rule.conclude(rest, root.replace(spent=root.spent * rest.allowed))
     policy = jnp.where(rest.visits.any(), policy, rest.prior)
 
-    proved_value, q_estimate = (
-        _moves(node).low[best],
-        jnp.where(node.visits[move] > 0, node.q[move], node.value),
-    )
+    proved_value = _moves(node).low[best]
+    q_estimate = jnp.where(node.visits[move] > 0, node.q[move], node.value)
     settles = ~_is_open(node).any() | (proved_value > -1) & (proved_value > q_estimate)
     keeps = _keeps_the_bound(node)
     return jnp.where(settles, best, move), jnp.where(settles, keeps / keeps.sum(), policy)

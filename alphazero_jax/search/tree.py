@@ -30,14 +30,14 @@ _SLOTS_COMPARED_AT_ONCE = 2048
 
 
 class Extra(struct.PyTreeNode):
-    """Our `Tree.extra_data`.
+    """What we keep in `Tree.extra_data`.
 
     Attributes:
         size: the slots in use.
         statistics: `[N, ...]` each node's sum of `Rule.tally`.
         root: the state of the current search.
         estimates: `[N, A]` twice, the count and the sum of each edge's `Leaf.estimate`s; or None.
-        answered: the nodes that `Extension.before_round` has dealt with, which are the first; or None.
+        answered: how many of the first nodes `Extension.before_round` has dealt with; or None.
         moves: `[N, A]` the action of each edge, or None if that is its number.
         stats: `[N]` for a search that recomputes its values; or None.
         leads: `[N]` each node's `score` output, which is NaN if there is none; or None.
@@ -96,7 +96,8 @@ def empty_tree(capacity: int, leaf: Leaf, tally: Any, root: Root) -> mctx.Tree:
     def per_node(like: Any) -> Any:
         return jax.tree.map(lambda field: jnp.zeros((capacity, *field.shape), field.dtype), like)
 
-    per_edge, no_parents = per_node(leaf.logits), jnp.full(capacity, NO_NODE, jnp.int32)
+    per_edge = per_node(leaf.logits)
+    no_parents = jnp.full(capacity, NO_NODE, jnp.int32)
     estimates = None if leaf.estimate is None else (per_edge, per_edge)
     return mctx.Tree(
         node_visits=jnp.zeros(capacity, jnp.int32),
@@ -154,11 +155,12 @@ def _lead(leaves: Leaf) -> Array | float:
 def attach(
     tree: mctx.Tree, edges: tuple[Array, Array], is_new: Array, found: Found, tallies: Any
 ) -> tuple[mctx.Tree, Array]:
-    """NodeStats what `[K]` edges lead to, and gives the new ones nodes while there is room.
+    """Records what `[K]` edges lead to, and gives the new ones nodes while there is room.
 
     Returns their slots too, which for the others are past the end.
     """
-    (leaves, rewards, discounts), capacity = found, len(tree.parents)
+    leaves, rewards, discounts = found
+    capacity = len(tree.parents)
     slots = jnp.where(is_new, tree.extra_data.size + jnp.cumsum(is_new) - 1, capacity)
     links = jnp.where(slots < capacity, slots, NO_NODE)
     tree = fill_nodes(tree, slots, leaves, tallies).replace(
@@ -253,7 +255,8 @@ def action_of(tree: mctx.Tree, index: Array | int, move: Array) -> Array:
 
 def child_of(tree: mctx.Tree, index: Array, action: Array) -> Array:
     """Returns the node after `action`; `NO_NODE` if there is none, or if either is negative."""
-    children, actions = proving_children(tree, index), moves_at(tree, index)
+    children = proving_children(tree, index)
+    actions = moves_at(tree, index)
     child = (
         children[action]
         if actions is None
@@ -307,7 +310,8 @@ def subtree(tree: mctx.Tree, top: Array, block: int | None = None) -> mctx.Tree:
     With `block`, that many slots move at a time, in place and only as far as the tree is filled.
     That is for one large tree: under `vmap`, each step would copy all of them.
     """
-    capacity, extra = len(tree.parents), tree.extra_data
+    capacity = len(tree.parents)
+    extra = tree.extra_data
     slots = jnp.arange(capacity)
     is_kept = ancestors(tree, slots == top, extra.size if block else None) == top
     (kept,) = jnp.nonzero(is_kept, size=capacity, fill_value=capacity)

@@ -52,7 +52,8 @@ def observed(tree: mctx.Tree, nodes: Array, power: float) -> mctx.Tree:
         mean = (node.weights * node.q).sum() / jnp.maximum(total, _LEAST_WEIGHT)
         return jnp.stack([mean - node.raw_value, 1]) * total**power * (total > 0)
 
-    bias, errors = tree.extra_data.stats.bias, jax.vmap(error)(nodes)
+    bias = tree.extra_data.stats.bias
+    errors = jax.vmap(error)(nodes)
     counts = is_first(same(nodes)) & (nodes < len(tree.parents))
     errors, changes = fusion_barrier((errors, (errors - bias.error[nodes]) * counts[:, None]))
     totals = bias.totals.at[bias.leader[nodes]].add(changes)

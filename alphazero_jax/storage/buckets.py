@@ -19,14 +19,15 @@ from alphazero_jax import hosts
 from alphazero_jax.errors import RunError, UserError, first_line, quiet
 from alphazero_jax.storage.checkpoints import MARKER
 
-_OWNER, _CONFIG = ".owner", "config.json"
+_OWNER = ".owner"
+_CONFIG = "config.json"
 _CHECKPOINT = re.compile(r"checkpoints/\d+/")
 _TRANSFERS_AT_ONCE = 16
 _DOWNLOADS = 3  # A trainer may delete an old checkpoint meanwhile.
 
 
 class Mirror:
-    """Some files at a URL of fsspec's, in a temporary folder that lasts as long as this object.
+    """A copy of some files at a URL, in a temporary folder that lasts as long as this object.
 
     Attributes:
         url: the directory, or one file.
@@ -37,7 +38,8 @@ class Mirror:
         """Downloads the files whose names below `url` match the pattern `names`."""
         import fsspec  # Slow to import, and only buckets need it.
 
-        self.url, self._names = url.rstrip("/"), re.compile(names)
+        self.url = url.rstrip("/")
+        self._names = re.compile(names)
         self._is_mounted = url.startswith("file:")
         self._token = uuid.uuid4().hex.encode()
         self._folder = tempfile.TemporaryDirectory(prefix="alphazero-jax-")
@@ -104,7 +106,10 @@ class Mirror:
         raise OSError("its files keep changing")
 
     def _put(self, names: Iterable[str]) -> None:
-        """A directory without its config is no run, and a data set's header counts its games."""
+        """Uploads files in an order that leaves the bucket readable after each.
+
+        A directory without its config is no run, and a data set's header counts its games.
+        """
 
         def turn(name: str) -> int:
             if name.endswith(MARKER):
@@ -183,7 +188,7 @@ class Mirror:
 
 
 def renames_directories(path: Path) -> bool:
-    """Whether the file system of `path` can do that. A bucket that gcsfuse mounts cannot."""
+    """Returns whether the file system of `path` renames directories, as gcsfuse does not."""
     with contextlib.suppress(OSError):  # One that cannot be written is refused later.
         parent = next(each for each in (path, *path.absolute().parents) if each.exists())
         with tempfile.TemporaryDirectory(prefix=".probe-", dir=parent) as folder:

@@ -95,7 +95,8 @@ def load_arrays(path: Path, name: str, shapes: Any = None) -> dict[str, Any]:
     """Returns one tree's arrays by name, in NumPy. One that `shapes` spreads over several hosts is
     a JAX array, of which each reads only its own rows. Every host must call it.
     """
-    expected, wanted = load_header(path)["checksums"], _by_path(shapes)
+    expected = load_header(path)["checksums"]
+    wanted = _by_path(shapes)
     with reading(path):
         stored = _orbax().checkpointables_metadata(path.absolute()).metadata[name]
         targets = {
@@ -179,7 +180,8 @@ def _save_apart(path: Path, trees: dict[str, Any], custom_metadata: dict[str, An
 def _require_room(folder: Path, size: int) -> None:
     """Finds a full disk before Orbax does, which leaves its other writes running."""
     folder.mkdir(parents=True, exist_ok=True)
-    needed, free = size + _MEGABYTE, shutil.disk_usage(folder).free
+    needed = size + _MEGABYTE
+    free = shutil.disk_usage(folder).free
     if free < needed:
         raise OSError(f"no space: {needed / _MEGABYTE:.0f} MB needed, {free / _MEGABYTE:.0f} free")
 
@@ -217,18 +219,21 @@ def _is_spread(array: Any) -> bool:
 
 
 def _as_saved(array: Any) -> Any:
-    """Sharded rows stay in JAX. Orbax copies a NumPy array, and keeps the first host's only."""
+    """Returns an array in the form in which Orbax gets it.
+
+    Sharded rows stay in JAX. Orbax copies a NumPy array, and keeps the first host's only.
+    """
     return array if _is_sharded(array) else np.asarray(array)
 
 
 def _checksum(arrays: dict[str, Any]) -> int:
-    """The sum of every row's CRC-32, which is the same however the hosts share the rows."""
+    """Returns the sum of every row's CRC-32, which is the same however the hosts share the rows."""
     total = 0
     for name, array in arrays.items():
         if _is_sharded(array):
             parts = [(shard.index[0].start or 0, shard.data) for shard in array.addressable_shards]
         else:
-            parts = [(0, array)] * hosts.is_lead()
+            parts = [(0, array)] if hosts.is_lead() else []
         seed = zlib.crc32(name.encode())
         for first, part in parts:
             rows = enumerate(np.ascontiguousarray(part), start=first)

@@ -27,7 +27,8 @@ _LEGACY = ("cp1252", "cp1251", "gb18030", "big5", "cp932", "euc_jp", "iso2022_jp
 def as_url(path: PathLike) -> str | None:
     """Returns the URL that a path is, if any. `Path` has made `gs:/bucket` of `gs://bucket`."""
     if found := _URL.fullmatch(os.fspath(path)):
-        scheme, rest = found[1].lower(), found[2]
+        scheme = found[1].lower()
+        rest = found[2]
         return f"file:///{rest}" if scheme == "file" else f"{scheme}://{rest}"
     return None
 

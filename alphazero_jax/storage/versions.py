@@ -25,7 +25,7 @@ def library_versions() -> dict[str, str]:
 
 @functools.cache
 def _commit() -> str | None:
-    """That of our own checkout, with `-dirty` after any edit; or the one that pip installed."""
+    """Returns our checkout's commit, with `-dirty` after an edit; or the one that pip installed."""
     checkout = Path(__file__).parents[2]
     with contextlib.suppress(OSError, KeyError, subprocess.SubprocessError):
         if (checkout / ".git").exists():

@@ -51,7 +51,10 @@ class Workdir:
 
     @classmethod
     def for_training(cls, path: PathLike) -> "Workdir":
-        """A mounted bucket that cannot rename a checkpoint is treated as any other bucket."""
+        """Returns the work directory at `path`, to train in.
+
+        A mounted bucket that cannot rename a checkpoint is treated as any other bucket.
+        """
         run = cls.at(path, WHOLE)
         if run.mirror or renames_directories(run.path):
             return run
@@ -60,11 +63,18 @@ class Workdir:
     def __str__(self) -> str:
         return self.mirror.url if self.mirror else str(self.path)
 
-    config_file, report_file = _entry("config.json"), _entry("report.html")
-    metrics_file, openings_file = _entry("metrics.jsonl"), _entry("openings.jsonl")
-    checkpoints, snapshots, games = _entry("checkpoints"), _entry("snapshots"), _entry("games")
-    records, value_games = _entry("records"), _entry("value_games")
-    tensorboard, profile, set_aside = _entry("tensorboard"), _entry("profile"), _entry("set_aside")
+    config_file = _entry("config.json")
+    report_file = _entry("report.html")
+    metrics_file = _entry("metrics.jsonl")
+    openings_file = _entry("openings.jsonl")
+    checkpoints = _entry("checkpoints")
+    snapshots = _entry("snapshots")
+    games = _entry("games")
+    records = _entry("records")
+    value_games = _entry("value_games")
+    tensorboard = _entry("tensorboard")
+    profile = _entry("profile")
+    set_aside = _entry("set_aside")
 
     def snapshot_file(self, iteration: int) -> Path:
         return self.snapshots / f"{iteration:06d}.safetensors"
@@ -74,7 +84,10 @@ class Workdir:
         return f"{self}/{file.relative_to(self.path).as_posix()}" if self.mirror else file
 
     def claim(self) -> None:
-        """Every host calls this once the first has readied the directory for training."""
+        """Takes the directory for this job, and checks that every host sees it.
+
+        Every host calls this once the first has readied the directory for training.
+        """
         with hosts.failing_together():
             if self.mirror and hosts.is_lead():
                 self.mirror.claim()

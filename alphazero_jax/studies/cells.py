@@ -77,7 +77,10 @@ class StudyDir:
         return self.path / "records.json"
 
     def records(self, digest: str | None) -> Path:
-        """Version 1 kept no digest, and its import in the folder itself."""
+        """Returns the folder of the imported records with this digest.
+
+        Version 1 kept no digest, and its import in the folder itself.
+        """
         return self.path / "records" / (digest or "")[:16]
 
     def known_records(self) -> dict[str, str]:

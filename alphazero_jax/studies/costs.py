@@ -39,7 +39,8 @@ class StudyCost:
     untimed: int
 
     def as_text(self) -> str:
-        untimed = f", without {self.untimed} on records" * bool(self.untimed)
+        """Returns the cost as the `study` command prints it."""
+        untimed = f", without {self.untimed} on records" if self.untimed else ""
         return (
             f"Runs: {self.runs}, in about {self.training_seconds / 60:.1f} minutes{untimed}\n"
             f"Matches: {self.matches}, of {self.games:,} games in all, "
@@ -48,7 +49,8 @@ class StudyCost:
 
 
 def cost_of(design: Design, plan: Plan, finished: Collection[str]) -> StudyCost:
-    games, seeds = 2 * plan.match.pairs, len(design.seeds)
+    games = 2 * plan.match.pairs
+    seeds = len(design.seeds)
     wanted = math.ceil((_MARGIN_OF_A_GAME / (design.precision or math.inf)) ** 2 / games)
     more = max(min(wanted, design.most_seeds) - seeds, 0)
     first = plan.matches[: len(design.pairings)]
@@ -67,9 +69,11 @@ def cost_of(design: Design, plan: Plan, finished: Collection[str]) -> StudyCost:
 
 def _trial(plan: Plan, entry: Entry) -> tuple[float, float]:
     """Plays an entry against itself. Returns its seconds per game, and those of compiling."""
-    player, started = entry.player, time.monotonic()
+    player = entry.player
+    started = time.monotonic()
     if entry.run:
-        model, game = entry.run.run.model, entry.run.run.game
+        model = entry.run.run.model
+        game = entry.run.run.game
         player = entry.with_network(
             Network(model, game.source, model.init(game, jax.random.key(0)))
         )
@@ -81,7 +85,8 @@ def _trial(plan: Plan, entry: Entry) -> tuple[float, float]:
 
 
 def _run_seconds(cell: RunCell) -> float | None:
-    total, stage = cell.run.total, cell.run.stages.get(SelfPlayStage.name)
+    total = cell.run.total
+    stage = cell.run.stages.get(SelfPlayStage.name)
     limits = [60 * total.minutes] if total.minutes else []
     if total.iterations and isinstance(stage, SelfPlayStage):
         limits.append(total.iterations * _iteration_seconds(stage.system.sharded(), stage.plays))
@@ -90,7 +95,8 @@ def _run_seconds(cell: RunCell) -> float | None:
 
 @functools.lru_cache(16)
 def _iteration_seconds(system: System, plays: bool) -> float:
-    state, zero = start(system, (), np.int32(0), {}), np.int32(0)
+    state = start(system, (), np.int32(0), {})
+    zero = np.int32(0)
     for _ in range(2):  # The first compiles.
         started = time.monotonic()
         state = play(system, state, zero, zero)[0] if plays else state

@@ -43,7 +43,9 @@ _FIELDS = {
 _SEED = Setting("A seed.", low=0, kind=int)
 _PRECISION = Setting("Elo.", low=1, kind=float, optional=True)
 _MOST_SEEDS = Setting("A count.", low=1, high=_MAX_SEEDS, kind=int)
-_SMOKE_PAIRS, _USUAL_MOST_SEEDS, _SEEDS_FOR_A_SPREAD = 2, 20, 3
+_SMOKE_PAIRS = 2
+_USUAL_MOST_SEEDS = 20
+_SEEDS_FOR_A_SPREAD = 3
 _BUDGET = {
     **{f"move.{unit}": describe(Search)[unit] for unit in ("simulations", "seconds")},
     "train.positions": Setting("Positions of self-play.", low=1, high=10**15, kind=int),
@@ -142,7 +144,7 @@ def _refuse_unsound_stopping(top: Mapping[str, Any], match: MatchConfig, *, trai
 
 
 def _budget(table: Mapping[str, Any]) -> dict[str, Any]:
-    """Each half has one unit, or none."""
+    """Returns the checked `[budget]` table, with at most one unit for moves and for training."""
     for name in table.keys() - _BUDGET.keys():
         raise unknown("setting", name, _BUDGET)
     for half in ("move.", "train."):
@@ -201,7 +203,10 @@ def _seeds(values: Sequence[object]) -> tuple[int, ...]:
 
 
 def _pairings(variants: Sequence[Variant], in_file: int) -> tuple[tuple[int, int], ...]:
-    """A variant plays those in its `against`. Those that have none play each other."""
+    """Returns the pairs of variants that meet.
+
+    A variant plays those in its `against`. Those that have none play each other.
+    """
     index = {variant.name: number for number, variant in enumerate(variants)}
     free = [number for number in range(in_file) if not variants[number].against]
     wanted = [(later, earlier) for earlier, later in itertools.combinations(free, 2)]
@@ -212,7 +217,8 @@ def _pairings(variants: Sequence[Variant], in_file: int) -> tuple[tuple[int, int
                     raise unknown("variant", rival, index)
             wanted.append((number, index[rival]))
 
-    pairings, meets = [], np.eye(len(variants), dtype=bool)
+    pairings = []
+    meets = np.eye(len(variants), dtype=bool)
     for first, second in wanted:
         if not meets[first, second]:
             meets[first, second] = meets[second, first] = True

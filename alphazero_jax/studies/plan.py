@@ -97,7 +97,7 @@ class ExamCell:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """All the work of a study, in order. `entries` has each variant under each seed.
+    """The work of a study, in order. `entries` has each variant under each seed.
 
     An id is `KIND-SETTINGS-SOURCES`, with a fingerprint of the settings and one of the code and
     the files that they use.
@@ -130,7 +130,9 @@ class Plan:
 
 def make_plan(design: Design) -> Plan:
     """Checks every player and every run, and starts none."""
-    planner, source, by_variant = _Planner(design), None, []
+    planner = _Planner(design)
+    source = None
+    by_variant = []
     if design.games is not None:
         with about("[games]"):
             source = planner.run("the games to learn from", design.games, (), None)
@@ -144,7 +146,8 @@ def make_plan(design: Design) -> Plan:
     match = design.match.updated({"game": match.game, "openings": path})
     game = match_game(match)
 
-    files, matches = functools.cache(files_digest), []
+    files = functools.cache(files_digest)
+    matches = []
     identities = [[_identity(entry) for entry in entries] for entries in by_variant]
     for turn, seed in enumerate(design.seeds):
         config = match.updated({"seed": seed})
@@ -169,13 +172,17 @@ def make_plan(design: Design) -> Plan:
 def _exams(
     design: Design, game: Game, match: MatchConfig, by_variant: list[list[Entry]]
 ) -> tuple[ExamCell, ...]:
-    """A player that no run has made takes one, and an outside engine none."""
+    """Returns the tests on solved positions.
+
+    A player that no run has made takes one, and an outside engine none.
+    """
     with about("solved"):
         source = str(design.solved)
         path = solved_file(game, source if source == BUNDLED else _found(design.folder, source))
         read_solved(game, path)
     rules = with_code({name: getattr(match, name) for name in ("game", "komi", "ko", "handicap")})
-    digest, exams = files_digest([path]), []
+    digest = files_digest([path])
+    exams = []
     for entries in by_variant:
         for entry, seed in zip(
             entries[: None if entries[0].run else 1], design.seeds, strict=False
@@ -204,14 +211,16 @@ def fingerprint(identity: object) -> str:
 
 class _Planner:
     def __init__(self, design: Design) -> None:
-        self._design, self._load = design, functools.cache(load_network)
+        self._design = design
+        self._load = functools.cache(load_network)
         self._shared: list[tuple[str, Flags, Collection[str]]] = []
 
     def entries(self, index: int, variant: Variant, source: RunCell | None) -> list[Entry]:
         kind, given = split_player(variant.player)
         is_own = names_code(kind)
         kind = _beside(self._design.folder, kind) if is_own else kind
-        shared, given = variant.shared - given.keys(), self._with_paths(given | dict(variant.keys))
+        shared = variant.shared - given.keys()
+        given = self._with_paths(given | dict(variant.keys))
         budget = {n[5:]: value for n, value in self._design.budget.items() if n.startswith("move.")}
         searches = is_own or kind in SEARCH_KINDS
         has_own = not searches or {"simulations", "seconds"} & given.keys()
@@ -232,7 +241,8 @@ class _Planner:
     def run(
         self, name: str, train: Mapping[str, Any], shared: Collection[str], source: RunCell | None
     ) -> RunCell:
-        design, game = self._design, self._design.match.game or DEFAULT_GAME
+        design = self._design
+        game = self._design.match.game or DEFAULT_GAME
         if "games_from" in train:
             raise UserError("a study makes its own games; put their settings in a [games] table")
         # The study's matches rate the runs, so by default they do not rate themselves.
@@ -268,14 +278,18 @@ class _Planner:
         return RunCell(id, f"training {name}", run, given, source)
 
     def refuse_what_nobody_reads(self) -> None:
-        """What the file gives all variants may go unread by some of them, but not by all."""
+        """Refuses a shared key that no variant reads.
+
+        What the file gives all variants may go unread by some of them, but not by all.
+        """
         read = {(kind, name) for kind, options, _ in self._shared for name in options.resolved}
         for kind, options, shared in self._shared:
             unread = {name for name in shared if (kind, name) not in read}
             options.refuse_unread(kind, options.given.keys() - unread)
 
     def _with_paths(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        found, folder = dict(given), self._design.folder
+        found = dict(given)
+        folder = self._design.folder
         for name in found.keys() & _PATHS:
             if found[name] and not is_bundled(str(found[name])):
                 found[name] = _found(folder, str(found[name]))
@@ -287,7 +301,8 @@ class _Planner:
 
 def _total(design: Design, run: Run) -> dict[str, object]:
     """Returns the budget as a run's total, in whole iterations rounded up."""
-    budget, stage = design.budget, run.stages.get(SelfPlayStage.name)
+    budget = design.budget
+    stage = run.stages.get(SelfPlayStage.name)
     if "train.seconds" in budget:
         return {"minutes": budget["train.seconds"] / 60}
     if not (count := budget.get("train.positions") or budget.get("train.simulations")):
@@ -301,7 +316,8 @@ def _total(design: Design, run: Run) -> dict[str, object]:
 
 
 def _identity(entry: Entry) -> dict[str, Any]:
-    player, keys = entry.player, entry.keys.resolved
+    player = entry.player
+    keys = entry.keys.resolved
     if isinstance(player, Engine):
         own = {name: value for name, value in keys.items() if name != "command"}
         return own | {"engine": [Path(player.command[0]).name, *player.command[1:]]}
@@ -320,7 +336,7 @@ def _beside(folder: Path, source: str) -> str:
 
 
 def _found(folder: Path, name: str) -> str:
-    """A path in a study is looked for beside its file, and then in the current directory."""
+    """Returns a path of a study, which is beside its file or else in the current directory."""
     try:
         return str((folder / name).absolute()) if (folder / name).exists() else name
     except (OSError, ValueError) as error:

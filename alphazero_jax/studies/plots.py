@@ -64,7 +64,8 @@ def plot_compute(variants: Sequence[Variant], result: StudyResult) -> Figure | N
     }
     if not lines:
         return None
-    (first, *others), rows = lines, collections.defaultdict(list)
+    first, *others = lines
+    rows = collections.defaultdict(list)
     for name in others:
         variant = next(each for each in variants if each.name == lines[name][0].name)
         rows[variant.grid if len(variant.point) > 1 else ""].append(name)
@@ -96,7 +97,8 @@ def _plot_costs(pair: Sequence[Axes], lines: dict[str, list[VariantResult]]) -> 
 def _plot_panels(panels: list[tuple[str, str, Any]], result: StudyResult) -> Figure | None:
     if not panels:
         return None
-    columns, rows = min(len(panels), 3), -(-len(panels) // 3)
+    columns = min(len(panels), 3)
+    rows = -(-len(panels) // 3)
     figure = Figure(figsize=(max(4 * columns, 6), 3.6 * rows), layout="constrained")
     for number, (axis, measure, lines) in enumerate(panels, start=1):
         axes = figure.add_subplot(rows, columns, number)
@@ -128,7 +130,8 @@ def _plot_lines(axes: Axes, lines: dict[str, _Line], measure: str, *, is_narrow:
     for index, line in enumerate(lines.values()):
         values, rated = zip(*sorted(line, key=lambda point: point[0]), strict=True)
         # Side by side, so that the lines' intervals do not hide each other.
-        shift, places = 0.012 * (index - (len(lines) - 1) / 2), np.array(values, float)
+        shift = 0.012 * (index - (len(lines) - 1) / 2)
+        places = np.array(values, float)
         if is_logarithmic:
             places *= (ticks[-1] / ticks[0]) ** shift
         else:

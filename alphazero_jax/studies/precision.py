@@ -38,7 +38,10 @@ def refined(design: Design, plan: Plan, work: Callable[[Plan], StudyResult]) -> 
 
 
 def _width(lead: Comparison) -> float:
-    """No number of games need close the open end of a sweep, so a verdict is enough there."""
+    """Returns half the width of a lead's interval.
+
+    No number of games need close the open end of a sweep, so a verdict is enough there.
+    """
     if lead.elo_low is None or lead.elo_high is None:
         return math.inf if lead.verdict == UNDECIDED else 0
     return (lead.elo_high - lead.elo_low) / 2

@@ -70,7 +70,7 @@ def with_code(settings: Mapping[str, Any], given: Collection[str] | None = None)
 
 
 def files_digest(words: Iterable[str]) -> str:
-    """Of the words that name files, as an engine's command does its program and its network."""
+    """Returns a digest of the files that these words name, such as an engine and its network."""
     digest = hashlib.sha256()
     for word in filter(os.path.isfile, words):
         with open(word, "rb") as file:

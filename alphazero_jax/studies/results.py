@@ -51,7 +51,7 @@ class VariantResult:
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """Two variants, from `first`'s point of view. An end of an interval that is open is None.
+    """The lead of `first` over `second`. An end of an interval that is open is None.
 
     The games and the score are those between the two, if they met. The Elo and the verdict,
     `stronger`, `weaker` or `cannot be told apart`, come from all matches of the study. The
@@ -96,6 +96,7 @@ class StudyResult:
     errors_by_move: Mapping[str, list[Any]] = dataclasses.field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
+        """Returns the result as plain values, with the versions of the libraries."""
         header = {"format_version": FORMAT_VERSION, "libraries": library_versions()}
         return header | dataclasses.asdict(self)
 
@@ -142,4 +143,5 @@ def _without_empty_columns(rows: list[list[str]]) -> list[list[str]]:
 
 def problems(result: StudyResult) -> list[str]:
     failed = [f"Failed: {name}: {message}" for name, message in result.failures.items()]
-    return failed + [f"Stale, and not used: {'; '.join(result.stale)}."] * bool(result.stale)
+    stale = [f"Stale, and not used: {'; '.join(result.stale)}."] if result.stale else []
+    return failed + stale

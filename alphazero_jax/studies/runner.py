@@ -130,7 +130,10 @@ def _design(
     directory: StudyDir,
     digests: dict[str, str],
 ) -> Design:
-    """The design adds to the `digests` of records as it is planned."""
+    """Reads a study's design.
+
+    The design adds to the `digests` of records as it is planned.
+    """
     opponents = [opponents] if isinstance(opponents, str) else opponents
     design = read_design(Path(file).expanduser(), scale, opponents)
 
@@ -160,8 +163,10 @@ class _Runner:
         records: tuple[str, str | None] | None,
         on_progress: Callable[[float, str], object],
     ) -> None:
-        """`records` are a path and its digest."""
-        self._plan, self._directory, self._on_progress = plan, directory, on_progress
+        """Prepares to run a plan. `records` are a path and its digest."""
+        self._plan = plan
+        self._directory = directory
+        self._on_progress = on_progress
         self._records = records
         self._design = design
         self.finished: dict[str, Cell] = {}
@@ -232,7 +237,8 @@ class _Runner:
         path = self._directory.run(run.id)
         if run.id not in self.finished or not path.exists():
             self._run_to_its_end(run, path)
-        cell, game = self.finished[run.id], run.run.game
+        cell = self.finished[run.id]
+        game = run.run.game
         plays_itself = not (has_stages(run.run.settings) or run.source)
         records, digest = self._records or (None, None)
         is_tested = "move_accuracy" in cell.measures and cell.tested_on == digest
@@ -269,7 +275,7 @@ class _Runner:
         self._finish(run.id, dataclasses.replace(cell, errors_by_move=last.get("errors_by_move")))
 
     def _compile(self, run: Run) -> None:
-        """Else only a variant's first run would spend part of its seconds on compiling."""
+        """Compiles a run's programs, so that a variant's first run spends no seconds on that."""
         kind = fingerprint(dict(run.settings) | dict.fromkeys(("seed", *TOTALS)))
         if kind not in self._compiled:
             self._compiled.add(kind)
@@ -281,7 +287,8 @@ class _Runner:
     def _trace(self, side: Entry) -> None:
         """Finds a player's own faults, which a match could blame on either side."""
         if isinstance(player := self._player(side), Player):
-            game, decide = self._plan.game, type(player).decide
+            game = self._plan.game
+            decide = type(player).decide
             seated = player.replace(game=game)
             jax.eval_shape(decide, seated, jax.random.key(0), game.state_shapes())
 
@@ -298,25 +305,32 @@ class _Runner:
         records = b"".join(game.record.to_bytes() for game in result.games)
         write_atomically(self._directory.games(match.id, result.games[0].record.suffix), records)
         speeds = [player.seconds_per_move for player in result.players]
-        machine, digests = runtime.describe_machine(), self._digests(match.sides)
+        machine = runtime.describe_machine()
+        digests = self._digests(match.sides)
         cell = Cell(match.label, time.time() - started, machine, digests, points, speeds)
         sprt = result.tests[0].reversed().accepted if result.tests else None
-        games, disputed = sorted({game.digest for game in result.games}), result.players[0].disputed
+        games = sorted({game.digest for game in result.games})
+        disputed = result.players[0].disputed
         self._finish(match.id, dataclasses.replace(cell, games=games, disputed=disputed, sprt=sprt))
 
     def _examine(self, exam: ExamCell) -> None:
-        started, player = time.time(), self._player(exam.entry)
+        started = time.time()
+        player = self._player(exam.entry)
         assert isinstance(player, Player)
         self._show(exam.label, 0)
         score = score_on(read_solved(self._plan.game, exam.positions), player, exam.seed)
-        machine, digests = runtime.describe_machine(), self._digests([exam.entry])
+        machine = runtime.describe_machine()
+        digests = self._digests([exam.entry])
         self._finish(
             exam.id,
             Cell(exam.label, time.time() - started, machine, digests, measures=score.as_metrics()),
         )
 
     def _is_current(self, id: str, sides: Sequence[Entry]) -> bool:
-        """A run that was deleted and trained again may have other weights under the same name."""
+        """Returns whether a cell is finished with today's networks, and sets it aside if not.
+
+        A run that was deleted and trained again may have other weights under the same name.
+        """
         cell = self.finished.get(id)
         if cell and cell.networks != self._digests(sides):
             self.set_aside(self.finished.pop(id).label, "its network was trained again")
@@ -341,7 +355,8 @@ class _Runner:
         _log.warning("stale, and not used: %s (%s)", label, reason)
 
     def _show(self, label: str, share: float) -> None:
-        done, total = len(self._done), len(self._plan.ids)
+        done = len(self._done)
+        total = len(self._plan.ids)
         self._on_progress(min((done + share) / total, 1), f"{done + 1} of {total}: {label}")
 
 
@@ -354,7 +369,10 @@ def _needed(cell: _Work) -> list[RunCell]:
 
 
 def _for_the_challenger(config: MatchConfig) -> MatchConfig:
-    """A match tests the lead of its later player, and a study's challenger comes first."""
+    """Returns the config with its sequential test turned to the challenger's side.
+
+    A match tests the lead of its later player, and a study's challenger comes first.
+    """
     if config.leads is None:
         return config
     return config.updated({"sprt": f"{-config.leads[1]},{-config.leads[0]}"})

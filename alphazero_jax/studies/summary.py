@@ -33,11 +33,13 @@ def summarise(
         for match in plan.matches
         if match.id in finished and not any(side.name in failures for side in match.sides)
     ]
-    count, error_rate = len(design.variants), _error_rate(design, plan)
+    count = len(design.variants)
+    error_rate = _error_rate(design, plan)
     fits = [fit(count, group) for group in _by_seed(plan, played)]
     anchor = min((side.variant for match, _ in played for side in match.sides), default=0)
 
-    variants, errors = [], {}
+    variants = []
+    errors = {}
     for index, variant in enumerate(design.variants):
         own = [(m, c, n) for m, c in played for n, s in enumerate(m.sides) if s.variant == index]
         runs = [side.run.id for side in plan.entries if side.variant == index and side.run]
@@ -88,9 +90,10 @@ def _error_rate(design: Design, plan: Plan) -> float:
 
 
 def _by_seed(plan: Plan, played: _Played, *, alone: bool = False) -> list[list[Encounter]]:
-    """Without training, seeds only add openings, so all games are one group.
+    """Returns the encounters of each seed.
 
-    With `alone`, the two sides of each match are players 0 and 1.
+    Without training, seeds only add openings, so all games are one group. With `alone`, the two
+    sides of each match are players 0 and 1.
     """
     cells = collections.defaultdict(list)
     for match, cell in played:
@@ -130,39 +133,46 @@ def _compare(
 
 
 def _method(design: Design, plan: Plan, cells: Sequence[Cell]) -> str:
-    match, seeds = plan.match, design.seeds
+    match = plan.match
+    seeds = design.seeds
     budgets = [
         f"{value:,} {name.partition('.')[2]} per {'move' if name.startswith('move') else 'run'}"
         for name, value in design.budget.items()
         if plan.runs or name.startswith("move")
     ]
-    rules = f", komi {match.komi:g}, {match.ko} rule" * is_go(str(match.game))
-    spread = ""
-    if plan.runs:
-        spread = " They include the spread between training seeds."
-        if len(seeds) == 1:
-            spread = " With one seed they leave out the spread between training runs."
-    more = ""
-    if design.precision:
-        most = max(
-            collections.Counter(tuple(s.variant for s in m.sides) for m in plan.matches).values()
-        )
-        more = f"Pairings got up to {most} seeds in all, to reach ±{design.precision:g} Elo. "
-    if match.leads:
-        more = "It stops once a sequential test tells a lead of {:g} Elo from one of {:g}. ".format(
-            *match.leads
-        )
-    machines = " and ".join(sorted({cell.machine for cell in cells}))
-    return (
-        f"{match.game}{rules}, {design.scale} scale. "
-        + (f"The budget is {' and '.join(budgets)}, unless a variant has its own. " * bool(budgets))
-        + f"A match is {match.pairs} openings ({_openings(plan)}) with both colours, under "
-        f"{'each of the seeds' if seeds[1:] else 'seed'} {', '.join(map(str, seeds))}. {more}"
-        f"Intervals are 95% and count an opening as one sample, and a repeated game once.{spread}"
-        " Verdicts allow for the number of comparisons."
-        + f" It took {sum(c.seconds for c in cells) / 60:.0f} minutes on {machines}."
-        * bool(cells)
+    rules = f", komi {match.komi:g}, {match.ko} rule" if is_go(str(match.game)) else ""
+    sentences = [f"{match.game}{rules}, {design.scale} scale."]
+    if budgets:
+        sentences.append(f"The budget is {' and '.join(budgets)}, unless a variant has its own.")
+    under = "each of the seeds" if len(seeds) > 1 else "seed"
+    sentences.append(
+        f"A match is {match.pairs} openings ({_openings(plan)}) with both colours, "
+        f"under {under} {', '.join(map(str, seeds))}."
     )
+    if match.leads:
+        low, high = match.leads
+        sentences.append(
+            f"It stops once a sequential test tells a lead of {low:g} Elo from one of {high:g}."
+        )
+    elif design.precision:
+        pairings = (tuple(side.variant for side in each.sides) for each in plan.matches)
+        most = max(collections.Counter(pairings).values())
+        sentences.append(
+            f"Pairings got up to {most} seeds in all, to reach ±{design.precision:g} Elo."
+        )
+    sentences.append(
+        "Intervals are 95% and count an opening as one sample, and a repeated game once."
+    )
+    if plan.runs and len(seeds) == 1:
+        sentences.append("With one seed they leave out the spread between training runs.")
+    elif plan.runs:
+        sentences.append("They include the spread between training seeds.")
+    sentences.append("Verdicts allow for the number of comparisons.")
+    if cells:
+        minutes = sum(cell.seconds for cell in cells) / 60
+        machines = " and ".join(sorted({cell.machine for cell in cells}))
+        sentences.append(f"It took {minutes:.0f} minutes on {machines}.")
+    return " ".join(sentences)
 
 
 def _openings(plan: Plan) -> str:

@@ -69,7 +69,7 @@ def require_fields(table: Mapping[str, Any], fields: Mapping[str, Any]) -> None:
 
 
 def dotted(table: Mapping[str, Any]) -> dict[str, Any]:
-    """TOML reads `search.simulations = 2` as nested tables, and settings want the dotted name."""
+    """Returns a table with dotted names, since TOML reads `search.simulations` as nested tables."""
     return dict(traverse_util.flatten_dict(dict(table), sep="."))
 
 
@@ -89,7 +89,10 @@ def read_variants(tables: list[Any], shared: Mapping[str, Any]) -> list[Variant]
 
 
 def _spread(table: dict[str, Any], shared: Mapping[str, Any], room: int) -> Iterator[Variant]:
-    """Each list among the keys and training settings is an axis of a grid."""
+    """Yields the variants of one table.
+
+    Each list among the keys and training settings is an axis of a grid.
+    """
     if not table.get("name", "").strip():
         raise UserError('it has no name; add name = "..."')
     keys, train = (dotted(shared.get(f, {})) | dotted(table.get(f, {})) for f in ("keys", "train"))

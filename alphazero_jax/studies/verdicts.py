@@ -18,9 +18,10 @@ def verdicts(
     others: Collection[Pair],
     error_rate: float = ERROR_RATE,
 ) -> dict[Pair, str]:
-    """Among the pairs that `met`, the chance of any false verdict is at most 5%, by Holm's method.
+    """Returns the verdict on each pair.
 
-    The `others` were not asked about, so each is judged as one among all the pairs.
+    Among the pairs that `met`, the chance of any false verdict is at most 5%, by Holm's method. The
+    `others` were not asked about, so each is judged as one among all the pairs.
     """
     found: dict[Pair, str] = {}
     left = set(met)

@@ -41,10 +41,13 @@ class Estimate:
 
     @property
     def flops_per_iteration(self) -> int:
+        """The arithmetic of self-play and learning together."""
         return self.selfplay_flops + self.update_flops
 
     def as_text(self) -> str:
-        needed, available = self.bytes_per_device / 2**30, self.bytes_available / 2**30
+        """Returns the estimate as the `train` command prints it."""
+        needed = self.bytes_per_device / 2**30
+        available = self.bytes_available / 2**30
         return (
             f"Parameters: {self.parameters:,}\n"
             f"Memory per device: about {needed:,.2f} GiB on each of {self.devices}, "
@@ -88,7 +91,10 @@ def compiled_bytes(program: Any) -> int:
 
 @functools.cache
 def position_cost(model: Model, game: Game) -> PositionCost:
-    """Work on the weights alone is the same for any batch, and does not count."""
+    """Returns the arithmetic and the memory that one position takes.
+
+    Work on the weights alone is the same for any batch, and does not count.
+    """
 
     def products(count: int) -> np.ndarray:
         shapes = model.input_shapes(game)
@@ -105,8 +111,10 @@ def _products(jaxpr: Any) -> Iterator[tuple[int, int]]:
     """Yields each layer's FLOPs, two for each term of each output, and its outputs."""
     for equation in jaxpr.eqns:
         if (name := equation.primitive.name) in ("conv_general_dilated", "dot_general"):
-            kernel, outputs = equation.invars[1].aval.shape, equation.outvars[0].aval.size
-            is_dot, axes = name == "dot_general", equation.params["dimension_numbers"]
+            kernel = equation.invars[1].aval.shape
+            outputs = equation.outvars[0].aval.size
+            is_dot = name == "dot_general"
+            axes = equation.params["dimension_numbers"]
             summed = axes[0][1] if is_dot else axes.rhs_spec[1:]
             yield 2 * outputs * math.prod(kernel[axis] for axis in summed), outputs
         given = (getattr(each, "jaxpr", each) for each in _inner_programs(equation.params))
@@ -115,7 +123,10 @@ def _products(jaxpr: Any) -> Iterator[tuple[int, int]]:
 
 
 def _inner_programs(params: dict[str, Any]) -> list[Any]:
-    """Of the forms for several platforms, a CPU's counts, so that FLOPs are the same on all."""
+    """Returns the programs inside an operation.
+
+    Of the forms for several platforms, a CPU's counts, so that FLOPs are the same on all.
+    """
     if platforms := params.get("branches_platforms"):
         forms = zip(platforms, params["branches"], strict=True)
         return [next(form for names, form in forms if names is None or "cpu" in names)]

@@ -40,7 +40,10 @@ class DataSets:
     def __init__(
         self, run: Workdir, game: Game, records: str | None, games_from: str | None
     ) -> None:
-        self._run, self._game, self._records, self._games_from = run, game, records, games_from
+        self._run = run
+        self._game = game
+        self._records = records
+        self._games_from = games_from
         self._writer: DataSetWriter | None = None
 
     @functools.cached_property
@@ -65,7 +68,10 @@ class DataSets:
         return Workdir.at(self._games_from, WHOLE) if self._games_from else self._run
 
     def add_generated(self, kept: int, games: np.ndarray, words: list[np.ndarray]) -> None:
-        """The first call drops whatever a killed run wrote after its `kept` games."""
+        """Appends generated games to the run's data set.
+
+        The first call drops whatever a killed run wrote after its `kept` games.
+        """
         self._writer = self._writer or DataSetWriter(self._run.value_games, kept)
         self._writer.append(games, words)
         self._writer.commit()
@@ -86,15 +92,13 @@ def open_records(given: str, own: Path, game: Game) -> Split:
 
 def _split(path: Path, game: Game) -> Split:
     data = open_data_set(path)
-    fits, is_held_out = (
-        data.games["size"] == GO_SIZES.get(game.source, 0),
-        data.games["held_out"] > 0,
-    )
+    fits = data.games["size"] == GO_SIZES.get(game.source, 0)
+    is_held_out = data.games["held_out"] > 0
     fits &= data.game in (None, game.name)
     if not (fits & ~is_held_out).any():
         raise UserError(
-            f"none of the {len(fits):,} games in {path} is one of {game.name} for training; add more "
-            "games, or set --game to their size"
+            f"none of the {len(fits):,} games in {path} is one of {game.name} for training; "
+            "add more games, or set --game to their size"
         )
     return Split(data, np.flatnonzero(fits & ~is_held_out), np.flatnonzero(fits & is_held_out))
 

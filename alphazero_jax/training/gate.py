@@ -30,7 +30,8 @@ class Gate(Callback):
     def after(
         self, system: System, state: TrainState, context: Context
     ) -> tuple[TrainState, Metrics]:
-        line, promotions = {}, context.counters.notes.get("promotions", 0)
+        line = {}
+        promotions = context.counters.notes.get("promotions", 0)
         if context.is_due(self.every):
             seed = context.random(f"gate {jax.process_index()}").integers(2**31)
             line = self.hold(system, state, int(seed))

@@ -36,8 +36,12 @@ class Growth(Callback):
             )
 
     def before(self, system: System, context: Context) -> None:
-        """A raised total never takes a run back, and its last iteration is on its own board."""
-        counters, search = context.counters, system.player.innermost
+        """Notes the board and the simulations of the next iteration.
+
+        A raised total never takes a run back, and its last iteration is on its own board.
+        """
+        counters = context.counters
+        search = system.player.innermost
         if self.simulations < 1 and isinstance(search, Search):
             context.note(simulations=self.simulations_at(context.progress, search))
         if self.boards:
@@ -56,13 +60,15 @@ class Growth(Callback):
     def upcoming(self, system: System, counters: Counters) -> list[Counters]:
         if not self.boards:
             return []
-        own, notes = as_go(system.game).size, counters.notes
+        own = as_go(system.game).size
+        notes = counters.notes
         sizes = (size for size in sorted({*dict(self._steps), own}) if notes["board"] < size <= own)
         return [counters.replace(notes={**notes, "board": size}) for size in sizes]
 
     def simulations_at(self, progress: float, search: Search) -> int:
-        """They fill the rule's rounds. With fewer than two, there would be nothing to compare."""
-        most, unit = search.simulations, search.rule.least_leaves
+        """Returns the simulations at this progress: whole rounds, and at least two to compare."""
+        most = search.simulations
+        unit = search.rule.least_leaves
         rounds = round(most / unit * float(self.simulations ** (1 - progress)))
         return min(most, max(2, unit, rounds * unit))
 

@@ -39,7 +39,10 @@ class Mixing(Callback):
         return state.replace(weights=weights, games=games), losses | measures
 
     def _archive(self, old: Archive, context: Context) -> Archive:
-        """Each row offers one position: the start of a record, in which one side has lost moves."""
+        """Returns an archive of starts from the records.
+
+        Each row offers one position: the start of a record, in which one side has lost moves.
+        """
         game = self.stage.game
         split = context.data.records
         count, longest = old.moves.shape

@@ -33,7 +33,8 @@ def play(
 ) -> tuple[TrainState, dict[str, Array]]:
     """Returns the state after self-play, and `[G]` sums over the games that ended."""
     state, played = system.play(state, _key(seed, _SELF_PLAY, iteration), simulations)
-    outcomes, ended = played.reward * played.sign, played.discount == 0
+    outcomes = played.reward * played.sign
+    ended = played.discount == 0
     tally = {
         "games": 1,
         "game_length": played.next_state._step_count - played.adjudicated,
@@ -65,7 +66,8 @@ def refreshed(system: System, state: TrainState) -> TrainState:
 def resized(arrays: dict[str, Any], shapes: dict[str, Any]) -> dict[str, Any]:
     """Moves a checkpoint's newest moves into a replay buffer of another capacity."""
     for name in (name for name in arrays if "replay-steps-" in name and name in shapes):
-        old, new = arrays[name], shapes[name].shape
+        old = arrays[name]
+        new = shapes[name].shape
         if old.shape[1] != new[1]:
             played = int(arrays[name.partition("steps-")[0] + "moves"][0])
             moves = np.arange(max(played - min(old.shape[1], new[1]), 0), played)

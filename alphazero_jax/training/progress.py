@@ -15,11 +15,14 @@ def snapshot_ratings(history: Sequence[Metrics]) -> dict[int | str, Rating]:
     """
     anchor = "random" if any(line.get("yardsticks") for line in history) else _first(history)
     index: dict[int | str, int] = {anchor: 0}
-    encounters, outgrown = [], set()
+    encounters = []
+    outgrown = set()
     for line in history:
         for match in (match for kind in _KINDS for match in line.get(kind, ())):
-            player, opponent = match.get("player", line["iteration"]), match["opponent"]
-            points, games = match["points"], match["games"]
+            player = match.get("player", line["iteration"])
+            opponent = match["opponent"]
+            points = match["points"]
+            games = match["games"]
             # Another perfect score says nothing new, and its extra draw would flatten the curve.
             if points == games and opponent in outgrown and line.get("matches"):
                 continue

@@ -28,11 +28,13 @@ _PLANNED = 0.9  # Of the share, since a match's cost is known only roughly.
 
 
 def is_behind(context: Context, *, will_compile: bool = False) -> bool:
-    """Whether one of `monitor.points` has passed without a rating.
+    """Returns whether one of `monitor.points` has passed without a rating.
 
     The first iterations get some more, since a network soon outgrows the weaker anchors.
     """
-    monitor, counters, total = context.monitor, context.counters, context.total
+    monitor = context.monitor
+    counters = context.counters
+    total = context.total
     rated = [line for line in context.history if "elo" in line]
     shares = context.progress, _progress_at_last(rated, context)
     due, last = (int(monitor.points * share + 1e-9) for share in shares)
@@ -48,24 +50,29 @@ def is_behind(context: Context, *, will_compile: bool = False) -> bool:
 
 
 def _progress_at_last(lines: list[Metrics], context: Context) -> float:
-    """As a share of the present total, which may have been raised since."""
+    """Returns the progress at the last rating, of a total that may have been raised since."""
     if not lines:
         return 0.0
     return context.counters_at(lines[-1]).progress(context.total)
 
 
 class Rater:
-    """It learns what each kind of match costs, and plays as many games as the time allows."""
+    """The matches that rate a run.
+
+    It learns what each kind of match costs, and plays as many games as the time allows.
+    """
 
     def __init__(self, game: Game, model: Model) -> None:
-        self._matches, self._model = EvaluationMatches(game), model
+        self._matches = EvaluationMatches(game)
+        self._model = model
         self._seconds_per_pair: dict[str, float] = {}
         self._compiling = 0.0  # The longest that compiling has taken.
         self._delay = 0.0  # By which compiling held the run up, until a rating has counted it.
 
     def compile(self, network: Network, meanwhile: concurrent.futures.Future[Any]) -> None:
         """Uses the core that is idle while a program compiles. Any longer counts as rating."""
-        started, ends = time.monotonic(), []
+        started = time.monotonic()
+        ends = []
         meanwhile.add_done_callback(lambda _: ends.append(time.monotonic()))
         self._matches.compile(network)
         self._compiling = max(self._compiling, time.monotonic() - started)
@@ -73,9 +80,12 @@ class Rater:
 
     def rate(self, network: Network, context: Context, will_compile: bool) -> Metrics:
         """Returns what a snapshot's matches add to its line of metrics."""
-        self._context, history, iteration = context, context.history, context.iteration
+        self._context = context
+        history = context.history
+        iteration = context.iteration
         started = time.monotonic() - self._delay
-        is_last, spare = context.is_last, _spare_seconds(context)
+        is_last = context.is_last
+        spare = _spare_seconds(context)
         rated = [line for line in history if "elo" in line]
         earlier = _progress_at_last(rated, context)
         passed = (context.progress - earlier) / max(1 - earlier, 1e-9)
@@ -85,7 +95,8 @@ class Rater:
         if not is_owed and share * spare < 3 * whole:  # Many short matches add up their errors.
             return {}
 
-        end, own = started + spare, self._compiled(network)
+        end = started + spare
+        own = self._compiled(network)
         matches, links = self._meet_anchors(own, history, iteration, end)
         opponents = self._opponents(history, is_last=is_last)
         until = time.monotonic() + max(share * (end - time.monotonic()), _LEAST_SECONDS)
@@ -118,12 +129,14 @@ class Rater:
             matches += self._play(own, "random", seed, 0)
         most = self._context.monitor.simulations
         for weaker, name in itertools.pairwise(y for y in ANCHORS if ANCHORS[y] <= most):
-            scores, left = _last_scores([*history, {"yardsticks": matches}]), end - time.monotonic()
+            scores = _last_scores([*history, {"yardsticks": matches}])
+            left = end - time.monotonic()
             is_due = name not in scores and (weaker == "random" or scores.get(weaker, 0) > 0.5)
             compiling = self._compiling * (room_of(name) != room_of(weaker))
             is_affordable = self._least_seconds(name) + compiling <= left * 5 / 6
             if is_due and is_affordable and (met := self._play(own, name, seed, 0, left / 2)):
-                left, matches = end - time.monotonic(), matches + met
+                left = end - time.monotonic()
+                matches = matches + met
                 link = self._play(self._compiled(weaker), name, seed, left / 8, left / 2)
                 links += [{"player": weaker, **match} for match in link]
         return matches, links
@@ -144,8 +157,9 @@ class Rater:
         return [*in_reach, *snapshots, *nearest[len(in_reach) :] * is_last]
 
     def _least_seconds(self, opponent: int | str) -> float:
-        """The shortest match's cost. Until it is known, a search's is ten times the one below."""
-        kind, costs = _kind(opponent), self._seconds_per_pair
+        """Returns the shortest match's cost. Until known, a search's is ten times the one below."""
+        kind = _kind(opponent)
+        costs = self._seconds_per_pair
         if kind in costs or not ANCHORS.get(kind):
             return self._matches.fewest_pairs * costs.get(kind, 0)
         names = list(ANCHORS)
@@ -153,7 +167,8 @@ class Rater:
         return 10 * below or math.inf
 
     def _compiled(self, side: Network | str) -> CompiledPlayer:
-        started, player = time.monotonic(), self._matches.player(side)
+        started = time.monotonic()
+        player = self._matches.player(side)
         self._compiling = max(self._compiling, time.monotonic() - started)
         return player
 
@@ -166,7 +181,8 @@ class Rater:
         most: float = math.inf,
     ) -> list[Metrics]:
         """Returns a match of about `seconds`, or none. A search's is dropped after `most`."""
-        kind, batch = _kind(opponent), self._matches.fewest_pairs
+        kind = _kind(opponent)
+        batch = self._matches.fewest_pairs
         pairs = self._context.monitor.pairs
         try:
             file = isinstance(opponent, int) and self._context.workdir.snapshot_file(opponent)
@@ -184,8 +200,9 @@ class Rater:
 
 
 def _spare_seconds(context: Context) -> float:
-    """What is left of the share of the whole run, whose length its pace so far foretells."""
-    share, start = context.monitor.rating_share, context.counters.warm_up_seconds
+    """Returns the seconds that are left for rating, in a run as long as its pace foretells."""
+    share = context.monitor.rating_share
+    start = context.counters.warm_up_seconds
     spent = sum(line.get("rating_seconds", 0) for line in context.history)
     total = start + (context.counters.seconds - start) / max(context.progress, 1e-9)
     return math.inf if share == 1 else float(_PLANNED * share * total - spent)
@@ -196,7 +213,7 @@ def _last_scores(history: list[Metrics]) -> dict[str, float]:
 
 
 def _outgrows(match: Metrics) -> bool:
-    """Whether it swept an anchor, which bounds a rating from below only."""
+    """Returns whether a match swept an anchor, which bounds a rating from below only."""
     return bool(match["opponent"] in ANCHORS and match["points"] == match["games"])
 
 

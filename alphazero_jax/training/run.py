@@ -54,7 +54,9 @@ class Run:
 
     def placed(self, *, on_all_devices: bool, must_fit: bool = True) -> "Run":
         """Returns the run on the devices that divide its batches, or refuses it at once."""
-        devices, has_hosts, parts = jax.device_count(), jax.process_count() > 1, []
+        devices = jax.device_count()
+        has_hosts = jax.process_count() > 1
+        parts = []
         sizes = {name: size for each in self.stages.values() for name, size in each.sizes().items()}
         for name, (size, unit) in sizes.items():
             parts.append(size // unit)

@@ -17,11 +17,13 @@ _SAMPLE_GAMES = 2
 
 
 def save_sample_games(context: Context, system: System, games: FinishedGames) -> None:
-    game, iteration = system.game, context.iteration
+    game = system.game
+    iteration = context.iteration
     player = f"self-play, iteration {iteration}"
     for number, index in enumerate(np.flatnonzero(games.length)[:_SAMPLE_GAMES], start=1):
         one = take_rows(games, index)
-        moves, points = tuple(one.moves[: one.length].tolist()), float(np.sign(one.outcome) + 1) / 2
+        moves = tuple(one.moves[: one.length].tolist())
+        points = float(np.sign(one.outcome) + 1) / 2
         names = tuple(move_names(game, [moves], census.MOST_GAMES)[0])
         ending = system.selfplay.adjudicator.ending * bool(one.adjudicated)
         record = game.record(one.state, Transcript(moves, names, points, player, player), ending)

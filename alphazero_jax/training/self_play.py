@@ -72,9 +72,12 @@ class SelfPlayStage(Stage):
         return dataclasses.replace(self, system=self.system.sharded(mesh))
 
     def cost(self) -> Cost:
-        system, each = self.system, position_cost(self.model, self.game)
-        selfplay, batch = system.selfplay, system.learner.optimizer.batch
-        player, simulations = system.actor(None).innermost, 0.0
+        system = self.system
+        each = position_cost(self.model, self.game)
+        selfplay = system.selfplay
+        batch = system.learner.optimizer.batch
+        player = system.actor(None).innermost
+        simulations = 0.0
         per_game = position_cost(system.teacher or self.model, self.game).playing_bytes
         if not self._is_on_cpus:  # A CPU holds 32-bit features, whatever it multiplies in.
             per_game = per_game * jnp.dtype(system.playing_dtype).itemsize // 4
@@ -120,15 +123,20 @@ class SelfPlayStage(Stage):
         return jax.tree.map(lambda shape, where: shape.update(sharding=where), shapes, layout)
 
     def prepare(self, state: TrainState | None, context: Context) -> TrainState:
-        """XLA compiles outside the GIL, so one program compiles while the next is traced."""
+        """Compiles the programs of the next iteration, and returns the state that it starts from.
+
+        XLA compiles outside the GIL, so one program compiles while the next is traced.
+        """
         for callback in self.callbacks:
             callback.before(self.system, context)
         for compiling in filter(concurrent.futures.Future.done, self._ahead):
             compiling.result()  # A program that the run will need has failed, if this raises.
-        system, counters = self._system_at(context.counters), context.counters
+        system = self._system_at(context.counters)
+        counters = context.counters
         if state is not None and system == self._current:
             return state
-        is_first, self._current = self._current is None, system
+        is_first = self._current is None
+        self._current = system
         if self._ahead:
             self._ahead.pop(0).result()  # Rather than compile those programs twice.
         with concurrent.futures.ThreadPoolExecutor() as pool:
@@ -230,7 +238,7 @@ class SelfPlayStage(Stage):
 
     @property
     def _last_counters(self) -> Counters:
-        """Those that ask for the programs with which a run ends."""
+        """Returns counters that ask for the programs with which a run ends."""
         most = getattr(self.system.player.innermost, "simulations", 0)
         is_lowered = (self.mean_simulations or most) < most
         return Counters(notes={"simulations": most} if is_lowered else {})
@@ -249,7 +257,7 @@ class SelfPlayStage(Stage):
             yield functools.partial(program.lower().compile, _LIGHTLY if is_light else None)
 
     def _compile(self, counters: Counters) -> None:
-        """JAX keeps the programs until they are asked for."""
+        """Compiles the programs for these counters, which JAX keeps until they are asked for."""
         for compile in self._lowered(counters):
             compile()
 
@@ -269,7 +277,8 @@ class SelfPlayStage(Stage):
         return state
 
     def _on_games(self, state: TrainState, tally: dict[str, Any], context: Context) -> Metrics:
-        finished, games = hosts.gathered(state.games.finished), int(tally["games"].sum())
+        finished = hosts.gathered(state.games.finished)
+        games = int(tally["games"].sum())
         if hosts.is_lead() and self._current == self.system:
             samples.log_openings(context, self.game, finished, tally["games"] > 0)
         means = {name: float(each.sum() / games) for name, each in tally.items() if games}

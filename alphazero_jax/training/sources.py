@@ -84,7 +84,10 @@ class Records(Settings):
 
 
 def _with_komi(game: GoGame, games: GameBatch, *, is_read: bool) -> GameBatch:
-    """An unknown komi is taken as the usual one, and teaches nothing of what komi is worth."""
+    """Returns the games with a komi each.
+
+    An unknown komi is taken as the usual one, and teaches nothing of what komi is worth.
+    """
     assert games.stones is not None
     is_unknown = jnp.isnan(games.komi)
     usual = jnp.where(games.stones.sum(axis=1) > 1, HANDICAP_KOMI, game.komi)

@@ -78,12 +78,16 @@ class Counters:
 
     def progress(self, total: Budget) -> float:
         by_iterations = self.iterations / total.iterations if total.iterations else 0.0
-        seconds, start = 60 * (total.minutes or math.inf), self.warm_up_seconds
+        seconds = 60 * (total.minutes or math.inf)
+        start = self.warm_up_seconds
         by_clock = (self.seconds - start) / (seconds - start) if self.seconds < seconds else 1.0
         return min(1.0, max(by_iterations, by_clock))
 
     def is_complete(self, total: Budget) -> bool:
-        """By the clock, it ends when one more iteration would overrun it. It always has one."""
+        """Returns whether the stage has used its total.
+
+        By the clock, it ends when one more iteration would overrun it. It always has one.
+        """
         after_next = self.seconds + self.iteration_seconds + self.closing_seconds
         return self.iterations > 0 and self.replace(seconds=after_next).progress(total) >= 1
 
@@ -128,6 +132,7 @@ class Context:
 
     @property
     def progress(self) -> float:
+        """The share of the stage's total that is done."""
         return self.counters.progress(self.total)
 
     @property
@@ -135,16 +140,22 @@ class Context:
         return self.counters.is_complete(self.total)
 
     def is_due(self, every: int) -> bool:
+        """Returns whether this iteration is a multiple of `every`, or the last."""
         return self.counters.iterations % every == 0 or self.is_last
 
     def note(self, **notes: Any) -> None:
+        """Keeps plain values in `counters.notes`, which each checkpoint stores."""
         self.counters = self.counters.replace(notes={**self.counters.notes, **notes})
 
     def random(self, stage: str) -> np.random.Generator:
-        """Every draw follows from the seed and the iteration, so no generator is stored."""
+        """Returns a stage's random generator for this iteration.
+
+        Every draw follows from the seed and the iteration, so no generator is stored.
+        """
         return np.random.default_rng([self.seed, self.counters.iterations, *stage.encode()])
 
     def key(self, stage: str) -> Array:
+        """Returns a stage's key for this iteration."""
         return jax.random.key(self.random(stage).integers(2**31))
 
 
@@ -218,7 +229,7 @@ class Stage(abc.ABC):
         return state, {}
 
     def part_at_fault(self, state: Any) -> str | None:
-        """After a loss that is not finite, says where that arose; or None if in learning itself."""
+        """Returns where a loss that is not finite arose, or None if in learning itself."""
         return None
 
     def close(self) -> None:  # noqa: B027

@@ -24,7 +24,9 @@ from alphazero_jax.training.programs import refreshed, resized
 from alphazero_jax.training.self_play import SelfPlayStage
 from alphazero_jax.training.stage import Context
 
-_HELD_OUT_EVERY, _EXAMINED, _EXAMINED_AT_ONCE = 8, 8000, 64
+_HELD_OUT_EVERY = 8
+_EXAMINED = 8000
+_EXAMINED_AT_ONCE = 64
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -47,7 +49,8 @@ class StoredGamesStage(SelfPlayStage):
             raise UserError("games_from needs two parallel games per device; use fewer devices")
 
     def first_state(self, system: System, context: Context) -> TrainState:
-        state, source = super().first_state(system, context), Workdir.at(self.source, WHOLE)
+        state = super().first_state(system, context)
+        source = Workdir.at(self.source, WHOLE)
 
         def load(path: Path) -> TrainState:
             named = stored_arrays(path, system, state)
@@ -92,7 +95,8 @@ def _examine(system: System, state: TrainState) -> Array:
     legal_only = any(getattr(head, "legal_only", False) for head in system.heads)
 
     def on_device(state: TrainState) -> Any:
-        steps, held_out = state.replay.steps, _finished(state.replay, held_out=True)
+        steps = state.replay.steps
+        held_out = _finished(state.replay, held_out=True)
         # The value's target may be bootstrapped. Rolled so, each row runs from old to new.
         results = next(each["reward"] for each in steps.records.values() if _has_rewards(each))
         rewards, discounts = (

@@ -120,6 +120,7 @@ class Supervised(OneHostStage):
         return self.optimizer.init(fresh if self.starts_afresh else continued(fresh, params))
 
     def params(self, state: Any) -> Params:
+        """Returns the weights that play, from the stage's state."""
         return state.playing
 
     def iterate(self, state: Any, context: Context, progress: float) -> tuple[Any, Metrics]:

@@ -35,7 +35,8 @@ from alphazero_jax.training.stage import Budget, Context, Counters, Stage
 
 _log = logging.getLogger(__name__)
 # Times the loss of a uniform policy. A run may recover from a spike, but must not end on one.
-_DIVERGED, _DIVERGED_AT_THE_END = 10, 2
+_DIVERGED = 10
+_DIVERGED_AT_THE_END = 2
 _NOT_FINITE = "the loss is not finite"
 
 
@@ -46,7 +47,9 @@ class Trainer:
     """
 
     def __init__(self, workdir: Workdir, run: Run, started: float) -> None:
-        self._workdir, self._run, self._last_tick = workdir, run, started
+        self._workdir = workdir
+        self._run = run
+        self._last_tick = started
         sources = run.settings.get("records"), run.settings.get("games_from")
         data = DataSets(workdir, run.game, *sources)
         self._context = Context(workdir, run.seed, run.monitor, data, None, [], self._tick)
@@ -58,7 +61,8 @@ class Trainer:
         """Finds what the stages to come need, or refuses them before anything has changed."""
         if self._context.params is None:
             self._context.params = self._run.initial()
-        model, available = self._run.model, self._run.model.parts(self._context.params)
+        model = self._run.model
+        available = self._run.model.parts(self._context.params)
         stages = [self._run.stages[name] for name in self._pending()]
         for stage in stages:
             for part in (part for part in stage.needs if part not in available):
@@ -79,7 +83,8 @@ class Trainer:
         profile: bool,
     ) -> None:
         """Takes the run in a locked work directory to its total. `on_end` writes its report."""
-        workdir, history = self._workdir, self._resume()
+        workdir = self._workdir
+        history = self._resume()
         self.check()
         with contextlib.ExitStack() as stack:
             for stage in self._run.stages.values():
@@ -100,7 +105,8 @@ class Trainer:
             while self._pending() and not hosts.from_each(interrupted()).any():
                 name = self._pending()[0]
                 with jax.profiler.trace(workdir.profile) if profile else contextlib.nullcontext():
-                    line, profile = self._iterate(name), False
+                    line = self._iterate(name)
+                    profile = False
                 history.append(line)
                 if log:
                     log.append(line)
@@ -135,28 +141,37 @@ class Trainer:
         return self._context.history
 
     def _restore(self, path: Path) -> None:
-        """It raises and changes nothing if the checkpoint is damaged."""
-        header, network = checkpoints.load_header(path), checkpoints.load_arrays(path, "network")
-        is_old, stages = header["format_version"] == 1, self._run.stages
+        """Restores a checkpoint, or raises and changes nothing if it is damaged."""
+        header = checkpoints.load_header(path)
+        network = checkpoints.load_arrays(path, "network")
+        is_old = header["format_version"] == 1
+        stages = self._run.stages
         self._require_unedited(header)
         stored = upgraded_counters(header) if is_old else header["stages"]
         counters = {name: Counters(**stored[name]) for name in stages}
         begun = [name for name in stages if counters[name].iterations and stages[name].makes]
         if is_old and isinstance(stage := stages[begun[0]], SelfPlayStage):
-            own, each = counters[stage.name], stage.system.positions_per_iteration * stage.plays
+            own = counters[stage.name]
+            each = stage.system.positions_per_iteration * stage.plays
             counters[stage.name] = own.replace(positions=own.iterations * each)
             states = {stage.name: stage.upgraded(path, own, self._run.seed)}
         else:
             shapes = {name: stages[name].shapes(counters[name]) for name in begun}
             states = checkpoints.load_tree(path, "state", shapes, resized) if shapes else {}
         self._context.params = traverse_util.unflatten_dict(network, sep=checkpoints.SEPARATOR)
-        self._states, self._counters, self._saved = states, counters, counters
+        self._states = states
+        self._counters = counters
+        self._saved = counters
 
     def _save(self) -> None:
-        """The network is a tree of its own, so that a player need not read the replay buffer."""
+        """Writes a checkpoint, unless nothing has changed.
+
+        The network is a tree of its own, so that a player need not read the replay buffer.
+        """
         if self._counters == self._saved:
             return
-        network, states = self._network(), {name: s for name, s in self._states.items() if s}
+        network = self._network()
+        states = {name: s for name, s in self._states.items() if s}
         # Only one host's copy is saved, so one that had drifted would otherwise go unnoticed.
         weights = [getattr(each, "weights", each).trained for each in states.values()]
         if _hosts_differ(b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(weights))):
@@ -164,7 +179,8 @@ class Trainer:
         trees = {"network": network.params} | ({"state": states} if states else {})
         stages = {name: dataclasses.asdict(each) for name, each in self._counters.items()}
         header = network_header(network) | {"stages": stages, "optimizer": self._optimizer_marks()}
-        workdir, iteration = self._workdir, self._sum("iterations")
+        workdir = self._workdir
+        iteration = self._sum("iterations")
         checkpoints.save(
             workdir.checkpoints, iteration, trees, header, is_shared=not workdir.mirror
         )
@@ -173,7 +189,8 @@ class Trainer:
 
     def _prepare(self, name: str) -> None:
         context = self._context
-        context.counters, context.total = self._counters[name], self._total(name)
+        context.counters = self._counters[name]
+        context.total = self._total(name)
         context.earlier = Counters(
             iterations=self._sum("iterations") - context.counters.iterations,
             seconds=self._sum("seconds") - context.counters.seconds,
@@ -181,14 +198,16 @@ class Trainer:
         self._states[name] = self._run.stages[name].prepare(self._states.get(name), context)
 
     def _iterate(self, name: str) -> Metrics:
-        stage, context = self._run.stages[name], self._context
+        stage = self._run.stages[name]
+        context = self._context
         self._prepare(name)
         progress = context.progress
         self._tick()
         if not context.counters.iterations:
             context.counters = context.counters.replace(warm_up_seconds=context.counters.seconds)
         state, line = stage.iterate(self._states[name], context, progress)
-        took, before = self._tick(), context.counters
+        took = self._tick()
+        before = context.counters
         self._counters = self._counters | {name: before}
         context.total = self._total(name)
         context.counters = before.replace(
@@ -208,7 +227,8 @@ class Trainer:
             )
         self._states[name], measures = stage.examine(state, context)
         context.params = merged(context.params, stage.params(self._states[name]))
-        counters, run = context.counters, self._run
+        counters = context.counters
+        run = self._run
         self._counters = self._counters | {name: counters}
         done = sum(run.shares[n] * self._counters[n].progress(self._total(n)) for n in run.wanted)
         return {
@@ -231,23 +251,34 @@ class Trainer:
         return [n for n in wanted if not self._counters[n].is_complete(self._total(n))]
 
     def _total(self, name: str) -> Budget:
-        """Whatever overran before a stage, such as starting up, is taken from it and the rest."""
-        run, share = self._run, self._run.shares[name]
+        """Returns a stage's budget.
+
+        Whatever overran before a stage, such as starting up, is taken from it and the rest.
+        """
+        run = self._run
+        share = self._run.shares[name]
         if run.totals.get(name, Budget()) != Budget():
             return run.totals[name]
         iterations = run.total.iterations and max(round(share * run.total.iterations), 1)
         if not run.total.minutes:
             return Budget(None, iterations)
-        names, start = list(run.stages), self._counters[name].warm_up_seconds / 60
-        earlier, later = names[: names.index(name)], names[names.index(name) :]
+        names = list(run.stages)
+        start = self._counters[name].warm_up_seconds / 60
+        earlier = names[: names.index(name)]
+        later = names[names.index(name) :]
         left = run.total.minutes - start - sum(self._counters[n].seconds for n in earlier) / 60
         own = share * min(run.total.minutes, left / sum(run.shares[each] for each in later))
         return Budget(max(start + own, 0.001), iterations)
 
     def _tick(self) -> float:
-        """The first host's clock, so that all follow one schedule and stop together."""
-        now, context = time.time(), self._context
-        passed, self._last_tick = float(hosts.from_each(now - self._last_tick)[0]), now
+        """Advances the run's clock, and returns the seconds that passed.
+
+        It is the first host's, so that all follow one schedule and stop together.
+        """
+        now = time.time()
+        context = self._context
+        passed = float(hosts.from_each(now - self._last_tick)[0])
+        self._last_tick = now
         context.counters = context.counters.replace(seconds=context.counters.seconds + passed)
         return passed
 
@@ -255,19 +286,25 @@ class Trainer:
         return sum(getattr(counters, field) for counters in self._counters.values())
 
     def _network(self) -> Network:
-        model, game, params = self._run.model, self._run.game, jax.device_get(self._context.params)
+        model = self._run.model
+        game = self._run.game
+        params = jax.device_get(self._context.params)
         return Network(model, game.source, params, behaviour_of(model, game))
 
     def _require_unedited(self, header: dict[str, Any]) -> None:
         """Refuses to go on with a user's part that does something else than it did."""
-        run, stored = self._run, header.get("behaviour", {}) | header.get("optimizer", {})
+        run = self._run
+        stored = header.get("behaviour", {}) | header.get("optimizer", {})
         found = (*behaviour_of(run.model, run.game), *self._optimizer_marks().items())
         names = {"game": run.game.source, "network": run.model.architecture}
         names |= {name: f"your {name}" for name in self._optimizer_marks()}
         require_same(from_json(stored), found, names, f"the run in {self._workdir}")
 
     def _optimizer_marks(self) -> dict[str, Any]:
-        """Our optimisers are known by their settings, and a user's own only by its steps."""
+        """Returns the marks by which an edit to an optimiser is noticed.
+
+        Our optimisers are known by their settings, and a user's own only by its steps.
+        """
         marks = {}
         for stage in self._run.stages.values():
             learner = getattr(getattr(stage, "system", stage), "learner", None)

@@ -36,7 +36,7 @@ MISTAKES = {
     "train --workdir=new --initial_network=absent": "no network at 'absent'",
     "train --workdir=new --initial_network=go9 --network.blocks=1": "network.blocks=1 conflicts",
     "train --workdir=file/new": "cannot write",
-    "train --workdir=new --scale=paper": "fast has no paper scale",
+    "train --workdir=new --scale=paper": "has no paper scale; choose from smoke",
     "train --workdir=new --recipe=alphazero --scale=paper": "GiB of memory",
     "train --workdir=new --game=backgammon": "backgammon has chance",
     "train --workdir=new --game=kuhn_poker": "hidden information",
@@ -241,11 +241,16 @@ def test_help_that_needs_no_recipe_does_not_import_jax():
     assert ("jax" in words, "--pairs" in words) == (False, True)
 
 
+UNSTORED_UNLESS_SET = {"teacher", "search.extensions", "selfplay.adjudicator"}
+
+
 @pytest.mark.parametrize("settings", [{}, {"search.rule": "puct"}, {"recipe": "darkforest"}])
 def test_help_lists_the_settings_that_apply_and_no_others(settings, capsys):
     assert run(["train", "--help", *as_flags(settings)]) == 0
     listed = re.findall(r"^  --([\w.]+)=", capsys.readouterr().out, re.MULTILINE)
-    assert listed == list(run_of(settings).settings)
+    stored = list(run_of(settings).settings)
+    assert [name for name in listed if name in stored] == stored
+    assert set(listed) - set(stored) <= UNSTORED_UNLESS_SET
     assert ("search.considered" in listed) == (not settings)
 
 

@@ -94,4 +94,4 @@ def test_the_default_opponent_is_ours_although_a_run_has_its_name(tmp_path, monk
     assert az.load_network("connect_four").game == "go_9x9"
     with az.sit_down(settings={"game": "connect_four", "position": "4 4 3 3 2"}) as sitting:
         assert sitting.reply() in ("1", "5")
-        assert "net=connect_four" in sitting.record.to_bytes().decode()
+        assert "bundled/connect_four.safetensors," in sitting.record.to_bytes().decode()

@@ -26,8 +26,10 @@ from alphazero_jax.games.game import MOVE_CAP, SelectingEnv
 from alphazero_jax.games.hashing import mixed
 from alphazero_jax.platforms import fusion_barrier
 
-_HISTORY, _QUIET_MOVES = 8, 100
-_SQUARES, _KINDS = np.arange(64), len(steps(8))
+_HISTORY = 8
+_QUIET_MOVES = 100
+_SQUARES = np.arange(64)
+_KINDS = len(steps(8))
 _OFFSETS = np.array(steps(8), np.int32) @ (8, 1)
 _PROMOTED = np.r_[np.repeat([ROOK, BISHOP, KNIGHT], 3), [QUEEN] * (_KINDS - UNDERPROMOTIONS)]
 _IS_DARK = (_SQUARES // 8 + _SQUARES) % 2 == 0
@@ -38,7 +40,7 @@ _HASHES = np.random.default_rng(0).integers(2**32, size=(2, 70), dtype=np.uint32
 
 @struct.dataclass
 class ChessState(pgx.State):
-    """pgx's fields, and the position as its mover sees it.
+    """A state of chess: pgx's fields, and the position as its mover sees it.
 
     Attributes:
         _boards: `[8, 64]` the latest boards, the newest first. The opponent's pieces are negative.
@@ -68,13 +70,16 @@ class ChessState(pgx.State):
 class Chess(SelectingEnv):
     """Repetitions count as FIDE counts them, and draw at once, as the fifty-move rule does."""
 
-    id, version, num_players = "chess", "v2", 2
+    id = "chess"
+    version = "v2"
+    num_players = 2
 
     def _init(self, key: Array) -> ChessState:
         firsts = {PAWN: ((0, 1), (0, 2)), KNIGHT: ((-1, 2), (1, 2))}
         mask = [[step in firsts.get(piece, ()) for step in steps(8)] for piece in _START.tolist()]
         legal = jnp.ravel(np.array(mask) & (np.arange(_KINDS) >= UNDERPROMOTIONS))
-        mover, zero = jnp.int32(jax.random.bernoulli(key)), jnp.int32(0)
+        mover = jnp.int32(jax.random.bernoulli(key))
+        zero = jnp.int32(0)
         return _state(
             jnp.asarray(_START), jnp.ones((2, 2), bool), zero - 1, zero, mover, zero, legal
         )
@@ -87,7 +92,8 @@ class Chess(SelectingEnv):
 
         own_hash = fusion_barrier(_hash(after))
         same = (state._hashes[0] == own_hash[0]) & (state._hashes[1] == own_hash[1])
-        is_stuck, mover = ~moves.any(), 1 - state.current_player
+        is_stuck = ~moves.any()
+        mover = 1 - state.current_player
         is_drawn = (same.sum() >= 2) | (after._quiet_moves >= _QUIET_MOVES) | _is_dead(board)
         return after.replace(
             current_player=mover,
@@ -156,9 +162,12 @@ def _state(
 
 def _moved(state: ChessState, action: Array) -> ChessState:
     """Moves the pieces, and leaves the board as the same side sees it."""
-    (start, kind), board = jnp.divmod(action, _KINDS), state._boards[0]
-    end, piece = start + jnp.asarray(_OFFSETS)[kind], board[start]
-    is_pawn, castles = piece == PAWN, (piece == KING) & (jnp.abs(end - start) == 16)
+    start, kind = jnp.divmod(action, _KINDS)
+    board = state._boards[0]
+    end = start + jnp.asarray(_OFFSETS)[kind]
+    piece = board[start]
+    is_pawn = piece == PAWN
+    castles = (piece == KING) & (jnp.abs(end - start) == 16)
     in_passing = jnp.where(is_pawn & (end == state._en_passant), end - 1, -1)
     corner = jnp.where(castles, jnp.where(end > start, 56, 0), -1)
     placed = jnp.where(is_pawn & (end % 8 == 7), jnp.asarray(_PROMOTED)[kind], piece)
@@ -203,7 +212,7 @@ def _hash(state: ChessState) -> Array:
 
 
 def _is_dead(board: Array) -> Array:
-    """Whether there is at most one knight, or only bishops of one colour."""
+    """Returns whether the board has at most one knight, or only bishops of one colour."""
     pieces = jnp.abs(board)
     mates = (pieces == PAWN) | (pieces == ROOK) | (pieces == QUEEN)
     bishops = pieces == BISHOP

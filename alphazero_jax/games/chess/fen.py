@@ -16,21 +16,27 @@ from alphazero_jax.games.positions import Positions, Start, read_color, read_row
 FILES = "abcdefgh"
 LETTERS = ("", *"PNBRQK", *"kqrbnp")
 """By the piece, of which Black's are negative."""
-_SIDES, _RIGHTS = ("White", "Black"), np.array([["Q", "K"], ["q", "k"]])
+_SIDES = ("White", "Black")
+_RIGHTS = np.array([["Q", "K"], ["q", "k"]])
 _AT_FIRST = {KNIGHT: 2, BISHOP: 2, ROOK: 2, QUEEN: 1}
 
 
 class Fen(Positions):
-    name, protocol = "fen", "uci"
+    """Chess positions as FEN."""
+
+    name = "fen"
+    protocol = "uci"
     fields = ("the board", "the side to move", "castling", "en passant")
     counters = ("0", "1")
 
     def read(self, words: Sequence[str], first_player: int) -> Start:
-        rows, color = read_rows(words[0], 8, LETTERS[1:7]), read_color(words[1], "wb")
+        rows = read_rows(words[0], 8, LETTERS[1:7])
+        color = read_color(words[1], "wb")
         white = np.rot90([[(LETTERS.index(c) + 6) % 13 - 6 for c in row] for row in rows], -1)
         if not re.fullmatch("-|[KQkq]{1,4}", words[2]):
             raise UserError(f"{words[2][:20]!r} are no rights to castle; write such as KQkq, or -")
-        views, castling = (white, turned(white)), np.isin(_RIGHTS, list(words[2]))
+        views = (white, turned(white))
+        castling = np.isin(_RIGHTS, list(words[2]))
         for side, board in enumerate(views):
             _refuse_the_impossible(board, castling[side], side)
         if checks(views[1 - color]):
@@ -38,7 +44,8 @@ class Fen(Positions):
         if checks(views[color]) > 2:
             raise UserError("no move gives three checks at once; take one away")
         ply = 2 * max(int(words[5]) - 1, 0) + color
-        passed, quiet = _passed(words[3], views[color], color), min(int(words[4]), 100)
+        passed = _passed(words[3], views[color], color)
+        quiet = min(int(words[4]), 100)
         numbers = map(
             np.int32, (passed, quiet, first_player ^ color, min(ply, MOVE_CAP // 2 + color))
         )
@@ -46,7 +53,8 @@ class Fen(Positions):
         return Start(jax.device_get(state), " ".join(words), ply)
 
     def write(self, state: pgx.State) -> str:
-        (number, color), board = divmod(int(state._step_count), 2), state._boards[0].reshape(8, 8)
+        number, color = divmod(int(state._step_count), 2)
+        board = state._boards[0].reshape(8, 8)
         rows = np.array(LETTERS)[np.rot90(turned(board) if color else board)].tolist()
         rights = "".join(_RIGHTS[:, ::-1][state._castling[:: 1 - 2 * color, ::-1]]) or "-"
         passed = "-" if state._en_passant < 0 else FILES[state._en_passant // 8] + "63"[color]
@@ -62,11 +70,14 @@ def turned(board: np.ndarray) -> np.ndarray:
 
 def checks(board: np.ndarray) -> int:
     """Returns how many pieces attack the king of the side whose view the board is."""
-    (king,), count = np.argwhere(board == KING), 0
+    (king,) = np.argwhere(board == KING)
+    count = 0
     for square in np.argwhere(board < 0):
-        piece, (files, ranks) = -board[tuple(square)], king - square
+        piece = -board[tuple(square)]
+        files, ranks = king - square
         distance = max(abs(files), abs(ranks))
-        is_straight, is_diagonal = files * ranks == 0, abs(files) == abs(ranks)
+        is_straight = files * ranks == 0
+        is_diagonal = abs(files) == abs(ranks)
         slides = {BISHOP: is_diagonal, ROOK: is_straight, QUEEN: is_straight or is_diagonal}
         between = (square + (king - square) // distance * step for step in range(1, distance))
         count += bool(
@@ -94,7 +105,8 @@ def _passed(text: str, board: np.ndarray, color: int) -> int:
     if text == "-":
         return -1
     if re.fullmatch(f"[a-h]{'63'[color]}", text):
-        file, before = FILES.index(text[0]), board.copy()
+        file = FILES.index(text[0])
+        before = board.copy()
         before[file, [4, 6]] = 0, -PAWN
         if board[file, 4:7].tolist() == [-PAWN, 0, 0] and not checks(before):
             return 8 * file + 5

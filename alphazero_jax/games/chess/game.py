@@ -70,16 +70,19 @@ def _layout(size: int) -> MoveLayout:
 @dataclasses.dataclass(frozen=True)
 class _Algebraic(Notation):
     size: int
-    sides, reads_position = ("White", "Black"), True
+    sides = ("White", "Black")
+    reads_position = True
 
     def name(self, state: pgx.State, move: int) -> str:
-        board, (start, end, promotion) = _board(state), self._read(state, move)
-        piece, target = board[start], self._square(state, end)
+        board = _board(state)
+        start, end, promotion = self._read(state, move)
+        piece = board[start]
+        target = self._square(state, end)
         if piece == KING and abs(end[0] - start[0]) == 2:
             return "O-O" if end[0] > start[0] else "O-O-O"
         if piece == PAWN:
-            capture = f"{FILES[start[0]]}x" * (start[0] != end[0])
-            return capture + target + f"={promotion}" * bool(promotion)
+            capture = f"{FILES[start[0]]}x" if start[0] != end[0] else ""
+            return capture + target + (f"={promotion}" if promotion else "")
         others = (self._path(other) for other in np.flatnonzero(state.legal_action_mask).tolist())
         rivals = [a for a, b in others if b == end and a != start and board[a] == piece]
         origin = self._square(state, start)
@@ -89,10 +92,13 @@ class _Algebraic(Notation):
             origin = origin[0]
         elif all(rank != start[1] for _, rank in rivals):
             origin = origin[1]
-        return f"{LETTERS[piece]}{origin}{'x' * bool(board[end])}{target}"
+        capture = "x" if board[end] else ""
+        return f"{LETTERS[piece]}{origin}{capture}{target}"
 
     def mark(self, after: pgx.State) -> str:
-        return "#" if np.any(after.rewards) else "+" * bool(checks(_board(after)))
+        if np.any(after.rewards):
+            return "#"
+        return "+" if checks(_board(after)) else ""
 
     def coordinates(self, state: pgx.State, move: int) -> str:
         start, end, promotion = self._read(state, move)
@@ -101,7 +107,8 @@ class _Algebraic(Notation):
     def meanings(self, state: pgx.State, text: str) -> list[int]:
         """Reads standard, long and coordinate notation. A move may say more than it must."""
         text = text.translate(_FIGURINES).rstrip("+#!?=-/").removesuffix("e.p.")
-        board, legal = _board(state), np.flatnonzero(state.legal_action_mask).tolist()
+        board = _board(state)
+        legal = np.flatnonzero(state.legal_action_mask).tolist()
         if castling := _CASTLING.fullmatch(text):
             reach = -2 if castling[1] else 2
             paths = ((move, *self._path(move)) for move in legal)
@@ -137,7 +144,7 @@ class _Algebraic(Notation):
     def draw(self, state: pgx.State, side: int) -> Diagram:
         board = turned(_board(state)) if _is_black(state) else _board(state)
         rows = [[LETTERS[piece] or "." for piece in row] for row in board.T[::-1]]
-        notes = ["Check"] * bool(checks(_board(state)))
+        notes = ["Check"] if checks(_board(state)) else []
         return Diagram(rows, numbers(self.size)[::-1], FILES[: self.size], notes, "chess")
 
     def _path(self, move: int) -> tuple[_Square, _Square]:
@@ -148,7 +155,8 @@ class _Algebraic(Notation):
 
     def _read(self, state: pgx.State, move: int) -> tuple[_Square, _Square, str]:
         """Returns a move's two squares, and the letter of what a pawn becomes."""
-        (start, end), kind = self._path(move), move % len(chess_moves.steps(self.size))
+        start, end = self._path(move)
+        kind = move % len(chess_moves.steps(self.size))
         if _board(state)[start] != PAWN or end[1] != self.size - 1:
             return start, end, ""
         return start, end, "RBN"[kind // 3] if kind < UNDERPROMOTIONS else "Q"

@@ -20,7 +20,9 @@ JUMPS = ((-2, -1), (-2, 1), (-1, -2), (-1, 2), (2, -1), (2, 1), (1, -2), (1, 2))
 
 _HALF = ((0, 1), (1, 0), (1, 1), (-1, 1), *JUMPS[:4])
 _DIRECTIONS = [(sign * files, sign * ranks) for files, ranks in _HALF for sign in (1, -1)]
-_UP, _RIGHT, _LEFT = 0, 2, 3
+_UP = 0
+_RIGHT = 2
+_LEFT = 3
 _OPPOSITE = np.arange(16) ^ 1
 _ALL = np.uint32(2**32 - 1)
 _FILE, _RANK = np.divmod(np.arange(64), 8)
@@ -36,7 +38,7 @@ def steps(size: int) -> list[tuple[int, int]]:
 
 
 def _bits(squares: Any) -> Any:
-    """From `[..., 64]` booleans to `[..., 2, 1]` words."""
+    """Packs `[..., 64]` booleans into `[..., 2, 1]` words."""
     halves = squares.reshape(*squares.shape[:-1], 2, 32).astype(np.uint32)
     return (halves << np.arange(32, dtype=np.uint32)).sum(axis=-1, dtype=np.uint32)[..., None]
 
@@ -47,8 +49,11 @@ def _only(*directions: int) -> np.ndarray:
 
 _STEPS = _DISTANCE * np.array(_DIRECTIONS)
 _TARGETS = np.stack([_FILE, _RANK], axis=-1) + _STEPS[:, :, None]
-_NEXT, _SECOND = _ALL * (_DISTANCE == 1), _ALL * (_DISTANCE == 2)
-_STRAIGHT, _DIAGONAL, _TAKING = _only(0, 1, 2, 3), _only(4, 5, 6, 7), _only(4, 6)
+_NEXT = _ALL * (_DISTANCE == 1)
+_SECOND = _ALL * (_DISTANCE == 2)
+_STRAIGHT = _only(0, 1, 2, 3)
+_DIAGONAL = _only(4, 5, 6, 7)
+_TAKING = _only(4, 6)
 _LINES = _STRAIGHT | _DIAGONAL
 _STAYS_ON = _bits((_TARGETS // 8 == 0).all(axis=-1))[..., 0].swapaxes(1, 2) & (_LINES | _NEXT)
 _WORDS, _SHIFT = np.divmod(np.uint32((_STEPS @ (8, 1))[:, None] % 64), np.uint32(32))
@@ -71,7 +76,9 @@ def legal_moves(board: Array, castling: Array, en_passant: Array) -> tuple[Array
     pieces = np.arange(1, 7, dtype=np.int8)[:, None]
     ours, theirs = fusion_barrier(_bits(board == np.stack([pieces, -pieces])))
     own, enemy = fusion_barrier(jnp.stack([_union(ours, 0), _union(theirs, 0)]))
-    pawns, king, passed = ours[PAWN - 1], ours[KING - 1], _bits(np.arange(64) == en_passant)
+    pawns = ours[PAWN - 1]
+    king = ours[KING - 1]
+    passed = _bits(np.arange(64) == en_passant)
 
     # What each square sees in each direction. The king hides nothing, since it may step back.
     past_king = _is_clear((own | enemy) & ~king)
@@ -79,12 +86,14 @@ def legal_moves(board: Array, castling: Array, en_passant: Array) -> tuple[Array
     to_king = fusion_barrier(_union(_ahead(king) & past_king, 0))
     steppers = theirs[PAWN - 1] & _TAKING | theirs[KNIGHT - 1] & ~_LINES | theirs[KING - 1] & _LINES
     threats = rays | _ahead(steppers)[0]
-    checks, pins = _any(threats & king), to_king & rays[:, _OPPOSITE]
+    checks = _any(threats & king)
+    pins = to_king & rays[:, _OPPOSITE]
     no_answer = jnp.where(checks, ~to_king[:, _OPPOSITE], 0)
     attacked, no_answer, pinned = fusion_barrier(_union(jnp.stack([threats, no_answer, pins]), 2))[
         ..., None
     ]
-    free, answers = ~pinned | pins | pins[:, _OPPOSITE], ~no_answer
+    free = ~pinned | pins | pins[:, _OPPOSITE]
+    answers = ~no_answer
 
     takers = pawns & free & _TAKING & _ahead(passed)[0]
     leaving = takers | passed >> 1  # Both pawns leave their rank, which may open it.
@@ -116,7 +125,8 @@ def attacks(board: Array) -> Array:
     pieces = np.arange(1, 7, dtype=np.int8)[:, None]
     sides = fusion_barrier(_bits(board == np.stack([pieces, -pieces])))
     is_clear = fusion_barrier(_is_clear(fusion_barrier(_bits(board != 0))))
-    pawns, far = np.stack([_TAKING[_OPPOSITE], _TAKING]), np.arange(6)[:, None, None] != KING - 1
+    pawns = np.stack([_TAKING[_OPPOSITE], _TAKING])
+    far = np.arange(6)[:, None, None] != KING - 1
     others = np.broadcast_to([~_LINES, _DIAGONAL, _STRAIGHT, _LINES, _LINES], (2, 5, 16))
     ways = np.concatenate([pawns[:, None], others], axis=1)[:, :, None]
 
@@ -142,7 +152,8 @@ def as_mask(by_kind: Array) -> Array:
 def _ahead(bits: Array) -> Array:
     """Returns `[7, 2, 16]` the squares from which each step lands on `[2, 1 or 16]` `bits`."""
     is_high = (_WORDS + np.arange(2)[:, None]) % 2 == 1
-    near, far = jnp.where(is_high, bits[1], bits[0]), jnp.where(is_high, bits[0], bits[1])
+    near = jnp.where(is_high, bits[1], bits[0])
+    far = jnp.where(is_high, bits[0], bits[1])
     return (near >> _SHIFT | far << 32 - _SHIFT) & _STAYS_ON
 
 

@@ -10,7 +10,9 @@ from alphazero_jax.games.go.ladders import ladder_moves
 from alphazero_jax.games.go.position import BLACK, HISTORY_LENGTH, true_eyes
 from alphazero_jax.games.go.tactics import consequences, occupied
 
-POLICY_PLANES, VALUE_PLANES, SENSIBLE_PLANE = 48, 49, 46
+POLICY_PLANES = 48
+VALUE_PLANES = 49
+SENSIBLE_PLANE = 46
 _LEVELS = 8
 
 
@@ -40,8 +42,10 @@ def alphago_planes(boards: Board, legal: Array) -> Array:
 
 
 def _words(board: Board, legal: Array, captures: Array, escapes: Array) -> tuple[Array, Array]:
-    position, after = board.position, consequences(board)
-    stones, age = position.stones * position.sign, jnp.zeros(legal.shape, jnp.int32)
+    position = board.position
+    after = consequences(board)
+    stones = position.stones * position.sign
+    age = jnp.zeros(legal.shape, jnp.int32)
     for earlier in reversed(range(HISTORY_LENGTH)):
         age = (age + 1) * occupied(position, earlier)
     first = (
@@ -50,7 +54,8 @@ def _words(board: Board, legal: Array, captures: Array, escapes: Array) -> tuple
         | _one_hot(position.liberties) << 12
         | _one_hot(after.captures * legal) << 20
     )
-    sensible, never = legal & ~true_eyes(position), jnp.zeros_like(legal)
+    sensible = legal & ~true_eyes(position)
+    never = jnp.zeros_like(legal)
     second = (
         _one_hot(after.chain * (legal & (after.liberties == 1)))
         | _one_hot(after.liberties * legal) << 8

@@ -37,11 +37,11 @@ class Bitboards:
         return self._bits[:, ~inner].sum(axis=1, keepdims=True, dtype=np.uint32)
 
     def pack(self, points: Array) -> Array:
-        """From `[..., B, P]` booleans."""
+        """Packs `[..., B, P]` booleans into `[..., W, B]` words."""
         return jnp.where(points[..., None, :, :], self._bits[:, None], 0).sum(axis=-1)
 
     def unpack(self, words: Array) -> Array:
-        """To `[..., B, P]` booleans."""
+        """Unpacks `[..., W, B]` words into `[..., B, P]` booleans."""
         return (words[..., None] & self._bits[:, None]).max(axis=-3) != 0
 
     def beside(self, words: Array) -> Array:
@@ -72,7 +72,7 @@ class Bitboards:
         return jax.lax.while_loop(lambda carry: carry[1], spread_some, (seeds, jnp.bool_(True)))[0]
 
     def board_by_board(self, read: Callable[[Array], Array], points: Array) -> Array:
-        """From `[I, B, P]` booleans to `[O, B, P]`, by a function of `[I, W, 1]` sets."""
+        """Maps `[I, B, P]` booleans to `[O, B, P]`, by a function of `[I, W, 1]` sets."""
         sets = jnp.moveaxis(self.pack(points), -1, 0)[..., None]
         in_turn = as_one_kernel(functools.partial(jax.lax.map, read))  # None waits for a slow one.
         found = by_platform(sets, cpu=in_turn, accelerator=jax.vmap(read))

@@ -84,7 +84,8 @@ def set_up(board: Board, stones: Array) -> Board:
     singles = jnp.where(stones != 0, neighbour_sets(board.position.size), 0)
     adjacent, _ = jax.lax.while_loop(lambda carry: carry[1], merge, (singles, jnp.bool_(True)))
     alive = _liberties(adjacent, stones) > 0
-    stones, adjacent = jnp.where(alive, stones, 0), jnp.where(alive, adjacent, 0)
+    stones = jnp.where(alive, stones, 0)
+    adjacent = jnp.where(alive, adjacent, 0)
     fresh = empty_board(board.position.size, board.position.komi, remembered=0)
     history = history_bits(stones) * 0x5555  # They have always been there, and are no last move.
     position = fresh.position.replace(
@@ -97,7 +98,8 @@ def set_up(board: Board, stones: Array) -> Board:
 def play(board: Board, move: Array) -> Board:
     """Returns the board after a legal `move`."""
     before = board.position
-    size, points = before.size, before.stones.shape[-1]
+    size = before.size
+    points = before.stones.shape[-1]
     is_pass = move == points
     point = jnp.minimum(move, points - 1)
 
@@ -116,7 +118,8 @@ def play(board: Board, move: Array) -> Board:
     adjacent = jnp.where(chain, merged[:, None], jnp.where(captured, 0, board.adjacent))
     # XLA would redo the work above for each of the mask's shifts of `stones`.
     signed = fusion_barrier(set_sizes(_liberty_sets(adjacent, stones)) * stones)
-    stones, liberties = jnp.sign(signed).astype(jnp.int8), jnp.abs(signed).astype(jnp.int16)
+    stones = jnp.sign(signed).astype(jnp.int8)
+    liberties = jnp.abs(signed).astype(jnp.int16)
 
     # One sum finds a lone captured stone: two or more add up to at least `2 * points`.
     captures = jnp.where(captured, points + np.arange(points), 0).sum() - points
@@ -139,7 +142,8 @@ def play(board: Board, move: Array) -> Board:
 def legal_moves(board: Board) -> Array:
     """Returns `[P + 1]`: the moves that are neither suicide nor forbidden by the ko rule."""
     position = board.position
-    empty, own = position.stones == 0, position.stones == position.sign
+    empty = position.stones == 0
+    own = position.stones == position.sign
     in_atari = position.liberties == 1
     gives_liberty = empty | (own != in_atari)
     legal = empty & beside(gives_liberty) & (np.arange(empty.size) != position.ko)
@@ -190,7 +194,8 @@ def _remember(seen: Array | None, position: Position) -> Array | None:
 
 def _repeats(board: Board, seen: Array, capturable: Array) -> Array:
     """Returns `[P]`: whether a stone on that point would bring back an earlier position."""
-    stones, sign = board.position.stones, board.position.sign
+    stones = board.position.stones
+    sign = board.position.sign
     points = np.arange(stones.size)
     # Per word, the highest liberty. A stone in atari has one in a single word.
     free = _liberty_sets(board.adjacent, stones)

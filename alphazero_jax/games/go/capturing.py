@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 from alphazero_jax.games.go.referee import Referee
 
-_MOST_POSITIONS, _MOST_MOVES = 500, 60
+_MOST_POSITIONS = 500
+_MOST_MOVES = 60
 
 
 class _TooLargeError(Exception):
@@ -31,7 +32,9 @@ class _Reading:
     """The `favoured` colour moves first, and may retake a ko at once."""
 
     def __init__(self, defender: int, target: int, region: Sequence[int], favoured: int) -> None:
-        self._defender, self._target, self._region = defender, target, region
+        self._defender = defender
+        self._target = target
+        self._region = region
         self._favoured = favoured
         self._known: dict[object, bool] = {}
 
@@ -58,7 +61,10 @@ class _Reading:
         return self._known[key]
 
     def _replies(self, board: Referee, mover: int) -> list[Referee]:
-        """The defender's that leave the most liberties come first, or the attacker's fewest."""
+        """Returns the boards after each of the mover's replies.
+
+        The defender's that leave the most liberties come first, or the attacker's fewest.
+        """
         is_defending = mover == self._defender
         replies = [_after(board, mover, board.pass_move)] if is_defending else []
         for point in self._region:

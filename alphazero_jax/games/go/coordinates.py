@@ -54,11 +54,14 @@ def handicap_points(count: int, size: int) -> list[int]:
     """Returns GTP's fixed handicap. Raises `ValueError` if the board has none of that many."""
     if size < 7 or not 2 <= count <= _most_fixed(size):
         raise ValueError(f"a {size}x{size} board has no fixed handicap of {count}")
-    low, middle = (2 if size < 13 else 3), size // 2
-    high, has_centre = size - 1 - low, count > 4 and count % 2
+    low = 2 if size < 13 else 3
+    middle = size // 2
+    high = size - 1 - low
     corners = (low, low), (high, high), (high, low), (low, high)
     sides = (middle, low), (middle, high), (low, middle), (high, middle)
-    places = [*(*corners, *sides)[: count - has_centre], *[(middle, middle)] * has_centre]
+    places = [*corners, *sides]
+    has_centre = count > 4 and count % 2 == 1
+    places = [*places[: count - 1], (middle, middle)] if has_centre else places[:count]
     return [from_row_column(*place, size) for place in places]
 
 

@@ -26,8 +26,10 @@ def darkforest_planes(board: Board, *, is_extended: bool) -> Array:
     16 to 24: the opponent's rank, from 1 to 9 dan
     """
     assert board.ages is not None
-    position, size = board.position, board.position.size
-    stones, liberties = position.stones * position.sign, jnp.minimum(position.liberties, 3)
+    position = board.position
+    size = board.position.size
+    stones = position.stones * position.sign
+    liberties = jnp.minimum(position.liberties, 3)
     sides = stones > 0, stones < 0
     planes = [
         *(side & (liberties == count) for side in sides for count in (1, 2, 3)),

@@ -41,7 +41,7 @@ class GoEnv(pgx.Env):
 
 @struct.dataclass
 class BitsetState(pgx.State):
-    """pgx's fields, the board, and the id of the player who has Black."""
+    """A state of Go: pgx's fields, the board, and the id of the player who has Black."""
 
     _board: bitset.Board
     _black_player: Array
@@ -62,7 +62,7 @@ class BitsetState(pgx.State):
 
 @dataclasses.dataclass(frozen=True)
 class BitsetGo(GoEnv):
-    """Go with area scoring and no suicide. A tie gives both players 0.
+    """The rules of Go, with area scoring and no suicide. A tie gives both players 0.
 
     Attributes:
         size: the side of the board.
@@ -111,7 +111,7 @@ class BitsetGo(GoEnv):
         return self._live(board, black_player=jax.random.bernoulli(key).astype(jnp.int32))
 
     def step(self, state: BitsetState, action: Array, key: Array | None = None) -> BitsetState:
-        """As `pgx.Env.step`: an illegal move loses, and a finished game stays as it is.
+        """Plays a move. As in pgx, an illegal move loses, and a finished game stays as it is.
 
         pgx's own uses `cond`, and under `vmap` that copies the rules' tables for every game.
         """

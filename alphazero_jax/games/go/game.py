@@ -29,7 +29,7 @@ _MATCH_MOVES_PER_POINT = 3
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GoGame(Game, Settings):
-    """Go with area scoring. Its options decide the fields of `Game`.
+    """The game of Go, with area scoring. Its options decide the fields of `Game`.
 
     Attributes:
         size: the side of the board.
@@ -55,7 +55,9 @@ class GoGame(Game, Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        size, most, superko = self.size, self.moves_per_point * self.size**2, self.ko == "superko"
+        size = self.size
+        most = self.moves_per_point * self.size**2
+        superko = self.ko == "superko"
         if most < 1:
             raise UserError(f"moves_per_point must be at least 1, not {self.moves_per_point}")
         if self.board == "pgx" and superko:
@@ -84,11 +86,15 @@ class GoGame(Game, Settings):
         return jax.vmap(self.env.position)(states)
 
     def start(self, key: Array, count: int, komi: Array | float | None = None) -> pgx.State:
-        """`komi`, one or `[count]`, takes the place of the game's own on the bitset board."""
+        """Returns `[count]` initial states.
+
+        `komi`, one or `[count]`, takes the place of the game's own on the bitset board.
+        """
         states = super().start(key, count)
         if self.board == "pgx":
             return states
-        env, komi = self.bitset, self.komi if komi is None else komi
+        env = self.bitset
+        komi = self.komi if komi is None else komi
         if self.handicap:
             stones = jnp.asarray(np.isin(np.arange(self.size**2), self.handicap))
             states = jax.vmap(lambda s: env.with_turn(env.with_stones(s, stones), WHITE))(states)
@@ -128,11 +134,14 @@ class GoGame(Game, Settings):
         return jax.vmap(transpositions.surroundings)(self.positions(states), moves)
 
     def first_players(self, starts: pgx.State) -> Array:
-        """Black counts as first, even in a handicap game."""
+        """Returns the `[B]` ids of the players who have Black, even in a handicap game."""
         return starts.current_player ^ bool(self.handicap)
 
     def sensible_moves(self, states: pgx.State, *, in_playout: bool = False) -> Array:
-        """Nobody fills their own true eye. Outside a playout, a pass may answer a pass."""
+        """Returns `[B, A]` the legal moves that are worth considering.
+
+        Nobody fills their own true eye. Outside a playout, a pass may answer a pass.
+        """
         if in_playout:
             points = states.legal_action_mask[:, :-1] & ~jax.vmap(true_eyes)(self.positions(states))
             return jnp.append(points, ~points.any(axis=1, keepdims=True), axis=1)
@@ -151,7 +160,10 @@ class GoGame(Game, Settings):
 
     @property
     def opening_logits(self) -> np.ndarray:
-        """Off the first two lines; under 7x7 that leaves too few points, so off the first."""
+        """Returns `[A]` logits that keep a random opening off the first two lines.
+
+        Under 7x7 that would leave too few points, so they keep it off the first.
+        """
         lines = np.minimum(coordinates.line_numbers(self.size), 3 if self.size >= 7 else 2)
         return 100.0 * np.append(lines, 0)
 
@@ -163,13 +175,17 @@ class GoGame(Game, Settings):
         return float(_area(stones, 0.0))
 
     def record(self, state: pgx.State, played: Transcript, ending: str = "") -> GameRecord:
-        position, points, result, comment = self.env.position(state), played.points, "", ""
+        position = self.env.position(state)
+        points = played.points
+        result = ""
+        comment = ""
         komi = float(position.komi) if self.komi_share else self.komi
         if points is not None:
             result = result_text(self.lead(position.stones) - komi)
             winner = {0: "W+", 0.5: "0", 1: "B+"}[points]
             if ending not in ("", "resigned"):
-                result, comment = winner, f"Stopped as {ending}, and not counted."
+                result = winner
+                comment = f"Stopped as {ending}, and not counted."
             elif ending or result[0] != winner[0]:  # On pgx's board a repetition loses, or a tie.
                 result = winner + ("R" if ending else "F")
         moves = played.moves
@@ -183,7 +199,7 @@ class GoGame(Game, Settings):
 
 
 def as_go(game: Game | None) -> GoGame:
-    """For code that only makes sense in Go."""
+    """Returns the game as a `GoGame`, and refuses any other."""
     if not isinstance(game, GoGame):
         raise UserError(f"this needs a Go board, and the game is {game and game.name}")
     return game

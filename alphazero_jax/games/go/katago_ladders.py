@@ -18,7 +18,8 @@ def laddered(layout: Bitboards, own: Array, opposing: Array, ko: Array) -> Array
 
     def read_chain(left: Array, found: Array) -> tuple[Array, Array]:
         is_own = has_any(first(left) & own)
-        hunted, hunters = jnp.where(is_own, own, opposing), jnp.where(is_own, opposing, own)
+        hunted = jnp.where(is_own, own, opposing)
+        hunters = jnp.where(is_own, opposing, own)
         chain = layout.flood(first(left), hunted)
         liberties = layout.beside(chain) & empty
         in_atari = size_of(liberties) == 1
@@ -34,24 +35,29 @@ def laddered(layout: Bitboards, own: Array, opposing: Array, ko: Array) -> Array
         marks = chain * has_any(captures), captures * ~(is_own | in_atari)
         return left & ~chain, found | jnp.stack(marks)
 
-    sides, free = jnp.stack([own, opposing]), _with_three_liberties(layout, empty)
+    sides = jnp.stack([own, opposing])
+    free = _with_three_liberties(layout, empty)
     left = sides & ~layout.flood(sides & free, sides)
     return jnp.asarray(until_empty(read_chain, left[0] | left[1], jnp.zeros_like(sides)))
 
 
 def _with_three_liberties(layout: Bitboards, empty: Array) -> Array:
-    (above, below), left, right = layout.above_and_below(empty), empty << 1, empty >> 1
+    above, below = layout.above_and_below(empty)
+    left = empty << 1
+    right = empty >> 1
     return above & below & (left | right) | left & right & (above | below)
 
 
 def _is_caught(layout: Bitboards, prey: Array, start: Array) -> Array:
-    deepest, flees_first = 3 * layout.size**2 // 2, has_any(prey & start[0])
+    deepest = 3 * layout.size**2 // 2
+    flees_first = has_any(prey & start[0])
 
     def replies(depth: Array, own: Array, opposing: Array, ko: Array) -> tuple[Array, Array]:
         ko *= flees_first | (depth > 1)  # The prey's first move may take any ko.
         chain, moves = options(layout, prey, own, opposing)
         liberties = layout.beside(chain) & layout.board & ~(own | opposing)
-        is_hunted, is_endless = has_any(prey & own), depth >= deepest
+        is_hunted = has_any(prey & own)
+        is_endless = depth >= deepest
         has_fled = (size_of(liberties) > 1) | has_any(ko)
         is_trapped = _in_double_ko(layout, chain, liberties * ~is_hunted, own, opposing)
         has_caught = (size_of(liberties) < 2) | is_trapped | is_endless
@@ -64,7 +70,7 @@ def _is_caught(layout: Bitboards, prey: Array, start: Array) -> Array:
 def _in_double_ko(
     layout: Bitboards, chain: Array, liberties: Array, hunters: Array, hunted: Array
 ) -> Array:
-    """Whether both of a chain's liberties are kos, and it gains nothing by filling or capturing."""
+    """Returns whether both liberties of a chain are kos, and no fill or capture gains one."""
     empty = layout.board & ~(hunters | hunted)
     are_eyes = (size_of(liberties) == 2) & ~has_any(layout.beside(liberties) & (empty | hunters))
 

@@ -14,16 +14,19 @@ from alphazero_jax.games.go.katago_ladders import laddered
 from alphazero_jax.games.go.planes import stacked
 from alphazero_jax.games.go.position import Position
 
-PLANES, SCALARS = 22, 19
+PLANES = 22
+SCALARS = 19
 HAS_SUPERKO = 6
 """Its place among the scalars."""
-_MOVES_SHOWN, _BOARDS_READ = 5, 3
+_MOVES_SHOWN = 5
+_BOARDS_READ = 3
 _KOMI_UNIT = 20
 
 
 def katago_inputs(boards: Board) -> tuple[Array, Array]:
     """Returns `[B, size, size, 22]` planes and `[B, 19]` scalars, from the mover's side."""
-    positions, layout = boards.position, Bitboards(boards.position.size)
+    positions = boards.position
+    layout = Bitboards(boards.position.size)
     earlier, is_shown = jax.vmap(_history)(positions)
     read = functools.partial(_read, layout)
     findings = layout.board_by_board(read, earlier[:, : 2 * _BOARDS_READ + 2].swapaxes(0, 1))
@@ -46,8 +49,10 @@ def _read(layout: Bitboards, sets: Array) -> Array:
     """Returns the laddered stones of three positions, the moves that ladder now, and both areas."""
 
     def ladders(sides: Array) -> Array:
-        now, before = sides[0, 0] | sides[0, 1], sides[1, 0] | sides[1, 1]
-        taken, placed = before & ~now, now & ~before
+        now = sides[0, 0] | sides[0, 1]
+        before = sides[1, 0] | sides[1, 1]
+        taken = before & ~now
+        placed = now & ~before
         friends = jnp.where(has_any(placed & sides[0, 0]), sides[0, 0], sides[0, 1])
         around = layout.beside(placed) & layout.board
         is_ko = ~has_any(around & (friends | ~now) & ~taken) & (size_of(taken) == 1)
@@ -59,7 +64,8 @@ def _read(layout: Bitboards, sets: Array) -> Array:
 
 
 def _inputs(board: Board, earlier: Array, is_shown: Array, findings: Array) -> tuple[Array, Array]:
-    position, occupied = board.position, earlier[::2] | earlier[1::2]
+    position = board.position
+    occupied = earlier[::2] | earlier[1::2]
     moves = occupied[:-1] & ~occupied[1:]
     banned = np.arange(position.stones.size) == position.ko
     if has_superko := board.seen is not None:
@@ -67,7 +73,8 @@ def _inputs(board: Board, earlier: Array, is_shown: Array, findings: Array) -> t
     ladders = [findings[0]]
     for age in range(1, _BOARDS_READ):
         ladders.append(jnp.where(is_shown[age - 1], findings[age], ladders[-1]))
-    liberties, never = [position.liberties == count for count in (1, 2, 3)], jnp.zeros_like(banned)
+    liberties = [position.liberties == count for count in (1, 2, 3)]
+    never = jnp.zeros_like(banned)
     planes = [~never, *earlier[:2], *liberties, banned, never, never, *(moves & is_shown[:, None])]
     planes += [*ladders, *findings[_BOARDS_READ:], never, never]
 

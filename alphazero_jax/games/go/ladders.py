@@ -30,10 +30,12 @@ _MOVER, _OPPONENT, _OPTIONS = range(3)
 
 
 class _Reading(struct.PyTreeNode):
-    """Attributes:
-    stack: `[D, 3, W, 1]` per depth: the mover's stones, the opponent's, and the untried moves.
-    depth: the frame in use. It ends at -1 if the first mover wins, and at -2 if not.
-    steps: those taken so far.
+    """The state of a depth-first reading.
+
+    Attributes:
+        stack: `[D, 3, W, 1]` per depth: the mover's stones, the opponent's, and the untried moves.
+        depth: the frame in use. It ends at -1 if the first mover wins, and at -2 if not.
+        steps: those taken so far.
     """
 
     stack: Array
@@ -43,8 +45,11 @@ class _Reading(struct.PyTreeNode):
 
 def ladder_moves(positions: Position) -> tuple[Array, Array]:
     """Returns `[B, P]` twice: the mover's moves that capture in a ladder, and that escape one."""
-    layout, stones = Bitboards(positions.size), positions.stones * positions.sign[:, None]
-    own, opposing, liberties = stones > 0, stones < 0, positions.liberties
+    layout = Bitboards(positions.size)
+    stones = positions.stones * positions.sign[:, None]
+    own = stones > 0
+    opposing = stones < 0
+    liberties = positions.liberties
     ko = np.arange(layout.size**2) == positions.ko[:, None]
     prey = own & (liberties == 1) | opposing & (liberties == 2)
     read = functools.partial(_read_position, layout)
@@ -114,7 +119,8 @@ def read_out(
 def play(layout: Bitboards, own: Array, opposing: Array, move: Array) -> tuple[Array, ...]:
     """Returns both sides' stones after `move`, the ko, and whether it was no suicide."""
     own |= move
-    empty, around = layout.board & ~(own | opposing), layout.beside(move) & layout.board
+    empty = layout.board & ~(own | opposing)
+    around = layout.beside(move) & layout.board
     captured = opposing & ~layout.flood(opposing & layout.beside(empty), opposing)
     is_legal = has_any(layout.beside(layout.flood(move, own)) & (empty | captured))
     is_ko = (size_of(captured) == 1) & ~has_any(around & (own | empty))
@@ -123,7 +129,8 @@ def play(layout: Bitboards, own: Array, opposing: Array, move: Array) -> tuple[A
 
 def options(layout: Bitboards, prey: Array, own: Array, opposing: Array) -> tuple[Array, Array]:
     """Returns the prey's chain and the mover's moves. A chain that is gone or free leaves none."""
-    empty, is_hunted = layout.board & ~(own | opposing), has_any(prey & own)
+    empty = layout.board & ~(own | opposing)
+    is_hunted = has_any(prey & own)
     stones = jnp.where(is_hunted, own, opposing)
     chain = layout.flood(prey & stones, stones)
     liberties = layout.beside(chain) & empty
@@ -135,7 +142,8 @@ def options(layout: Bitboards, prey: Array, own: Array, opposing: Array) -> tupl
 
     # A stone with two liberties of its own is in no atari.
     above, below = layout.above_and_below(empty)
-    left, right = empty << 1, empty >> 1
+    left = empty << 1
+    right = empty >> 1
     is_safe = above & below | left & right | (above | below) & (left | right)
     hunters = layout.beside(chain) & opposing & ~is_safe
     return chain, until_empty(

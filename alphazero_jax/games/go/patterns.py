@@ -53,12 +53,15 @@ class Features(struct.PyTreeNode):
 def features(board: Board) -> Features:
     position = board.position
     distances, diamonds = map(jnp.asarray, _tables(position.size))
-    last_two, cells = jnp.stack([recent_move(position, age) for age in (0, 1)]), _cells(position)
-    near, keys = diamonds[last_two[0]], _keys(DIAMOND)
+    last_two = jnp.stack([recent_move(position, age) for age in (0, 1)])
+    cells = _cells(position)
+    near = diamonds[last_two[0]]
+    keys = _keys(DIAMOND)
     captured = jnp.append(occupied(position, 1) & ~occupied(position, 0), False)
     around_last = cells.at[near].get(mode="fill", fill_value=0)
     shapes = (keys[:, None] * captured[diamonds[near]]).sum(axis=-1).min(axis=0)
-    own_atari, opposing_atari = cells == _OWN + 1, cells == _OPPOSING + 1
+    own_atari = cells == _OWN + 1
+    opposing_atari = cells == _OPPOSING + 1
     is_besieger = opposing_atari & ((board.adjacent & point_set(own_atari)).max(axis=0) > 0)
     # What each neighbour adds to a new stone's liberties. One that two share counts twice.
     gifts = jnp.where(cells <= _OWN + 3, jnp.where(cells == _OWN, 1, cells - 2), opposing_atari)
@@ -111,7 +114,7 @@ def _keys(offsets: _Offsets) -> np.ndarray:
 
 @functools.cache
 def _tables(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each move, `[P + 1, P]` its distances and `[P + 1, 12]` the points of its diamond."""
+    """Returns for each move `[P + 1, P]` its distances and `[P + 1, 12]` its diamond's points."""
     points = size * size
     at = np.stack(np.divmod(np.arange(points), size), axis=1)
     steps = at - at[:, None]

@@ -34,7 +34,8 @@ def chain_planes(board: Board) -> Array:
     """Returns `[size, size, 32]`: the tactical planes, and what either side's move would do."""
     position = board.position
     passed = board.replace(position=position.replace(color=1 - position.color))
-    stones, lines = position.stones * position.sign, line_numbers(position.size)
+    stones = position.stones * position.sign
+    lines = line_numbers(position.size)
     planes = [*_tactics(position), true_eyes(passed.position)]
     for after in (consequences(board), consequences(passed)):
         planes += [(stones == 0) & (after.liberties == count) for count in range(4)]
@@ -45,7 +46,8 @@ def chain_planes(board: Board) -> Array:
 
 def _tactics(position: Position) -> list[Array]:
     stones = position.stones * position.sign
-    own, opposing = stones > 0, stones < 0
+    own = stones > 0
+    opposing = stones < 0
     return [
         own,
         opposing,
@@ -60,7 +62,10 @@ def _tactics(position: Position) -> list[Array]:
 
 
 def stacked(planes: list[Array], position: Position) -> Array:
-    """Packing and unpacking vectorises over points; stacking on the last axis does not."""
+    """Returns boolean planes stacked on the last axis.
+
+    Packing and unpacking vectorises over points; stacking on the last axis does not.
+    """
     packed = sum(plane.astype(jnp.uint32) << bit for bit, plane in enumerate(planes))
     return _unpack(fusion_barrier(jnp.asarray(packed)), len(planes), position)
 

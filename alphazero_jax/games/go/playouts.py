@@ -49,22 +49,26 @@ def play_out(positions: Position, key: Array, max_moves: int) -> tuple[Array, Ar
         `[B]` the mover's final lead by area, komi included; and `[B, P]` int8, who played first on
         each point: 1 for the mover, -1 for the opponent and 0 for neither.
     """
-    layout, (end, turn) = Bitboards(positions.size), _finish(positions, key, max_moves)
-    areas, firsts = count(_areas(layout, end)), layout.unpack(end.firsts).astype(jnp.int8)
+    layout = Bitboards(positions.size)
+    end, turn = _finish(positions, key, max_moves)
+    areas = count(_areas(layout, end))
+    firsts = layout.unpack(end.firsts).astype(jnp.int8)
     lead = turn * (areas[0] - areas[1]) - positions.sign * positions.komi
     return lead, turn[:, None] * (firsts[0] - firsts[1])
 
 
 def final_owners(positions: Position, key: Array, max_moves: int) -> Array:
     """Returns `[B, P]` int8 after the same playouts: 1 on the mover's area, -1 on the other's."""
-    layout, (end, turn) = Bitboards(positions.size), _finish(positions, key, max_moves)
+    layout = Bitboards(positions.size)
+    end, turn = _finish(positions, key, max_moves)
     areas = layout.unpack(_areas(layout, end)).astype(jnp.int8)
     return turn[:, None] * (areas[0] - areas[1])
 
 
 def _finish(positions: Position, key: Array, max_moves: int) -> tuple[_Games, Array]:
     """Returns the ends, and `[B]` 1 where they have the first mover to move, or else -1."""
-    layout, signs = Bitboards(positions.size), positions.sign
+    layout = Bitboards(positions.size)
+    signs = positions.sign
     stones = layout.pack(positions.stones == jnp.stack([signs, -signs])[..., None])
     ko = layout.pack(np.arange(positions.size**2) == positions.ko[:, None])
     start = _Games(
@@ -115,8 +119,11 @@ def _try(layout: Bitboards, games: _Games, draw: Array) -> tuple[_Games, None]:
 
 
 def _eyes(layout: Bitboards, own: Array, opposing: Array) -> Array:
-    """As `position.true_eyes`, but occupied points may be among them."""
+    """Returns the true eyes, as `position.true_eyes` does, but also among occupied points."""
     above, below = layout.above_and_below(opposing)
-    a, b, c, d = above << 1, above >> 1, below << 1, below >> 1
+    a = above << 1
+    b = above >> 1
+    c = below << 1
+    d = below >> 1
     falsified = a & b | c & d | (a | b) & (c | d) | (a | b | c | d) & layout.edge
     return ~(layout.beside(layout.board & ~own) | falsified)

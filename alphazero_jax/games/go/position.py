@@ -12,7 +12,8 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-BLACK, WHITE = 0, 1
+BLACK = 0
+WHITE = 1
 NO_KO = -1
 HISTORY_LENGTH = 8
 

@@ -58,7 +58,7 @@ class GameRecord:
 
     @property
     def handicap(self) -> int:
-        """Black's set-up stones, if they are a handicap."""
+        """The number of Black's set-up stones if they are a handicap, and else 0."""
         is_handicap = len(self.black_stones) > 1 and not self.white_stones
         white_starts = (self.colors or self.to_play)[:1] != "B"
         return len(self.black_stones) if is_handicap and white_starts else 0
@@ -71,6 +71,7 @@ class GameRecord:
         return dataclasses.replace(self, result=f"{self.result[0]}+T")
 
     def to_sgf(self) -> bytes:
+        """Returns the game as an SGF file."""
         return bytes(self.as_sgfmill().serialise(wrap=None))
 
     to_bytes = to_sgf

@@ -11,9 +11,11 @@ class Referee:
 
     def __init__(self, size: int, setup: Iterable[tuple[int, int]]) -> None:
         """Raises `ValueError` if one of the `setup` pairs of colour and point has no liberty."""
-        self._size, self._stride = size, size + 1
+        self._size = size
+        self._stride = size + 1
         self._board = sum((1 << size) - 1 << row * self._stride for row in range(size))
-        self._stones, self._ko = [0, 0], (0, 0)
+        self._stones = [0, 0]
+        self._ko = (0, 0)
         placed = [(color, 1 << point + point // size) for color, point in setup]
         for color, stone in placed:
             self._stones[color] |= stone
@@ -53,7 +55,9 @@ class Referee:
 
         With `suicide`, a chain of several stones may take its own last liberty.
         """
-        size, ko, self._ko = self._size, self._ko, (0, 0)
+        size = self._size
+        ko = self._ko
+        self._ko = (0, 0)
         if move == size * size:
             return
         stone, own, opposing = 1 << move + move // size, *self._stones[:: 1 - 2 * color]
@@ -62,7 +66,9 @@ class Referee:
         if (color, stone) == ko:
             raise ValueError("retakes a ko at once")
         own |= stone
-        empty, around, captured = self._board & ~(own | opposing), self._beside(stone), 0
+        empty = self._board & ~(own | opposing)
+        around = self._beside(stone)
+        captured = 0
         attacked = around & opposing
         while attacked:
             captured |= self._smothered(attacked & -attacked, opposing, empty)

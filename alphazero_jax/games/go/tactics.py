@@ -15,7 +15,7 @@ from alphazero_jax.platforms import fusion_barrier
 
 
 class Consequences(struct.PyTreeNode):
-    """`[P]` each, for a stone of the mover's on that point. Only legal moves mean anything.
+    """What a stone of the mover's would do on each of `[P]` points, if it is legal there.
 
     Attributes:
         captures: the stones that it takes.
@@ -29,9 +29,13 @@ class Consequences(struct.PyTreeNode):
 
 
 def consequences(board: Board) -> Consequences:
-    position, adjacent = board.position, board.adjacent
-    stones, in_atari = position.stones * position.sign, position.liberties == 1
-    own, opposing, itself = stones > 0, stones < 0, point_sets(position.size)
+    position = board.position
+    adjacent = board.adjacent
+    stones = position.stones * position.sign
+    in_atari = position.liberties == 1
+    own = stones > 0
+    opposing = stones < 0
+    itself = point_sets(position.size)
 
     def from_neighbours(where: Array, sets: Array) -> Array:
         return _union_of_neighbours(jnp.where(where, sets, 0), position.size)
@@ -60,12 +64,16 @@ def occupied(position: Position, age: int) -> Array:
 
 def recent_move(position: Position, age: int) -> Array:
     """Returns the last move, or with an `age` of 1 the one before. Without one, the pass."""
-    placed, points = occupied(position, age) & ~occupied(position, age + 1), position.stones.size
+    placed = occupied(position, age) & ~occupied(position, age + 1)
+    points = position.stones.size
     return points - jnp.where(placed, np.arange(points, 0, -1, dtype=np.int32), 0).max()
 
 
 def _union_of_neighbours(sets: Array, size: int) -> Array:
-    """`[W, P]`. Slices of one stored array vectorise, which four fused pads do not."""
+    """Returns `[W, P]` the union of the sets on each point's neighbours.
+
+    Slices of one stored array vectorise, which four fused pads do not.
+    """
     padded = jax.lax.optimization_barrier(jnp.pad(fusion_barrier(sets), ((0, 0), (size, size))))
 
     def on(side: tuple[int, int]) -> Array:

@@ -8,7 +8,9 @@ from jax import Array
 from alphazero_jax.games.go.position import HISTORY_LENGTH, Position
 from alphazero_jax.games.hashing import hash_of
 
-_SAFE_LIBERTIES, _WINDOW, _OFF_BOARD = 3, 5, 9
+_SAFE_LIBERTIES = 3
+_WINDOW = 5
+_OFF_BOARD = 9
 
 
 def position_key(position: Position, legal: Array, *, bans_repeats: bool) -> Array:
@@ -28,7 +30,8 @@ def position_key(position: Position, legal: Array, *, bans_repeats: bool) -> Arr
 
 def surroundings(position: Position, move: Array) -> Array:
     """Returns a hash of the mover, the ko, and the 5x5 stones and ataris around a move."""
-    size, cells = position.size, position.stones * (1 + (position.liberties == 1))
+    size = position.size
+    cells = position.stones * (1 + (position.liberties == 1))
     padded = jnp.pad(cells.reshape(size, size), _WINDOW // 2, constant_values=_OFF_BOARD)
     window = jax.lax.dynamic_slice(padded, jnp.divmod(move, size), (_WINDOW, _WINDOW))
     return hash_of((window * (move < size**2), position.color, position.ko))[0]

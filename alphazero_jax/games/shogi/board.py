@@ -36,8 +36,11 @@ from alphazero_jax.games.shogi.moves import (
 )
 from alphazero_jax.platforms import fusion_barrier
 
-HISTORY, PIECES, REPETITIONS = 8, 2 * OPPOSING, 3
-KINDS, PLANES_PER_POSITION = 2 * len(STEPS) + DROPS, PIECES + REPETITIONS + 2 * DROPS
+HISTORY = 8
+PIECES = 2 * OPPOSING
+REPETITIONS = 3
+KINDS = 2 * len(STEPS) + DROPS
+PLANES_PER_POSITION = PIECES + REPETITIONS + 2 * DROPS
 _SQUARES = np.arange(81)
 _OFFSETS = np.array(
     [far * np.dot(DIRECTIONS[way], (1, -9)) for way, far in STEPS] * 2 + [0] * DROPS
@@ -47,7 +50,7 @@ _LEAST_IN_CAMP, _LEAST_POINTS = 10, 28  # White needs one point less.
 
 
 class Position(NamedTuple):
-    """As the mover sees it, and as pgx's drawing code reads it.
+    """A position as the mover sees it, and as pgx's drawing code reads it.
 
     Attributes:
         color: 0 if Black is to move.
@@ -62,7 +65,7 @@ class Position(NamedTuple):
 
 @struct.dataclass
 class ShogiState(pgx.State):
-    """pgx's fields, and what history and repetition need.
+    """A state of shogi: pgx's fields, and what history and repetition need.
 
     Attributes:
         _x: the position.
@@ -87,7 +90,9 @@ class Shogi(SelectingEnv):
     A player who could declare a win with an entering king has won.
     """
 
-    id, version, num_players = "shogi", "v1", 2
+    id = "shogi"
+    version = "v1"
+    num_players = 2
 
     def _init(self, key: Array) -> ShogiState:
         position, legal = _start()
@@ -96,13 +101,15 @@ class Shogi(SelectingEnv):
     def _step(self, state: ShogiState, action: Array, key: Array | None) -> ShogiState:
         position = _moved(state._x, jnp.int32(action))
         legal, is_check = legal_moves(position.board, position.hand[0])
-        ply, digest = state._step_count, fusion_barrier(_hash(position))
+        ply = state._step_count
+        digest = fusion_barrier(_hash(position))
         is_same = fusion_barrier(
             (state._hashes[:, 0] == digest[0]) & (state._hashes[:, 1] == digest[1])
         )
         checks = jnp.stack([state._checks[1], is_check * (state._checks[0] + 1)])
 
-        is_mated, is_repeated = ~legal.any(), is_same.sum() >= REPETITIONS
+        is_mated = ~legal.any()
+        is_repeated = is_same.sum() >= REPETITIONS
         is_perpetual = is_repeated & (2 * checks >= ply - jnp.argmax(is_same))
         declares = has_entered(position) & ~is_check
         result = jnp.where(
@@ -143,7 +150,7 @@ def set_up(position: Position, mover: Array, ply: Array) -> tuple[ShogiState, Ar
 
 
 def has_entered(position: Position) -> Array:
-    """Whether the mover, unless in check, may declare a win by the 27-point rule."""
+    """Returns whether the mover, unless in check, may declare a win by the 27-point rule."""
     camp = position.board.reshape(9, 9)[:, :CAMP].ravel()
     is_own = (camp >= 0) & (camp < OPPOSING) & (camp != KING)
     is_major = (camp % PROMOTED == BISHOP) | (camp % PROMOTED == ROOK)
@@ -161,8 +168,10 @@ def path_of(action: Array | int) -> tuple[Array, Array, Array]:
 
 
 def _moved(position: Position, action: Array) -> Position:
-    (start, end, kind), board = path_of(action), position.board
-    drop, taken = kind - 2 * len(STEPS), board[end]
+    start, end, kind = path_of(action)
+    board = position.board
+    drop = kind - 2 * len(STEPS)
+    taken = board[end]
     placed = jnp.where(drop >= 0, drop, board[start] + PROMOTED * (kind >= len(STEPS)))
     board = jnp.where(end == _SQUARES, placed, jnp.where(start == _SQUARES, EMPTY, board))
     gained = (taken != EMPTY) & ((taken - OPPOSING) % PROMOTED == np.arange(DROPS))
@@ -194,8 +203,10 @@ def _state(position: Position, legal: Array, mover: Array, ply: Array) -> ShogiS
 
 def _start() -> tuple[Position, Array]:
     """Lists the first moves, so that no program compiles the rules a second time for them."""
-    rows, legal = np.full((9, 9), EMPTY), np.zeros((9, 9, KINDS), bool)
-    rows[6], rows[7, [1, 7]] = PAWN, (BISHOP, ROOK)
+    rows = np.full((9, 9), EMPTY)
+    legal = np.zeros((9, 9, KINDS), bool)
+    rows[6] = PAWN
+    rows[7, [1, 7]] = (BISHOP, ROOK)
     rows[8] = LANCE, KNIGHT, SILVER, GOLD, KING, GOLD, SILVER, KNIGHT, LANCE
     rows[:3] = np.where(rows == EMPTY, EMPTY, rows + OPPOSING)[:5:-1, ::-1]
     up, left, right = (STEPS.index((way, 1)) for way in (0, 3, 4))
@@ -208,7 +219,11 @@ def _start() -> tuple[Position, Array]:
 
 
 def _planes(boards: Array, counts: Array, color: Array, ply: Array) -> Array:
-    """Per position 28 pieces, 3 repetitions and 14 hands; then colour and move count."""
+    """Returns AlphaZero's planes.
+
+    Each position has 28 for pieces, 3 for repetitions and 14 for hands. The colour and the move
+    count follow.
+    """
     cells = fusion_barrier(jnp.rot90(boards.T.reshape(9, 9, HISTORY), -1))
     kinds = np.where(np.arange(PLANES_PER_POSITION) < PIECES, np.arange(PLANES_PER_POSITION), 99)
     pieces = (cells[..., None] == np.int8(kinds)).reshape(9, 9, -1)

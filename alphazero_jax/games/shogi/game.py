@@ -23,7 +23,8 @@ from alphazero_jax.games.shogi.usi import Usi, UsiMove
 
 
 class _Notation(Usi):
-    pieces, positions = sfen.PIECES, sfen.Sfen()
+    pieces = sfen.PIECES
+    positions = sfen.Sfen()
 
     def position(self, state: pgx.State) -> tuple[np.ndarray, np.ndarray, int]:
         return state._x.board.reshape(9, 9), state._x.hand, int(state._x.color)

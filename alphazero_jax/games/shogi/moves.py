@@ -14,9 +14,11 @@ from jax import Array
 from alphazero_jax.platforms import fusion_barrier
 
 EMPTY, PAWN, LANCE, KNIGHT, SILVER, BISHOP, ROOK, GOLD, KING = range(-1, 8)
-PROMOTED, OPPOSING = 8, 14
+PROMOTED = 8
+OPPOSING = 14
 """What is added to a piece that is promoted, and to one of the opponent's."""
-DROPS, CAMP = 7, 3
+DROPS = 7
+CAMP = 3
 # In rows down and columns to the right: the lines, the knight's jumps, and those backwards.
 DIRECTIONS = (
     *((-1, 0), (-1, -1), (-1, 1), (0, -1), (0, 1), (1, 0), (1, -1), (1, 1)),
@@ -28,7 +30,8 @@ STEPS = [(way, far) for way in range(8) for far in range(1, 9)] + [(8, 1), (9, 1
 _ROW = np.uint32(2**9 - 1)
 _ROWS = np.arange(9)[:, None, None]
 _DOWN, _RIGHT = np.array(DIRECTIONS).T[:, None] * np.arange(1, 9)[:, None]
-_END_ROWS, _WAYS = _ROWS + _DOWN, np.arange(len(DIRECTIONS))
+_END_ROWS = _ROWS + _DOWN
+_WAYS = np.arange(len(DIRECTIONS))
 _NEXT = _ROW * (np.arange(8)[:, None] == 0)
 _IS_STEP = (_END_ROWS >= 0) & (_END_ROWS < 9) & (np.abs(_RIGHT) < 9) & ((_WAYS < 8) | (_NEXT > 0))
 _OPPOSITE = np.array([DIRECTIONS.index((-down, -right)) for down, right in DIRECTIONS])
@@ -42,7 +45,8 @@ def _table(ways: dict[tuple[int, ...], tuple[int, ...]]) -> np.ndarray:
     return table
 
 
-_HORSE, _DRAGON = PROMOTED + BISHOP, PROMOTED + ROOK
+_HORSE = PROMOTED + BISHOP
+_DRAGON = PROMOTED + ROOK
 _SLIDES = _table({(LANCE,): (0,), (BISHOP, _HORSE): (1, 2, 6, 7), (ROOK, _DRAGON): (0, 3, 4, 5)})
 _WALKS = _table(
     {
@@ -85,7 +89,8 @@ def attacks(board: Array) -> Array:
     with its king and from afar, and those from which a rook and a bishop would check its king.
     """
     sides = fusion_barrier(_bits(board == np.arange(2 * OPPOSING).reshape(2, -1, 1)))
-    is_clear, found = _is_clear(fusion_barrier(_bits(board != EMPTY))[:, None]), []
+    is_clear = _is_clear(fusion_barrier(_bits(board != EMPTY))[:, None])
+    found = []
     for pieces, ways in zip(sides, (_OPPOSITE, _WAYS), strict=True):
         rays = fusion_barrier(_union(_ahead(_going(pieces, _SLIDES[..., ways])) & is_clear, 1))
         to_king = fusion_barrier(_union(_ahead(pieces[KING][:, None]) & is_clear, 1))
@@ -114,7 +119,8 @@ def _on_the_board(board: Array) -> tuple[Array, Array, Array, Array]:
     rays = fusion_barrier(_union(_ahead(_going(theirs, _SLIDES)) & past_king, 1))
     to_king = fusion_barrier(_union(_ahead(king) & past_king, 1))
     threats = fusion_barrier(rays | _ahead(_going(theirs, _WALKS))[:, 0])
-    checks, pins = (threats & king).any(axis=0), to_king & rays[:, _OPPOSITE]
+    checks = (threats & king).any(axis=0)
+    pins = to_king & rays[:, _OPPOSITE]
     no_answer = jnp.where(checks, ~to_king[:, _OPPOSITE], 0)
     attacked, no_answer, pinned = fusion_barrier(_union(jnp.stack([threats, no_answer, pins]), 2))[
         ..., None

@@ -19,7 +19,8 @@ def tactics(state: pgx.State) -> dict[str, Array]:
     The `[9, 9, 42]` planes are 28 of pieces and the 14 of `attacks`. The `[29]` scalars say what
     both hands hold and how many, and whether the position has been seen before.
     """
-    board, hands = state._x.board, state._x.hand.ravel()
+    board = state._x.board
+    hands = state._x.hand.ravel()
     pieces = jnp.rot90(board.reshape(9, 9), -1)[..., None] == np.arange(2 * OPPOSING)
     seen = attacks(board).T[:, None] >> np.arange(9, dtype=np.uint32)[:, None] & 1 == 1
     scalars = jnp.hstack([hands > 0, jnp.log1p(hands), state._counts[0, 0]])

@@ -20,17 +20,23 @@ _HELD = re.compile("([0-9]{0,2})([RBGSNLPrbgsnlp])")
 
 
 class Sfen(Positions):
-    name, protocol = "sfen", "usi"
-    fields, counters = ("the board", "the side to move", "the hands"), ("1",)
+    """Shogi positions as SFEN."""
+
+    name = "sfen"
+    protocol = "usi"
+    fields = ("the board", "the side to move", "the hands")
+    counters = ("1",)
 
     def read(self, words: Sequence[str], first_player: int) -> Start:
-        rows, color = np.array(read_rows(words[0], 9, PIECES)), read_color(words[1], "bw")
+        rows = np.array(read_rows(words[0], 9, PIECES))
+        color = read_color(words[1], "bw")
         held = _read_hands(words[2])
         _refuse_the_impossible(rows, held)
         board = np.array([_LETTERS.index(cell) if cell else -1 for cell in rows.T[::-1].flat])
         hands = [[held.count(p) for p in _LETTERS[n : n + DROPS]] for n in (0, OPPOSING)]
         black = Position(np.int32(0), np.int32(board), np.int32(hands))  # type: ignore[arg-type]
-        views, ply = (black, _turned(black)), max(int(words[3]) - 1, 0) // 2 * 2 + color
+        views = (black, _turned(black))
+        ply = max(int(words[3]) - 1, 0) // 2 * 2 + color
         counts = np.int32(first_player ^ color), np.int32(min(ply, MOVE_CAP // 2 + color))
         if set_up(views[1 - color], *counts)[1]:
             raise UserError("the side that has just moved is in check; mend the position")

@@ -21,9 +21,13 @@ class UsiMove(NamedTuple):
 
 
 class Usi(Notation, abc.ABC):
-    """`pieces` names the mover's piece codes; the opponent's follow them in the same order."""
+    """The notation of USI, for shogi and its smaller forms.
 
-    sides, reads_position = ("Black", "White"), True
+    `pieces` names the mover's piece codes; the opponent's follow them in the same order.
+    """
+
+    sides = ("Black", "White")
+    reads_position = True
     pieces: tuple[str, ...]
 
     @abc.abstractmethod
@@ -34,14 +38,15 @@ class Usi(Notation, abc.ABC):
     def read(self, move: int) -> UsiMove: ...
 
     def name(self, state: pgx.State, move: int) -> str:
-        (board, _, color), read = self.position(state), self.read(move)
+        board, _, color = self.position(state)
+        read = self.read(move)
 
         def square(index: int) -> str:
             file, rank = divmod(board.size - 1 - index if color else index, board.shape[1])
             return f"{file + 1}{string.ascii_lowercase[rank]}"
 
         start = f"{self.pieces[read.drop]}*" if read.start is None else square(read.start)
-        return start + square(read.end) + "+" * read.promotes
+        return start + square(read.end) + ("+" if read.promotes else "")
 
     def draw(self, state: pgx.State, side: int) -> Diagram:
         board, hands, color = self.position(state)
@@ -57,7 +62,10 @@ class Usi(Notation, abc.ABC):
 
 
 class AnimalUsi(Usi):
-    """Animal shogi: chick, elephant, giraffe, lion and hen. A chick promotes by itself."""
+    """The notation of animal shogi, in which a chick promotes by itself.
+
+    The pieces are the chick, elephant, giraffe, lion and hen.
+    """
 
     pieces = ("C", "E", "G", "L", "H")
     _STEPS = (-5, -4, -3, -1, 1, 3, 4, 5)

@@ -28,7 +28,8 @@ _PARTS = {
 }
 """Each part's name in messages, and the stage that trains it."""
 # Finite, so that a softmax needs no mask. The pass is above a senseless move, and below any other.
-_PASS, _SENSELESS = -1e3, -2e3
+_PASS = -1e3
+_SENSELESS = -2e3
 _KEEP_VARIANCE = nn.initializers.he_normal()
 _VALUE_UNITS = 256
 _PRIOR = Setting("Which of the policy networks.", choices=("supervised", "reinforced"))
@@ -36,7 +37,9 @@ _PRIOR = Setting("Which of the policy networks.", choices=("supervised", "reinfo
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AlphaGo(Tower):
-    """Each part is an entry of `params`. It predicts by `supervised` and `value`, or else zeros.
+    """AlphaGo's policy, value and rollout networks as one model.
+
+    Each part is an entry of `params`. It predicts by `supervised` and `value`, or else zeros.
 
     Attributes:
         entries: those that `init` makes.
@@ -55,7 +58,10 @@ class AlphaGo(Tower):
             raise UserError("komi_input is not for this paper's network; leave it out")
 
     def for_player(self, network: Network, keys: Flags) -> Network:
-        """With `prior=reinforced`, the REINFORCE policy takes the supervised one's place."""
+        """Returns the network as a player with these keys uses it.
+
+        With `prior=reinforced`, the REINFORCE policy takes the supervised one's place.
+        """
         if keys.read("prior", _PRIOR, "supervised") == "supervised":
             return network
         network.require_parts(("reinforced",), keys.get("net", "its network"))
@@ -95,8 +101,10 @@ class AlphaGo(Tower):
         return {"params": parts}
 
     def call(self, game: Game, params: Params, inputs: Inputs, *_: Any, **__: Any) -> Any:
-        count, held = len(inputs["planes"]), params["params"]
-        logits, value = jnp.zeros((count, game.num_actions)), jnp.zeros(count)
+        count = len(inputs["planes"])
+        held = params["params"]
+        logits = jnp.zeros((count, game.num_actions))
+        value = jnp.zeros(count)
         if "supervised" in held:
             logits = self.policy_network.apply(game, {"params": held["supervised"]}, inputs).logits
         if "value" in held:
@@ -111,7 +119,7 @@ def _trunk(features: Array, layers: int, channels: int) -> Array:
 
 
 class PolicyNet(nn.Module):
-    """From `[B, H, W, 49]` planes, of which it reads 48, to `[B, A]` logits."""
+    """The policy network, from `[B, H, W, 49]` planes, of which it reads 48, to `[B, A]` logits."""
 
     layers: int
     channels: int
@@ -127,7 +135,7 @@ class PolicyNet(nn.Module):
 
 
 class ValueNet(nn.Module):
-    """From `[B, H, W, 49]` planes to `[B]` values for the mover."""
+    """The value network, from `[B, H, W, 49]` planes to `[B]` values for the mover."""
 
     layers: int
     channels: int

@@ -39,7 +39,8 @@ from alphazero_jax.training.stage import Context, Counters
 
 _PLIES_PER_GRADIENT = 4
 _BASELINES = {"none": (), "value": ("value",), "rollouts": ("rollout",)}
-_ROLLOUTS, _RENEWALS_PER_BOARDFUL = 3, 7
+_ROLLOUTS = 3
+_RENEWALS_PER_BOARDFUL = 7
 
 
 class Learning(struct.PyTreeNode):
@@ -86,7 +87,8 @@ class Reinforce(OneHostStage):
     baseline: str = setting(  # The paper's second pass has another than its first.
         "none", "What is taken from a result.", choices=tuple(_BASELINES), is_changeable=True
     )
-    name, makes = "reinforce", ("reinforced",)
+    name = "reinforce"
+    makes = ("reinforced",)
 
     @property
     def trained_model(self) -> GoModel:
@@ -112,12 +114,14 @@ class Reinforce(OneHostStage):
         return {"params": {"reinforced": state.weights.playing["params"]}}
 
     def iterate(self, state: Learning, context: Context, progress: float) -> tuple[Any, Metrics]:
-        done, random = context.counters.iterations, context.random("opponent")
+        done = context.counters.iterations
+        random = context.random("opponent")
         newest, since = divmod(done + 1, self.snapshot_every)
         opponents = min(1 + done // self.snapshot_every, self.pool)
         written = self.pool if since else newest % self.pool
         slots = np.array([random.integers(opponents), written], np.int32)
-        parts, key = context.params["params"], context.key(self.name)
+        parts = context.params["params"]
+        key = context.key(self.name)
         baseline = self.everywhere({part: parts[part] for part in _BASELINES[self.baseline]})
         state, means = self._step(state, baseline, slots, key, np.float32(progress))
         line = {name: float(mean) for name, mean in means.items()} | {"opponents": opponents}
@@ -126,12 +130,14 @@ class Reinforce(OneHostStage):
 
     def programs(self) -> dict[str, Traced]:
         parts = self.model.param_shapes(self.game)["params"]
-        baseline, slots = {p: parts[p] for p in _BASELINES[self.baseline]}, np.zeros(2, np.int32)
+        baseline = {p: parts[p] for p in _BASELINES[self.baseline]}
+        slots = np.zeros(2, np.int32)
         arguments = self.shapes(Counters()), baseline, slots, jax.random.key(0), 0.0
         return {"play and update": jax.jit(self._step).trace(*arguments)}
 
     def cost(self) -> Cost:
-        turns, each = self.games * self.game.max_moves, position_cost(self.trained_model, self.game)
+        turns = self.games * self.game.max_moves
+        each = position_cost(self.trained_model, self.game)
         layers = _PLIES_PER_GRADIENT * self.games * each.learning_bytes
         memory = tree_bytes(jax.eval_shape(self._no_episodes)) * self.mesh.size + layers
         return self.cost_of(turns, self.games * self.draws or turns // 2, memory)
@@ -140,7 +146,8 @@ class Reinforce(OneHostStage):
         self, learner: Params, opponent: Params, baseline: Any, key: Array
     ) -> tuple[Episodes, Array, pgx.State]:
         """Returns this device's episodes, the plies played, and the last states, Black's first."""
-        game, half = self.game, self.games // self.mesh.size // 2
+        game = self.game
+        half = self.games // self.mesh.size // 2
         inner = np.append(np.where(line_numbers(game.size) > 1, 0, -1e3), -1e3)
 
         def swap(rows: Any) -> Any:
@@ -205,16 +212,19 @@ class Reinforce(OneHostStage):
 
         `results` `[2, G / 2]` are the learner's, as Black and as White.
         """
-        game, like = self.game, self.trained_model.input_shapes(self.game)
+        game = self.game
+        like = self.trained_model.input_shapes(self.game)
         turns = jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), episodes)
-        unpack, expected = functools.partial(packing.unpack_inputs, game, like=like), turns.expected
+        unpack = functools.partial(packing.unpack_inputs, game, like=like)
+        expected = turns.expected
         if "value" in baseline:
             weights = {"params": baseline["value"]}
             judge = functools.partial(self.model.value_network.apply, game, weights)
             expected = in_groups(lambda some: judge(unpack(some)).value, turns.inputs)
         advantages = (jnp.resize(results, expected.shape) - expected) * turns.is_chosen
 
-        size, groups = _PLIES_PER_GRADIENT * results.shape[1], -(-plies // _PLIES_PER_GRADIENT)
+        size = _PLIES_PER_GRADIENT * results.shape[1]
+        groups = -(-plies // _PLIES_PER_GRADIENT)
         rows = jnp.arange(len(advantages))
         if self.draws:
             count = round_up(self.draws * results.size, size)
@@ -237,7 +247,8 @@ class Reinforce(OneHostStage):
     def _no_episodes(self) -> Episodes:
         turns = round_up(self.game.max_moves, _PLIES_PER_GRADIENT)
         shape = turns, self.games // self.mesh.size // 2
-        like, zeros = self.trained_model.input_shapes(self.game)["planes"], jnp.zeros(shape)
+        like = self.trained_model.input_shapes(self.game)["planes"]
+        zeros = jnp.zeros(shape)
         inputs = packing.pack_inputs(self.game, {"planes": jnp.zeros(shape + like.shape[1:], bool)})
         return Episodes(inputs, jnp.int32(zeros), zeros, zeros != 0, zeros)
 
@@ -246,17 +257,18 @@ class Reinforce(OneHostStage):
         def on_device(
             state: Learning, baseline: Any, slots: Array, key: Array, progress: Array
         ) -> Any:
-            """`slots` has the opponent's, and a new snapshot's or else one past the end."""
+            """Plays one device's games and learns from them.
+
+            `slots` has the opponent's, and a new snapshot's or else one past the end.
+            """
             params = state.weights.trained
             opponent = {"params": jax.tree.map(lambda pool: pool[slots[0]], state.pool)}
             play_key, draw_key = jax.random.split(device_key(key))
             episodes, plies, ends = self.play(params, opponent, baseline, play_key)
             results = jnp.sign(self.game.final_leads(ends)).reshape(2, -1) * np.array([[1], [-1]])
             gradients = self.gradients(params, baseline, episodes, plies, results, draw_key)
-            length, game_entropy = (
-                ends._step_count.mean(),
-                episodes.negative_log_probs.sum() / results.size,
-            )
+            length = ends._step_count.mean()
+            game_entropy = episodes.negative_log_probs.sum() / results.size
             means = {"pool_score": (results.mean() + 1) / 2, "game_length": length}
             found: Any = gradients, {}, means | {"entropy": 2 * game_entropy / length}
             weights, means = self.learner.apply(state.weights, found, progress)

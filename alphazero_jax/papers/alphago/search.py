@@ -116,9 +116,11 @@ class Mixture(Extension):
         """Gives the nodes that have waited longest the network's priors."""
         # By default the network just keeps up with the nodes that the threshold lets through.
         answers = self.answers or -(-search.leaves // (search.threshold + 1))
-        extra, old = trees.extra_data, trees.children_prior_logits
+        extra = trees.extra_data
+        old = trees.children_prior_logits
         evaluator = search.plain_evaluator()
-        rows, slots = jnp.arange(len(old))[:, None], extra.answered[:, None] + jnp.arange(answers)
+        rows = jnp.arange(len(old))[:, None]
+        slots = extra.answered[:, None] + jnp.arange(answers)
         is_waiting = slots < extra.size[:, None]
         asked = rows, jnp.where(is_waiting, slots, 0)
         states = jax.tree.map(lambda f: f[asked].reshape(-1, *f.shape[2:]), trees.embeddings)
@@ -150,8 +152,10 @@ class LeafEvaluator:
     batch_per_core = 16
 
     def __call__(self, params: Params, key: Array, states: pgx.State) -> Evaluation:
-        game, parts = as_go(self.network.game), params["params"]
-        boards, (value_key, rollout_key) = game.bitset.board(states), jax.random.split(key)
+        game = as_go(self.network.game)
+        parts = params["params"]
+        boards = game.bitset.board(states)
+        value_key, rollout_key = jax.random.split(key)
         logits = jax.vmap(lambda board: linear_logits(parts["tree"], features(board)))(boards)
         logits = jnp.pad(logits, ((0, 0), (0, 1)), constant_values=_LAST_RESORT)
         logits = jnp.where(self.network.config.considered_moves(game, states), logits, -jnp.inf)

@@ -67,7 +67,8 @@ class Value(Supervised):
         return None if self.positions == 1 else super().per_game
 
     def measures(self, state: Any, context: Context) -> Metrics:
-        source, is_last = self.source.split(context.data), context.is_last
+        source = self.source.split(context.data)
+        is_last = context.is_last
         sides = {"test": source.held_out[: self.tested if is_last else self.games * self.positions]}
         if not len(sides["test"]):
             return {}

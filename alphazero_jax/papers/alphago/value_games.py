@@ -31,7 +31,10 @@ _POLICIES = ("supervised", "reinforced")
 
 
 class Played(struct.PyTreeNode):
-    """`[G, T]` moves and, `[G]` each, their number, the random move's, and Black's result."""
+    """The games from which the value network learns.
+
+    It holds `[G, T]` moves and, `[G]` each, their number, the random move's, and Black's result.
+    """
 
     moves: Array
     lengths: Array
@@ -47,7 +50,8 @@ class ValueGames(OneHostStage):
     model: AlphaGo
     latest_move: int = setting(450, "The random move is one of these first.", low=1)
     together: int = setting(32, "Games that share its move number.", low=1)
-    name, needs = "value_games", ("policy", "reinforced")
+    name = "value_games"
+    needs = ("policy", "reinforced")
 
     @property
     def trained_model(self) -> GoModel:
@@ -57,13 +61,18 @@ class ValueGames(OneHostStage):
         return {"value_games.games": (self.games, self.together)}
 
     def iterate(self, state: None, context: Context, progress: float) -> tuple[None, Metrics]:
-        size, before = self.game.size, context.counters
+        size = self.game.size
+        before = context.counters
         policies = self.everywhere([context.params["params"][name] for name in _POLICIES])
         played = jax.device_get(self.play(*policies, context.key(self.name)))
         kept = jax.tree.map(lambda field: field[played.lengths > played.marks], played)
         games = np.zeros(len(kept.marks), GAME)
-        games["moves"], games["mark"], games["outcome"] = kept.lengths, kept.marks, kept.outcomes
-        games["size"], games["komi"], games["ranks"] = size, self.game.komi, UNKNOWN
+        games["moves"] = kept.lengths
+        games["mark"] = kept.marks
+        games["outcome"] = kept.outcomes
+        games["size"] = size
+        games["komi"] = self.game.komi
+        games["ranks"] = UNKNOWN
         games["held_out"] = (before.games + np.arange(1, len(games) + 1)) % _HELD_OUT_EVERY == 0
         words = kept.moves | np.arange(kept.moves.shape[1]) % 2 << WHITE_BIT
         played_words = [row[:length] for row, length in zip(words, kept.lengths, strict=True)]
@@ -105,8 +114,13 @@ class ValueGames(OneHostStage):
         return self.on_devices(on_device, REPLICATED, SHARDED)(supervised, reinforced, key)
 
     def _play_together(self, supervised: Any, reinforced: Any, key: Array) -> Played:
-        """The games share the number of their random move, so a ply asks one network only."""
-        game, count, (mark_key, key) = self.game, self.together, jax.random.split(key)
+        """Plays one batch of games.
+
+        The games share the number of their random move, so a ply asks one network only.
+        """
+        game = self.game
+        count = self.together
+        mark_key, key = jax.random.split(key)
         mark = jax.random.randint(mark_key, (), 1, self.latest_move + 1)
 
         def ply(carry: tuple[pgx.State, Array, Array]) -> tuple[pgx.State, Array, Array]:

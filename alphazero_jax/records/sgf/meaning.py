@@ -25,7 +25,7 @@ _Placed = list[tuple[int, int]]
 
 
 class UnreadableError(ValueError):
-    """Why a game is skipped, worded to follow its file's name."""
+    """The reason why a game is skipped, worded to follow its file's name."""
 
 
 def read_game(properties: Properties) -> tuple[GameRecord, list[str]]:
@@ -36,17 +36,20 @@ def read_game(properties: Properties) -> tuple[GameRecord, list[str]]:
             written.setdefault(name, []).append(text)
     facts = {name: texts[0] for name, texts in written.items()}
     _require_go(facts.get("GM", "1"))
-    size, warnings = _size(written.get("SZ", ["19"])), []
+    size = _size(written.get("SZ", ["19"]))
+    warnings = []
     setup, moves = _stones_and_moves(properties, size)
     handicap = 0 if setup else _handicap(facts.get("HA", "0"), moves)
     if handicap is None:
         warnings.append(f"has no clear handicap: {facts['HA'][:20]!r}")
     elif handicap > 1:
         setup, moves, assumed = _place_handicap(int(handicap), size, moves)
-        warnings += [f"has HA[{len(setup)}] but no stones; the standard ones are assumed"] * assumed
+        if assumed:
+            warnings.append(f"has HA[{len(setup)}] but no stones; the standard ones are assumed")
     _replay(size, setup, moves)
 
-    komi, result = _komi(written), _result(written.get("RE", []))
+    komi = _komi(written)
+    result = _result(written.get("RE", []))
     if "KM" in facts and komi is None:
         warnings.append(f"has no clear komi: {' and '.join(written['KM'])[:20]!r}")
     colors = "".join("BW"[color] for color, _ in moves)
@@ -70,7 +73,7 @@ def read_game(properties: Properties) -> tuple[GameRecord, list[str]]:
 
 
 def _require_go(kind: str) -> None:
-    """Any word but another game's name is taken for a name of Go."""
+    """Refuses the name or number of another game. Any other word is taken for a name of Go."""
     names = (name for name in _OTHER_GAMES.values() if name.lower() == kind.lower())
     other = _OTHER_GAMES.get(kind) or next(names, None)
     if other or (kind.isdecimal() and read_number(kind) != 1):
@@ -119,7 +122,8 @@ def _result(texts: list[str]) -> str:
 def _stones_and_moves(properties: Properties, size: int) -> tuple[_Placed, _Placed]:
     stones: dict[int, int | None] = {}
     moves: _Placed = []
-    points, edited_after = _points(size), None
+    points = _points(size)
+    edited_after = None
     for name, value in properties:
         if name in _COLORS:
             move = points.get(value)
@@ -162,7 +166,10 @@ def _rectangle(value: str, size: int) -> list[int]:
 
 
 def _place_handicap(count: int, size: int, moves: _Placed) -> tuple[_Placed, _Placed, bool]:
-    """Some servers write the stones as Black's first moves, and some leave them out."""
+    """Returns the handicap stones, the moves after them, and whether the stones were assumed.
+
+    Some servers write the stones as Black's first moves, and some leave them out.
+    """
     played = [number for number, (_, move) in enumerate(moves) if move != size * size][:count]
     if len(played) == count and all(moves[number][0] == 0 for number in played):
         return [moves[number] for number in played], moves[played[-1] + 1 :], False

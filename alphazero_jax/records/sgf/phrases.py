@@ -92,7 +92,7 @@ def read_result(text: str) -> str | None:
         return "0"
 
     def subjects(verb: re.Pattern[str]) -> set[str]:
-        """The side named last before each verb, or else the first after it."""
+        """Returns the side named last before each verb, or else the first after it."""
         starts = (found.start() for found in verb.finditer(text)) if sides else ()
         return {max((s for s in sides if s[0] < at), default=sides[0])[1] for at in starts}
 

@@ -30,6 +30,7 @@ class Reading:
     warnings: tuple[str, ...] = ()
 
     def as_json(self) -> dict[str, Any]:
+        """Returns the game's facts, or why it was skipped, as plain values."""
         facts: dict[str, Any] = dict.fromkeys(("size", "komi", "setup", "moves", "first", "winner"))
         if record := self.record:
             facts = {
@@ -91,5 +92,5 @@ def read_sgf(content: bytes, source: str) -> Iterator[Reading]:
 
 
 def _printable(name: str) -> str:
-    """A name from an archive must not steer the terminal."""
+    """Returns a name from an archive in a form that cannot steer the terminal."""
     return name if name.isprintable() else repr(name)

@@ -99,7 +99,7 @@ def _file(path: str, *, is_named: bool) -> Iterator[File]:
 
 
 def _is_litter(name: str) -> bool:
-    """What macOS and version control leave beside the files."""
+    """Returns whether macOS or version control left this beside the files."""
     return any(p.startswith("._") or p in (".git", "__MACOSX") for p in PurePosixPath(name).parts)
 
 
@@ -181,10 +181,13 @@ class _Rejoined:
     """A stream with its `head` put back. With an `unpacker`, what is read counts against it."""
 
     def __init__(self, head: bytes, rest: IO[bytes], unpacker: _Unpacker | None = None) -> None:
-        self._head, self._rest, self._unpacker = head, rest, unpacker
+        self._head = head
+        self._rest = rest
+        self._unpacker = unpacker
 
     def read(self, size: int) -> bytes:
-        chunks, self._head = [self._head[:size]], self._head[size:]
+        chunks = [self._head[:size]]
+        self._head = self._head[size:]
         size -= len(chunks[0])
         while size and (chunk := self._rest.read(min(size, _CHUNK))):
             chunks.append(chunk)

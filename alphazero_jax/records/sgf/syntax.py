@@ -77,7 +77,8 @@ def main_lines(text: str) -> Iterator[MainLine]:
     After a damaged game only a root can start the next, so that no variation passes for a game.
     """
     text = _STRAY.sub("", text)
-    start, restarts = _START.search(text), 0
+    start = _START.search(text)
+    restarts = 0
     if start is None:
         yield MainLine([], _what_else(text))
     elif _MOVE.search(text, 0, start.start()):
@@ -109,7 +110,7 @@ def simple_text(value: str) -> str:
 
 
 def _variations_follow(text: str, end: int) -> bool:
-    """Whether trees without a root follow a game, and then the parenthesis that should end it."""
+    """Returns whether trees without a root follow a game, and then its closing parenthesis."""
     position: int | None = end
     while position and (tree := _VARIATION.match(text, position)):
         position = _scan(text, text.index("(", tree.start()))[1]
@@ -119,7 +120,11 @@ def _variations_follow(text: str, end: int) -> bool:
 def _scan(text: str, start: int) -> tuple[MainLine, int | None]:
     """Returns a game and where it ends, if it does. The main line ends with the first `)`."""
     properties: Properties = []
-    is_main, name, value, damage, position = True, "", "", None, start
+    is_main = True
+    name = ""
+    value = ""
+    damage = None
+    position = start
     depth = int(text[start] != "(")
     for _ in range(MOST_PARTS):
         token = _TOKEN.match(text, position)
@@ -128,22 +133,27 @@ def _scan(text: str, start: int) -> tuple[MainLine, int | None]:
         mark, written, new_value, is_closed, _ = token.groups()
         if mark:
             depth += (mark == "(") - (mark == ")")
-            is_main, name, value = is_main and mark != ")", "", ""
+            is_main = is_main and mark != ")"
+            name = ""
+            value = ""
             if depth == 0:
                 return MainLine(properties, damage), token.end()
         elif new_value is not None and not is_closed:
             break
         elif new_value is not None and (written or name):
-            name, value = (written if written.isupper() else _capitals(written)) or name, new_value
+            name = (written if written.isupper() else _capitals(written)) or name
+            value = new_value
             if is_main:
                 properties.append((name, value))
         elif rest := _rest_of_value(text, position, value):
-            value, token = f"{value}\\]{rest[1]}", rest
+            value = f"{value}\\]{rest[1]}"
+            token = rest
             if is_main:
                 properties[-1] = name, value
         elif damage is None:
             stray = text[token.start() : token.start() + 20].strip()
-            damage, value = f"has stray text where a property should be: {stray!r}", ""
+            damage = f"has stray text where a property should be: {stray!r}"
+            value = ""
         position = token.end()
     else:
         return MainLine([], f"has over {MOST_PARTS:,} nodes and properties"), len(text)
@@ -151,7 +161,10 @@ def _scan(text: str, start: int) -> tuple[MainLine, int | None]:
 
 
 def _rest_of_value(text: str, position: int, value: str) -> re.Match[str] | None:
-    """In `PB[name [5k] here]` the first `]` closes the inner bracket, not the value."""
+    """Matches the rest of a value that has an open bracket, if there is any.
+
+    In `PB[name [5k] here]` the first `]` closes the inner bracket, not the value.
+    """
     if len(value) > 2**16 or value.count("[") <= value.count("]"):
         return None
     rest = _REST_OF_VALUE.match(text, position)
@@ -159,7 +172,10 @@ def _rest_of_value(text: str, position: int, value: str) -> re.Match[str] | None
 
 
 def _capitals(name: str) -> str:
-    """Old files write `AddBlack` for `AB`, and a few programs write `ab`."""
+    """Returns a property's name in its standard form.
+
+    Old files write `AddBlack` for `AB`, and a few programs write `ab`.
+    """
     return "".join(filter(str.isupper, name)) or name.upper()
 
 

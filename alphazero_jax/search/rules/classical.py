@@ -25,7 +25,7 @@ class FlatMonteCarlo(Rule):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Uct(Rule, Settings):
-    """Q + c sqrt(ln N(s) / N(s, a)), and untried moves first (Kocsis and Szepesvari, 2006)."""
+    """UCT (Kocsis and Szepesvari, 2006): Q + c sqrt(ln N(s) / N(s, a)), and untried moves first."""
 
     exploration: float = setting(0.4, "The constant c.", low=0)
 

@@ -5,14 +5,18 @@ from jax import Array
 
 from alphazero_jax.search.rules.rule import Node
 
-_GROWTH, _GROWTH_BASE = 0.45, 500
-_USUAL_DEVIATION, _USUAL_WEIGHT, _SENSITIVITY = 0.4, 2.0, 0.85
+_GROWTH = 0.45
+_GROWTH_BASE = 500
+_USUAL_DEVIATION = 0.4
+_USUAL_WEIGHT = 2.0
+_SENSITIVITY = 0.85
 
 
 def lower_bounds(node: Node, deviations: float) -> Array:
     """Returns `[A]` Q less so many standard errors. Few visits count as the largest variance."""
     assert node.spread
-    weights, squares = node.weights, node.spread.weight_squares
+    weights = node.weights
+    squares = node.spread.weight_squares
     doubt = weights * (squares / weights**2) ** 3
     variances = node.spread.variances + doubt / (weights + doubt)
     return node.q - deviations * jnp.sqrt(variances * (squares + doubt**2)) / (weights + doubt)

@@ -11,7 +11,8 @@ from alphazero_jax.config.settings import Settings, setting
 from alphazero_jax.search.rules.puct import PAPERS, Puct
 from alphazero_jax.search.rules.rule import Node, Root, Rule, argmax
 
-_TINY, _NEVER = 1e-30, 2**30
+_TINY = 1e-30
+_NEVER = 2**30
 
 
 class Turn(NamedTuple):
@@ -30,7 +31,11 @@ class Turn(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Gumbel(Rule, Settings):
-    """Gumbel AlphaZero's search."""
+    """Gumbel AlphaZero's search (Danihelka et al., 2022).
+
+    The root samples moves without replacement, and shares its simulations among them by sequential
+    halving. Other nodes follow the improved policy, which is also the target.
+    """
 
     considered: int = setting(8, "Moves considered at the root.", low=1, high=1024)
     gumbel_scale: float | None = setting(None, "Scale of the root's Gumbel noise.", low=0)
@@ -64,12 +69,16 @@ class Gumbel(Rule, Settings):
         return self._best_of(gaps == gaps.min(where=node.allowed, initial=_NEVER), node, root)
 
     def select_together(self, node: Node, root: Root, leaves: int) -> tuple[Array, Array] | None:
-        """The schedule says which rank each simulation visits, so no choice waits for another."""
+        """Returns a whole round's moves at the root, and which of them count.
+
+        The schedule says which rank each simulation visits, so no choice waits for another.
+        """
         if type(self).select_at_root is not Gumbel.select_at_root and not self.phases:
             return None
         steps = jnp.arange(leaves)
         turns = self._schedule(root.spent.sum() + steps, node, root, leaves)
-        scores, due = self._scores(node, root), turns.visits[0]
+        scores = self._scores(node, root)
+        due = turns.visits[0]
 
         def ranked(gaps: Array, ranks: Array) -> Array:
             order = jnp.lexsort((-scores, jnp.where(node.allowed, gaps, _NEVER)))
@@ -98,7 +107,8 @@ class Gumbel(Rule, Settings):
 
         This is mctx's `qtransform_completed_by_mix_value`, in fewer passes over the moves.
         """
-        visited, stand_in = node.visits > 0, node.raw_value
+        visited = node.visits > 0
+        stand_in = node.raw_value
         if self.mixed_value:
             weights = jnp.exp(node.logits) + _TINY
             mean = (weights * node.q).sum(where=visited) / (weights.sum(where=visited) + _TINY)

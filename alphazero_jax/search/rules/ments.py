@@ -37,7 +37,10 @@ class Ments(NoisyRoot, Backup):
         return jax.nn.softmax(self._logits(node))
 
     def _logits(self, node: Node) -> Array:
-        """Q / tau. Before any visit the soft value is the evaluator's, and the policy its prior."""
+        """Returns Q / tau.
+
+        Before any visit the soft value is the evaluator's, and the policy its prior.
+        """
         untried = node.raw_value / self.softness + jax.nn.log_softmax(node.logits)
         logits = jnp.where(node.visits > 0, node.q / self.softness, untried)
         return jnp.where(node.allowed, logits, -jnp.inf)

@@ -79,7 +79,8 @@ class ScaledValues(NoisyRoot):
         if self.q_scale != "siblings":
             return (0, 1) if self.q_scale == "signed" else (-1, 2)
         known = jnp.where(node.visits > 0, node.q, node.value)
-        low, high = jnp.minimum(known.min(), node.value), jnp.maximum(known.max(), node.value)
+        low = jnp.minimum(known.min(), node.value)
+        high = jnp.maximum(known.max(), node.value)
         return low, jnp.maximum(high - low, 1e-8)
 
     def _unvisited_value(self, node: Node) -> Array | float:

@@ -25,7 +25,10 @@ PAPERS = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Puct(ScaledValues):
-    """Q + C P sqrt(N(s)) / (1 + N(s, a)). The `paper` fills in what is left None."""
+    """PUCT, which takes the move with the highest Q + C P sqrt(N(s)) / (1 + N(s, a)).
+
+    The `paper` fills in what is left None.
+    """
 
     paper: str = setting("alphago_zero", "Whose formula to start from.", choices=tuple(PAPERS))
     exploration: float | None = setting(None, "The constant c.", low=0)
@@ -105,7 +108,7 @@ class Puct(ScaledValues):
 
     @property
     def _at_root(self) -> "Puct":
-        """KataGo leaves out its reduction at a root with noise."""
+        """Returns the rule at the root, where KataGo leaves out its reduction if there is noise."""
         is_spared = self.unvisited == "katago" and self.dirichlet_fraction
         return dataclasses.replace(self, reduction=0.0) if is_spared else self
 
@@ -120,7 +123,8 @@ class Puct(ScaledValues):
 
     def _pruned_visits(self, node: Node, best: Array) -> Array:
         """Takes back the forced visits that PUCT would not have made (Wu, 2019, section 3.2)."""
-        values, bonuses = self.values(node), self.bonuses(node)
+        values = self.values(node)
+        bonuses = self.bonuses(node)
         margins = values[best] + bonuses[best] - values
         # The fewest visits at which a move's score is still below that of the best.
         earned = jnp.where(margins > 0, jnp.floor(bonuses * (1 + node.weights) / margins), jnp.inf)

@@ -15,7 +15,10 @@ _MOST_ON_THE_UNIT_SCALE = 0.25
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PuctV(ScaledValues):
-    """Q + P (sqrt(2 s^2 n) + 3 ln n) / (1 + N), where s^2 is the variance below the move."""
+    """PUCT with a bonus that follows s^2, the variance below a move.
+
+    A move scores Q + P (sqrt(2 s^2 n) + 3 ln n) / (1 + N).
+    """
 
     reads_spread = True
 
@@ -24,7 +27,8 @@ class PuctV(ScaledValues):
 
     def select(self, node: Node) -> Array:
         assert node.spread
-        count, (_, span) = 1 + node.weights.sum(), self.extent(node)
+        count = 1 + node.weights.sum()
+        _, span = self.extent(node)
         variances = node.spread.variances / span**2
         if self.q_scale == "siblings":  # A narrow span would stretch them without bound.
             variances = jnp.minimum(variances, _MOST_ON_THE_UNIT_SCALE)

@@ -11,7 +11,8 @@ from alphazero_jax.errors import UserError
 from alphazero_jax.search.rules.priors import ScaledValues
 from alphazero_jax.search.rules.rule import Node, Root
 
-_NEWTON_STEPS, _LEAST_PRIOR = 8, 1e-9
+_NEWTON_STEPS = 8
+_LEAST_PRIOR = 1e-9
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -41,7 +42,8 @@ class Regularized(ScaledValues):
         return node.best(self.values(node) + self.exploration * bonuses)
 
     def conclude(self, node: Node, root: Root) -> tuple[Array, Array]:
-        (move, by_visits), policy = super().conclude(node, root), self.policy(node)
+        move, by_visits = super().conclude(node, root)
+        policy = self.policy(node)
         return node.best(policy) if self.to_act else move, policy if self.to_learn else by_visits
 
     def shares(self, node: Node, root: Root) -> Array:

@@ -119,7 +119,10 @@ def argmax(*scores: Array) -> Array:
 
 
 def _argmax_by_maxima(*scores: Array) -> Array:
-    """A CPU vectorises a plain maximum, and no other reduction."""
+    """Returns the first index that is best by each score in turn.
+
+    A CPU vectorises a plain maximum, and no other reduction.
+    """
     indices = jnp.arange(len(scores[0]), dtype=jnp.float32)
     first = fusion_barrier(scores[0])
     is_best = first == first.max()
@@ -177,10 +180,12 @@ class Rule(abc.ABC):
 
     @property
     def reads_spread(self) -> bool:
+        """Whether it reads the variance of values, which a running mean does not keep."""
         return False
 
     @property
     def least_leaves(self) -> int:
+        """The fewest leaves that a round must have."""
         return 1
 
     @abc.abstractmethod
