@@ -15,7 +15,8 @@ class Opinionated(az.Player):
 
     def decide(self, key, states, memory=None, simulations=None):
         logits = jnp.where(states.legal_action_mask, 0.0, -jnp.inf)
-        value = simulations * states.observation.sum(axis=(1, 2, 3)) / 9
+        budget = 0 if simulations is None else simulations
+        value = budget * states.observation.sum(axis=(1, 2, 3)) / 9
         return az.Decision(jax.random.categorical(key, logits), jax.nn.softmax(logits), value)
 
 

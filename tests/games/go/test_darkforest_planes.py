@@ -46,6 +46,12 @@ def next_three(record, number):
     return [*moves[:in_turn], 25, 25][:3]
 
 
+def is_surrounded(point, own):
+    """Only a pass or a move into the mover's own eye may go without a policy target."""
+    row, column = divmod(point, 5)
+    return all(own[p] for p in range(25) if abs(p // 5 - row) + abs(p % 5 - column) == 1)
+
+
 def test_the_25_planes_and_3_targets_are_those_of_plain_python_under_each_symmetry(tmp_path):
     games = [
         dataclasses.replace(random_record(5, seed, 40), black_rank=black, white_rank=white)
@@ -70,14 +76,15 @@ def test_the_25_planes_and_3_targets_are_those_of_plain_python_under_each_symmet
         game, number = games[row // 40], draw.picks.flat[row]
         planes, moves = plain_planes(game, number).reshape(25, 25), next_three(game, number)
         ours = examples.inputs["planes"][row].reshape(25, 25)
+        played = np.flatnonzero(examples.targets["policy"][row])
+        if not examples.weights["policy"][row]:
+            assert moves[0] == 25 or is_surrounded(moves[0], planes[:, 7])
+            moves = moves[1:]
         fitting = [
             index
             for index, turn in enumerate(symmetries(5))
             if np.allclose(ours, planes[turn[:-1]], atol=1e-6)
-            and turn[
-                [examples.targets["policy"][row].argmax(), *examples.targets["later"][row]]
-            ].tolist()
-            == moves
+            and turn[[*played, *examples.targets["later"][row]]].tolist() == moves
         ]
         assert fitting, f"game {row // 40}, move {number}"
         seen, kos = seen | {fitting[0]}, kos + planes[:, 6].sum()
