@@ -67,8 +67,9 @@ def run_of(settings=None):
 
 
 def search_of(game, evaluator, rule="gumbel", **keys):
+    parts = {"game": game, "evaluator": evaluator, "loop": keys.pop("loop", "linear")}
     options = Flags(keys)
-    search = options.build(Search, rule=options.build(RULES[rule]), game=game, evaluator=evaluator)
+    search = options.build(Search, rule=options.build(RULES[rule]), **parts)
     options.refuse_unread("key")
     return search
 

@@ -27,6 +27,7 @@ class Flags:
         chosen: the names among those whose parts did not have their class's default.
         asked: the names that were looked at and not read.
         notes: what the user is to be told of the parts that were built.
+        warnings: what the user asked for and does not get.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Flags:
         self.chosen: set[str] = set()
         self.asked: set[str] = set()
         self.notes: list[str] = []
+        self.warnings: list[str] = []
         self._reasons: dict[str, str] = {}
 
     def copy(self) -> "Flags":

@@ -97,8 +97,9 @@ def make_run(
     if system and run.total == Budget():
         raise UserError("the run has no total; add minutes or iterations")
     flags.refuse_unread("setting", optional)
-    notices = dict.fromkeys([*_sentences(changes, flags), *flags.notes])
-    return dataclasses.replace(run, notices=tuple(notices))
+    warnings = tuple(dict.fromkeys(flags.warnings))
+    notices = tuple(dict.fromkeys([*_sentences(changes, flags), *flags.notes, *warnings]))
+    return dataclasses.replace(run, notices=notices, warnings=warnings)
 
 
 def _of_system(system: System, flags: Flags) -> tuple[Method, list[Stage]]:

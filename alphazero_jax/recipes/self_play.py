@@ -228,5 +228,5 @@ def _dtype(current: str, flags: Flags) -> str:
     asked = flags.read("selfplay.precision", _PRECISION, current)
     if asked in ("float32", "auto", *runtime.half_dtypes()):
         return str(asked)
-    flags.notes.append(f"these devices have no fast {asked}, so self-play runs in float32")
+    flags.warnings.append(f"these devices have no fast {asked}, so self-play runs in float32")
     return "float32"

@@ -122,7 +122,7 @@ def dry_run(
 @checks_arguments
 def make_method(settings: Mapping[str, object] | None = None) -> Method:
     """Returns the `Method` of a recipe under some flags, to change with `dataclasses.replace`."""
-    run = plan(None, settings)
+    run = _for_its_parts(settings)
     before = [
         replaced(stage, budget=run.totals[name])
         for name, stage in run.stages.items()
@@ -137,7 +137,7 @@ def make_method(settings: Mapping[str, object] | None = None) -> Method:
 @checks_arguments
 def make_system(settings: Mapping[str, object] | None = None) -> System:
     """Returns the `System` of a self-play recipe, without its callbacks, such as growth."""
-    stage = plan(None, settings).stages.get(SelfPlayStage.name)
+    stage = _for_its_parts(settings).stages.get(SelfPlayStage.name)
     if not (isinstance(stage, SelfPlayStage) and stage.plays):
         raise UserError("that run plays no games of its own; choose a recipe of self-play")
     return stage.system
@@ -161,6 +161,14 @@ def plan(
             workdir, given, described(system) if system else None, lambda f: make_run(f).declared
         )
     return make_sized_run(flags, times=times, system=system)
+
+
+def _for_its_parts(settings: Mapping[str, object] | None) -> Run:
+    """Returns a run that is not to be trained, and so has nothing to say but its warnings."""
+    run = plan(None, settings)
+    for warning in run.warnings:
+        _log.warning("%s", warning)
+    return run
 
 
 def _rules_of(game: Game) -> dict[str, Any]:

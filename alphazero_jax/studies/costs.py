@@ -95,7 +95,8 @@ def _run_seconds(cell: RunCell) -> float | None:
 
 @functools.lru_cache(16)
 def _iteration_seconds(system: System, plays: bool) -> float:
-    state = start(system, (), np.int32(0), {})
+    teacher = system.teacher and system.teacher.init(system.game, jax.random.key(0))
+    state = start(system, (), np.int32(0), {}, teacher)
     zero = np.int32(0)
     for _ in range(2):  # The first compiles.
         started = time.monotonic()

@@ -19,7 +19,11 @@ _SELF_PLAY, _UPDATE = 2, 3  # Every key is folded from the seed, one of these an
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def start(
-    system: System, callbacks: tuple[Callback, ...], seed: Array, params: Params, teacher: Params
+    system: System,
+    callbacks: tuple[Callback, ...],
+    seed: Array,
+    params: Params,
+    teacher: Params = None,
 ) -> TrainState:
     """Returns the first state, from any initial weights and any teacher's."""
     state = system.init(jax.random.key(seed), params, teacher)

@@ -35,6 +35,7 @@ class Run:
         wanted: the stages to take to their totals now.
         initial: returns the weights to start from, which a resumed run never asks for.
         notices: what the recipe has changed for the user.
+        warnings: those notices that say what the user asked for and does not get.
         declared: what each of its flags means.
     """
 
@@ -50,6 +51,7 @@ class Run:
     monitor: Monitor
     initial: Callable[[], Params]
     notices: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     declared: Mapping[str, Setting] = dataclasses.field(default_factory=dict)
 
     def placed(self, *, on_all_devices: bool, must_fit: bool = True) -> "Run":

@@ -32,7 +32,7 @@ def test_its_policy_is_the_best_trade_of_value_against_entropy_and_divergence():
 
 
 def test_it_has_no_search_to_set():
-    with pytest.raises(az.UserError, match="klent has none"):
+    with pytest.raises(az.UserError, match="KlentPlayer has none"):
         run_of({"recipe": "klent", "search.simulations": 8})
 
 

@@ -107,7 +107,7 @@ def test_what_needs_the_real_game_is_refused_by_name(key, network):
 
 
 def test_rollouts_are_refused(network):
-    with pytest.raises(az.UserError, match="rollouts need the real game"):
+    with pytest.raises(az.UserError, match="has no rollout policy"):
         az.make_player("darkforest", network)
 
 

@@ -178,7 +178,8 @@ def test_alphagos_values():
     player = untrained("alphago", "alphago")
     assert (player.rule.exploration, player.virtual_loss) == (5, 3)
     assert (player.reuse_tree, player.random_symmetry) == (True, True)
-    assert (player.rule.mixing, player.prior_temperature, player.resign) == (0.5, 0.67, -0.8)
+    (mixture,) = player.extensions
+    assert (player.rule.mixing, mixture.prior_temperature, mixture.resign) == (0.5, 0.67, -0.8)
 
 
 def test_alphagos_dry_run_counts_the_papers_layers_and_features():
@@ -205,9 +206,9 @@ def test_darkforests_values():
         ("sgd", 256, 0.01),
     ]
     later, first = (untrained(f"darkforest:{keys}", "darkforest") for keys in ("", "search=uct"))
-    assert (later.top, later.rule.noise, later.hurried) == (7, 0, 0.05)
+    assert (later.extensions[0].top, later.rule.noise, later.extensions[0].hurried) == (7, 0, 0.05)
     assert (later.rule.exploration, later.virtual_loss) == (5, 1)
-    assert (first.top, first.rule.noise, first.hurried) == (3, 0.05, 0)
+    assert (first.extensions[0].top, first.rule.noise, first.extensions[0].hurried) == (3, 0.05, 0)
 
 
 def test_darkforests_dry_run_counts_the_papers_layers():

@@ -194,7 +194,7 @@ def test_drawn_positions_are_those_of_sgfmills_replay(tmp_path):
         np.random.default_rng(0),
     )
     stage = run_of({"game": "go_5x5", "records": "x"}).stages["supervised"]
-    boards = jax.device_get(jax.jit(lambda draw: replayer_of(stage.game, draw).picked())(draw))
+    picked = jax.device_get(jax.jit(lambda draw: replayer_of(stage.game, draw).picked())(draw))
     drawn = jax.device_get(stage.load(draw))
     stones_played = [sum(move < 25 for move in game.moves) for game in games]
     np.testing.assert_allclose(draw.weights.sum(axis=1), [*stones_played, 0])
@@ -207,8 +207,8 @@ def test_drawn_positions_are_those_of_sgfmills_replay(tmp_path):
             if move < 25:
                 board.play(*to_row_column(move, 5), color.lower())
         expected = [{"b": 1, "w": -1, None: 0}[s] for line in board.board[::-1] for s in line]
-        assert boards.position.stones[row].tolist() == expected
-        assert "BW"[boards.position.color[row]] == game.colors[number]
+        assert picked.position.stones[row].tolist() == expected
+        assert "BW"[picked.position.color[row]] == game.colors[number]
         assert drawn.moves[row] == game.moves[number]
         assert (drawn.outcomes[row] > 0) == (game.result[0] == game.colors[number])
 

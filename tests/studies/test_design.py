@@ -123,10 +123,13 @@ def test_a_budget_sets_each_runs_total_and_equal_runs_are_shared(budget, totals,
     "path", sorted((ROOT / "experiments").glob("*.toml")), ids=lambda p: p.stem
 )
 def test_each_bundled_study_plans_at_every_scale(path, monkeypatch):
-    monkeypatch.setattr(
-        "alphazero_jax.training.run.Run.placed", lambda *_, **__: None
-    )  # It traces.
-    monkeypatch.setattr("alphazero_jax.studies.plan.make_sized_run", make_run)  # So does sizing.
+    def unsized(flags, times=False, **more):
+        return make_run(flags, **more)
+
+    # Placing a run traces it, and so does sizing.
+    monkeypatch.setattr("alphazero_jax.training.run.Run.placed", lambda *_, **__: None)
+    for module in ("studies.plan", "recipes.training"):
+        monkeypatch.setattr(f"alphazero_jax.{module}.make_sized_run", unsized)
     for scale in ("smoke", "laptop", "gpu"):
         design = dataclasses.replace(read_design(path, scale), records="games.zip")
         assert make_plan(design).matches

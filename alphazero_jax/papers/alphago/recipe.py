@@ -26,7 +26,7 @@ def recipe(game: az.Game, scale: az.Scale, flags: az.Flags) -> az.Method:
     """Returns AlphaGo's five stages."""
     if not game.is_go:
         raise az.UserError(f"alphago is for Go, not {game.source}; try --recipe=alphazero")
-    if flags.get("network.planes", "alphago") != "alphago":
+    if flags.given.get("network.planes", "alphago") != "alphago":
         raise az.UserError("alphago needs its own planes; leave network.planes out")
     if scale == "paper" and "game" not in flags:
         game = az.make_game("go_19x19")
