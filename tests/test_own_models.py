@@ -71,7 +71,9 @@ def parts(tmp_path, monkeypatch):
 def test_a_trunk_gets_all_of_fast_in_go(parts):
     flags = {"network.architecture": "parts.py:Trunk", "network.is_trunk": True, "game": "go_5x5"}
     assert run_of(flags).settings["search.objective"] == "score"
-    az.train("run", OWN_NETWORK | flags | {"network.width": 6, "iterations": 2})
+    az.train(
+        "run", OWN_NETWORK | flags | {"network.width": 6, "iterations": 2, "selfplay.moves": 32}
+    )
     assert az.read_metrics("run")[-1]["ownership_loss"] > 0
     network = az.load_network("run", "parts.py:Trunk")
     assert network.params["batch_stats"]["trunk"]["BatchNorm_0"]["mean"].shape == (6,)

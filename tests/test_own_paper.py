@@ -66,7 +66,7 @@ def folder(tmp_path, monkeypatch):
 def test_a_recipe_trains_resumes_and_exports_and_never_runs_unasked(folder, capsys):
     train, match, *_ = commands_of("paper.md")
     train.append("--monitor.pairs=0")
-    assert run(train) == run([*train, "--iterations=5"]) == run(match) == 0
+    assert run([*train, "--iterations=3"]) == run([*train, "--iterations=5"]) == run(match) == 0
     losses = [line["inner_loss"] for line in az.read_metrics("runs/inner")]
     assert (len(losses), min(losses) > 0) == (5, True)
     stored = json.loads((folder / "runs/inner/config.json").read_text())

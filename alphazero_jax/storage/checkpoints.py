@@ -170,7 +170,9 @@ def _save_apart(path: Path, trees: dict[str, Any], custom_metadata: dict[str, An
             type_handler_registry=by_type,
         )
         handlers.add(name, ocp.args.PyTreeSave, handler)
-    options = ocp.CompositeOptions(multiprocessing_options=everyone)
+    # Otherwise a host may write on another's signal that the folders exist, before its own do.
+    folders_first = ocp.options.AsyncOptions(create_directories_asynchronously=False)
+    options = ocp.CompositeOptions(multiprocessing_options=everyone, async_options=folders_first)
     composite = ocp.CompositeCheckpointHandler(composite_options=options, handler_registry=handlers)
     items = ocp.args.Composite(**{name: ocp.args.PyTreeSave(trees[name]) for name in trees})
     with ocp.Checkpointer(composite, multiprocessing_options=everyone) as checkpointer:

@@ -99,7 +99,7 @@ def study(
     runner = _Runner(design, plan, directory, tests, on_progress or (lambda *_: None))
     plan = refined(design, plan, runner.run)
     for label in directory.others(plan.ids):
-        runner.set_aside(label, "it is no longer part of the study")
+        runner.set_aside(label, "its settings or the code have changed")
     result = summarise(design, plan, runner.finished, runner.failures, runner.stale)
     with directory.alone():
         write_outputs(design, result, directory.path)

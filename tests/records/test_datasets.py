@@ -10,6 +10,7 @@ import zipfile
 import jax
 import numpy as np
 import pytest
+from sgfmill import boards
 
 import alphazero_jax as az
 from alphazero_jax.cli.main import run

@@ -12,7 +12,7 @@ from alphazero_jax.papers.darkforest import LaterMovesHead
 from alphazero_jax.records.batches import as_alternating, draw_games
 from alphazero_jax.training.data import open_records
 from alphazero_jax.training.supervised import measure_on_records
-from tests.helpers import TINY, assert_trees_close, random_record, run_of
+from tests.helpers import FIXTURES, TINY, assert_trees_close, random_record, run_of
 
 GO = az.make_game("go_5x5")
 STAGE = {"supervised.games": 32, "supervised.optimizer.batch": 16, "supervised.positions": 8}
@@ -134,7 +134,7 @@ def test_each_self_play_recipe_takes_records_at_each_scale(recipe):
         ({"recipe": "darkforest", "initial_network": "go9"}, "only work together"),
         ({"records": "x", "game": "hex"}, "records of hex are .pgn files"),
         ({"records": "x", "optimizer.batch": 8}, "as --supervised.optimizer.batch"),
-        ({"records": "x", "games_from": "y"}, "leave out games_from"),
+        ({"records": "x", "games_from": str(FIXTURES / "workdir_v2")}, "leave out games_from"),
         ({"supervised.games": 8}, "needs --records"),
         ({"network.steps": 3}, "network.steps=3 is for darkforest"),
     ],
