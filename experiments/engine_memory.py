@@ -50,11 +50,12 @@ def main(arguments: list[str]) -> None:
             while time.monotonic() - started < 60 * _MINUTES.value * reading / _READINGS:
                 color = "bw"[moves % 2]
                 best = ask(engine, f"lz-analyze {color} 10", _SECONDS.value)[-1].split()[2]
-                positions = positions + 1
-                moves = moves + 1
+                positions += 1
+                moves += 1
                 is_over = best == "pass" or moves > _SIZE.value**2
                 ask(engine, "clear_board" if is_over else f"play {color} {best}")
-                moves *= not is_over
+                if is_over:
+                    moves = 0
             minutes = (time.monotonic() - started) / 60
             memory = resident_mebibytes(engine)
             print(f"{minutes:5.1f} minutes  {positions:5} positions  {memory:6.0f} MiB", flush=True)

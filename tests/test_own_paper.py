@@ -68,7 +68,8 @@ def test_a_recipe_trains_resumes_and_exports_and_never_runs_unasked(folder, caps
     train.append("--monitor.pairs=0")
     assert run([*train, "--iterations=3"]) == run([*train, "--iterations=5"]) == run(match) == 0
     losses = [line["inner_loss"] for line in az.read_metrics("runs/inner")]
-    assert (len(losses), min(losses) > 0) == (5, True)
+    assert len(losses) == 5
+    assert losses[0] == 0 < losses[-1]  # The first searches are too short to revisit a node.
     stored = json.loads((folder / "runs/inner/config.json").read_text())
     assert (stored["config"]["nodes"], stored["config"]["player.nodes"]) == (3, 3)
     assert stored["libraries"]["alphazero-jax"] == az.__version__

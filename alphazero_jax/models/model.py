@@ -17,6 +17,7 @@ from alphazero_jax.config.settings import Settings, is_ours, settings_of
 from alphazero_jax.config.user_code import source_of
 from alphazero_jax.errors import UserError
 from alphazero_jax.game_names import is_go, names_code
+from alphazero_jax.games.catalogue import make_game
 from alphazero_jax.games.game import Game, Symmetry
 from alphazero_jax.models import linen
 from alphazero_jax.models.behaviour import Behaviour, behaviour_of, require_same
@@ -260,7 +261,9 @@ class Network(struct.PyTreeNode):
             )
         if self.behaviour and self.config.has_code:
             names = {"game": game.source, "network": self.config.architecture}
-            require_same(self.behaviour, behaviour_of(self.config, game), names, name)
+            # Its behaviour was noted on the board that it trained on.
+            trained_on = game if names_code(game.source) else make_game(self.game)
+            require_same(self.behaviour, behaviour_of(self.config, trained_on), names, name)
 
     def require_parts(self, parts: tuple[str, ...], name: str) -> None:
         for part in () if self.params is None else parts:
