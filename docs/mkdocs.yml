@@ -4,6 +4,7 @@ theme:
   name: material
   font: false
   features: [content.code.copy, navigation.sections, search.highlight]
+extra_css: [docs/site.css]
 markdown_extensions:
   - pymdownx.superfences
   - toc: {permalink: true}
