@@ -63,7 +63,7 @@ def run(values: flags.FlagValues, positional: list[str]) -> None:
                 settings,
                 out=values.out,
                 on_game=ended.append,
-                on_progress=lambda done: show(done, f"{len(ended)} of {total} games have ended"),
+                on_progress=lambda done: show(done, f"new games: {len(ended)}"),
             )
     except alphazero_jax.MatchError as error:
         show_result(error.result)
