@@ -311,3 +311,56 @@ def test_a_systems_run_stops_for_another_rate_of_its_optimizer():
     with pytest.raises(az.UserError, match="optimizer no longer behaves"):
         train(2e-3, 2)
     train(1e-3, 1)
+
+
+EDITABLE = """
+import dataclasses
+import jax.numpy as jnp
+import alphazero_jax as az
+import shares
+
+WEIGHT, MINUTES = 1.0, 5
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Base(az.Head):
+    def loss(self, game, prediction, target):
+        return WEIGHT * (prediction - target) ** 2
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Mobility(Base):
+    name: str = "mobility"
+
+    def record(self, game, transitions):
+        return shares.share(transitions.state.legal_action_mask)
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Mine(az.Puct):
+    def __post_init__(self):
+        super().__post_init__()
+        assert 1 < 2
+"""
+
+
+def test_a_run_stops_for_an_edit_to_the_code_that_its_head_or_rule_reaches(folder):
+    (parts := folder / "parts.py").write_text(EDITABLE)
+    (shares := folder / "shares.py").write_text("def share(mask):\n    return mask.mean(-1)\n")
+    own = {"game": "tic_tac_toe", "heads": "parts.py:Mobility", "search.rule": "parts.py:Mine"}
+    az.train("run", own | BRIEF)
+    before = files_of(folder / "run" / "checkpoints")
+
+    for file, old, new, part in (
+        (parts, "** 2", "** 4", "Mobility"),
+        (parts, "= 1.0,", "= -1.0,", "Mobility"),
+        (shares, "mean", "sum", "Mobility"),
+        (parts, "1 < 2", "1 < 3", "Mine"),
+    ):
+        edit(file, old, new)
+        with pytest.raises(az.UserError, match=f"the code of your {part} has changed"):
+            az.train("run", own | {"iterations": 2})
+        edit(file, new, old)
+    assert files_of(folder / "run" / "checkpoints") == before
+
+    edit(parts, "1.0, 5", "1.0, 10\n\nprint(MINUTES)")
+    edit(parts, "target):", 'target):\n        """Squared."""  # For now.')
+    az.train("run", own | {"iterations": 2})
+    assert len(az.read_metrics("run")) == 2

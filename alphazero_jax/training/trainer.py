@@ -15,17 +15,21 @@ import numpy as np
 from flax import traverse_util
 
 from alphazero_jax import hosts
+from alphazero_jax.config.part_code import part_digests
 from alphazero_jax.errors import RunError, UserError
+from alphazero_jax.games.game import Game
 from alphazero_jax.learning.heads import PolicyHead
+from alphazero_jax.learning.optimizers import Optimizer
 from alphazero_jax.migrations.checkpoints import upgraded_counters
 from alphazero_jax.migrations.runs import keep_version_1
 from alphazero_jax.models.behaviour import behaviour_of, from_json, require_same
 from alphazero_jax.models.files import network_header
-from alphazero_jax.models.model import Network, merged
+from alphazero_jax.models.model import Model, Network, merged
 from alphazero_jax.storage import checkpoints
 from alphazero_jax.storage.metrics import Metrics, MetricsLog, read_metrics
 from alphazero_jax.storage.rewinding import rewind
 from alphazero_jax.storage.workdir import Workdir
+from alphazero_jax.training.callback import Callback
 from alphazero_jax.training.data import DataSets
 from alphazero_jax.training.interrupts import deferred_interrupts
 from alphazero_jax.training.programs import resized
@@ -38,6 +42,8 @@ _log = logging.getLogger(__name__)
 _DIVERGED = 10
 _DIVERGED_AT_THE_END = 2
 _NOT_FINITE = "the loss is not finite"
+# The first three are known by what they do, and most callbacks only watch.
+_NOT_KNOWN_BY_CODE = Game, Model, Optimizer, Callback
 
 
 class Trainer:
@@ -56,6 +62,9 @@ class Trainer:
         self._counters = self._saved = dict.fromkeys(run.stages, Counters())
         self._states: dict[str, Any] = {}
         self._compiled: set[str] = set()
+        self._code = {  # Taken now, since the user may edit their file while it runs.
+            name: part_digests(stage, _NOT_KNOWN_BY_CODE) for name, stage in run.stages.items()
+        }
 
     def check(self) -> None:
         """Finds what the stages to come need, or refuses them before anything has changed."""
@@ -179,6 +188,7 @@ class Trainer:
         trees = {"network": network.params} | ({"state": states} if states else {})
         stages = {name: dataclasses.asdict(each) for name, each in self._counters.items()}
         header = network_header(network) | {"stages": stages, "optimizer": self._optimizer_marks()}
+        header["code"] = {name: self._code[name] for name in stages if stages[name]["iterations"]}
         workdir = self._workdir
         iteration = self._sum("iterations")
         checkpoints.save(
@@ -299,6 +309,13 @@ class Trainer:
         names = {"game": run.game.source, "network": run.model.architecture}
         names |= {name: f"your {name}" for name in self._optimizer_marks()}
         require_same(from_json(stored), found, names, f"the run in {self._workdir}")
+        for stage, digests in header.get("code", {}).items():
+            for part, digest in digests.items():
+                if self._code[stage].get(part, digest) != digest:
+                    raise UserError(
+                        f"the code of your {part} has changed since the run in {self._workdir} "
+                        "began; undo that edit, or train a new run"
+                    )
 
     def _optimizer_marks(self) -> dict[str, Any]:
         """Returns the marks by which an edit to an optimiser is noticed.
