@@ -191,7 +191,7 @@ def test_a_mistake_in_a_file_of_flags_names_its_line(line, tmp_path, monkeypatch
 
 def test_ctrl_c_in_a_match_prints_the_finished_games(monkeypatch, capsys):
     def interrupt(done, status):
-        if not status.startswith("0 of"):
+        if status != "new games: 0":
             raise KeyboardInterrupt
 
     monkeypatch.setattr("alphazero_jax.cli.match.progress_bar", lambda _: nullcontext(interrupt))
