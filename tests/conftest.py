@@ -48,7 +48,8 @@ def pytest_addoption(parser):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("thorough") and not item.config.getoption("--thorough"):
+    is_wanted = item.config.getoption("--thorough") or item.nodeid in item.config.args
+    if item.get_closest_marker("thorough") and not is_wanted:
         pytest.skip("slow; add --thorough")
 
 

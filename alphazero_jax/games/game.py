@@ -174,7 +174,7 @@ class Game:
 
     def state_shapes(self, count: int = 1) -> Any:
         """Returns the shapes of a batch of states, without computing one."""
-        return jax.eval_shape(lambda: self.start(jax.random.key(0), count))
+        return _any_start.eval_shape(self, count)
 
     @checks_arguments
     def move_name(self, state: pgx.State, move: int | Array | np.ndarray) -> str:
@@ -342,3 +342,8 @@ def _only(state: pgx.State) -> pgx.State:
 
 compiled_step = jax.jit(lambda game, states, moves: game.step(states, moves), static_argnums=0)
 first_state = jax.jit(lambda game: game.start(jax.random.key(0), 1), static_argnums=0)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))  # So that it is traced once.
+def _any_start(game: Game, count: int) -> pgx.State:
+    return game.start(jax.random.key(0), count)

@@ -203,10 +203,10 @@ class Model(Settings):
 
     def input_shapes(self, game: Game) -> Inputs:
         """Returns the shapes of a batch of one."""
-        return dict(jax.eval_shape(functools.partial(self.encode, game), game.state_shapes()))
+        return dict(_encoded.eval_shape(self, game, game.state_shapes()))
 
     def param_shapes(self, game: Game) -> Params:
-        return jax.eval_shape(lambda: self.init(game, jax.random.key(0)))
+        return _any_params.eval_shape(self, game)
 
     def call(
         self, game: Game, params: Params, inputs: Inputs, modes: dict[str, Any], **options: Any
@@ -329,3 +329,16 @@ def _random_weights(model: Model, game: Game, key: Array) -> Params:
     module = linen.in_mode(model.module_for(game), training=False)
     planes, keywords = _arguments(module, jax.tree.map(jnp.zeros_like, model.input_shapes(game)))
     return module.init(key, planes, **keywords)
+
+
+# Their shapes are asked for often, and `jit` remembers what it has traced.
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _encoded(model: Model, game: Game, states: pgx.State) -> Inputs:
+    return model.encode(game, states)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _any_params(model: Model, game: Game) -> Params:
+    return model.init(game, jax.random.key(0))

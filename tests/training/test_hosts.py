@@ -51,6 +51,7 @@ def resume_and_compare(request, workdir, finished_run):
     assert len(np.unique(ours["selfplay-games-moves"], axis=0)) == TINY["selfplay.games"]
 
 
+@pytest.mark.thorough  # CI names it among its tests of the newest JAX.
 def test_two_hosts_train_into_a_bucket_are_killed_and_resume_with_no_local_files(
     bucket, finished_run, tmp_path, request, monkeypatch
 ):
